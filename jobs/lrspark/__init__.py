@@ -1,0 +1,1 @@
+"""Regression from raw tables, on Spark or on one machine."""

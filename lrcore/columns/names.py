@@ -1,0 +1,51 @@
+"""Finding a column by the name a user typed or a model stored."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from lrcore.errors import DataError
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, quoted and cut short."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+class Names:
+    """Matches a name exactly or, failing that, ignoring case and outer spaces."""
+
+    def __init__(self, available: Sequence[str], where: str = "the data") -> None:
+        self._available = available
+        self._exact = set(available)
+        self._where = where
+        self._loose: dict[str, list[str]] = {}
+
+    def get(self, wanted: str) -> str | None:
+        if wanted in self._exact:
+            return wanted
+        if not self._loose:
+            for name in self._available:
+                self._loose.setdefault(folded(name), []).append(name)
+        matches = self._loose.get(folded(wanted), [])
+        if len(matches) > 1:
+            raise DataError(
+                f"Column {wanted!r} could be {listed(matches)} in {self._where}. Give the exact name."
+            )
+        return matches[0] if matches else None
+
+    def __getitem__(self, wanted: str) -> str:
+        found = self.get(wanted)
+        if found is None:
+            close = difflib.get_close_matches(wanted, self._available, n=1)
+            hint = f"Did you mean {close[0]!r}? " if close else ""
+            raise DataError(
+                f"There is no column {wanted!r} in {self._where}. {hint}Its columns are {listed(self._available, 20)}."
+            )
+        return found

@@ -1,0 +1,112 @@
+"""The one way lrcore sees data: apply a pure function to every block, and merge the results."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+
+from lrcore.errors import BadValue, DataError
+
+Block = TypeVar("Block", covariant=True)
+Mapped = TypeVar("Mapped")
+Total = TypeVar("Total")
+
+# Field metadata on a column cut from a text file, whose type is therefore unknown.
+# The value is the file's decimal mark, b"." or b",".
+UNTYPED = b"lrspark.untyped"
+
+HEAD_ROWS = 10_000
+
+
+def block_rows(columns: int) -> int:
+    """Rows in a block: enough to hide Python's overhead, few enough to stay in the processor's cache."""
+    return max(256, min(131_072, 4_194_304 // max(columns, 1)))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A block of raw rows."""
+
+    table: pa.Table
+    key: tuple[int, int] = (0, 0)  # split number and row offset: unique, and the same on a retry
+    origins: tuple[tuple[str, int], ...] = ()  # each file in the block, with its number of rows there
+
+    @contextmanager
+    def naming_origin(self) -> Iterator[None]:
+        """Add the file's name to the error about a bad cell."""
+        try:
+            yield
+        except BadValue as error:
+            end = 0
+            for name, rows in self.origins:
+                end += rows
+                if error.row < end:
+                    raise DataError(f"{name}: {error}") from None
+            raise
+
+
+def merge(left: Any, right: Any) -> Any:
+    """Combine two results of a pass. None is empty; tuples and dicts merge by part; the rest add."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, tuple):
+        return tuple(merge(*pair) for pair in zip(left, right, strict=True))
+    if isinstance(left, dict):
+        return {key: merge(left.get(key), right.get(key)) for key in left | right}
+    return left + right
+
+
+class Blocks(Protocol[Block]):
+    """Data in pieces. Functions must be pure and picklable: an engine may run them anywhere, and twice."""
+
+    def map(self, function: Callable[[Block], Mapped]) -> "Blocks[Mapped]":
+        """Lazy: the function runs in every later pass."""
+
+    def fold(self, function: Callable[[Block], Total]) -> Total | None:
+        """One pass. Results merge in a repeatable order; None when there are no blocks."""
+
+    def keep(
+        self, function: Callable[[Block], tuple[Mapped, Total]]
+    ) -> "tuple[Blocks[Mapped], Total | None]":
+        """One pass that caches the function's first result and merges its second."""
+
+    def release(self) -> None:
+        """Free the cache under these blocks, if there is one. Safe to call twice."""
+
+
+class Data(Protocol):
+    """A table that has not been read yet."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    def head(self, columns: Sequence[str]) -> pa.Table:
+        """Up to HEAD_ROWS rows, from which the columns' kinds are inferred."""
+
+    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> Blocks[Rows]:
+        """The named columns, in non-empty blocks. Those in `levels` may arrive dictionary-encoded."""
+
+
+@dataclass(frozen=True)
+class InMemory(Generic[Block]):
+    """The simplest engine, and the definition of what the others do."""
+
+    blocks: Sequence[Block]
+
+    def map(self, function: Callable[[Block], Mapped]) -> "InMemory[Mapped]":
+        return InMemory([function(block) for block in self.blocks])
+
+    def fold(self, function: Callable[[Block], Total]) -> Total | None:
+        return reduce(merge, map(function, self.blocks), None)
+
+    def keep(
+        self, function: Callable[[Block], tuple[Mapped, Total]]
+    ) -> "tuple[Blocks[Mapped], Total | None]":
+        pairs = self.map(function)
+        return pairs.map(lambda pair: pair[0]), pairs.fold(lambda pair: pair[1])
+
+    def release(self) -> None:
+        pass
