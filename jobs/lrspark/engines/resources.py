@@ -1,0 +1,72 @@
+"""The cores and memory that this process may really use."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from lrcore.errors import UsageError
+
+MEMORY_VARIABLE = "LRSPARK_MEMORY_MB"
+CGROUPS = Path("/sys/fs/cgroup")
+MB = 2**20
+WORKING_BYTES = 192 * MB  # what one thread needs to read and encode a block
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def _cgroup_values(*names: str) -> Iterator[list[str]]:
+    """The named control files of this process's cgroup and its ancestors, each of which binds it."""
+    own = [Path(line[4:]) for line in _words(Path("/proc/self/cgroup")) if line.startswith("0::/")]
+    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
+        yield [word for name in names for word in _words(CGROUPS / group / name)]
+
+
+@cache
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for quota in _cgroup_values("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
+        if quota and quota[0].isdigit():
+            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+    return cores
+
+
+def _free_bytes() -> Iterator[int]:
+    """The room left under each cap on memory."""
+    if sys.platform == "win32":
+        yield 4096 * MB
+        return
+    import resource
+
+    page = resource.getpagesize()
+    pages = _words(Path("/proc/self/statm")) or ["0"] * 6
+    mapped, resident, data = (int(pages[field]) * page for field in (0, 1, 5))
+    yield os.sysconf("SC_PHYS_PAGES") * page - resident
+    machine = _words(Path("/proc/meminfo"))
+    if "MemAvailable:" in machine:
+        yield int(machine[machine.index("MemAvailable:") + 1]) * 1024
+    for limit in _cgroup_values("memory.max", "memory/memory.limit_in_bytes"):
+        if limit and limit[0].isdigit():
+            yield int(limit[0]) - resident
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        soft, _ = resource.getrlimit(kind)
+        if soft != resource.RLIM_INFINITY:
+            yield soft - used
+
+
+def cache_budget() -> int:
+    """Bytes of blocks that a new cache may hold in memory."""
+    stated = os.environ.get(MEMORY_VARIABLE)
+    if not stated:
+        return max(0, min(_free_bytes()) - usable_cores() * WORKING_BYTES) // 2
+    if not stated.isdecimal():
+        raise UsageError(f"{MEMORY_VARIABLE} is {stated!r}. Set it to a whole number of megabytes.")
+    # Two caches are alive while one form of the blocks is made from another.
+    return max(0, int(stated) * MB - usable_cores() * WORKING_BYTES) // 3
