@@ -1,0 +1,1 @@
+"""Files and in-memory tables, cut into splits that yield blocks of raw rows."""

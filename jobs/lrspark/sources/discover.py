@@ -1,0 +1,267 @@
+"""From the paths that a user typed to the files that they mean."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from posixpath import basename, dirname, join
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from lrcore.errors import DataError, LrsparkError
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_WILDCARD = re.compile(r"[*?\[]")
+_CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}
+_TABLE_MARKERS = {
+    "_delta_log": "delta",
+    ".hoodie": "hudi",
+    "_spark_metadata": "streaming",
+    "_orc_acid_version": "hive-acid",
+}
+_TABLE_NAMES = {
+    "delta": "a Delta table",
+    "hudi": "a Hudi table",
+    "iceberg": "an Iceberg table",
+    "hive-acid": "a Hive ACID table",
+    "streaming": "the output of a streaming query",
+}
+_ACID_FOLDER = re.compile(r"(base_\d{7,}|(delete_)?delta_\d{7,}_\d{7,}(_\d+)?)(_v\d+)?")
+
+
+class UnreachableStorage(DataError):
+    """Storage that PyArrow cannot open. Hadoop's connectors may."""
+
+
+class TableFolder(DataError):
+    """A table whose log decides which files count: delta, iceberg, hudi, hive-acid or streaming."""
+
+    def __init__(self, format: str, root: str) -> None:
+        super().__init__(format, root)
+        self.format = format
+        self.root = root
+
+    def __str__(self) -> str:
+        return (
+            f"{self.root} is {_TABLE_NAMES[self.format]}. Its files can hold deleted or unfinished rows, so "
+            "they are not read directly. Read it on Spark, with --master and table:NAME, or pass it as a "
+            "DataFrame, or export it to plain Parquet."
+        )
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # absolute path or URI
+    size: int
+    partition: tuple[tuple[str, str | None], ...] = ()  # from Hive's key=value folders
+    content: bytes | None = field(default=None, repr=False)  # when Spark has fetched it
+
+    @property
+    def is_remote(self) -> bool:
+        return self.content is None and "://" in self.name
+
+    @property
+    def codec(self) -> str | None:
+        return _CODECS.get(self.name.rpartition(".")[2].lower())
+
+    @property
+    def extension(self) -> str:
+        stem = self.name.rpartition(".")[0] if self.codec else self.name
+        return os.path.splitext(stem)[1][1:].lower()
+
+    def open(self) -> pa.NativeFile:
+        if self.content is not None:
+            return pa.BufferReader(self.content)
+        filesystem, path = locate(self.name)
+        return filesystem.open_input_file(path)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn the libraries' errors into ones that name this file."""
+        try:
+            yield
+        except (LrsparkError, MemoryError):
+            raise
+        except (FileNotFoundError, PermissionError) as error:
+            cause = "is not there" if isinstance(error, FileNotFoundError) else "may not be read"
+            raise DataError(
+                f"{self.name} {cause}. On a cluster, this means that the executors cannot see it: "
+                "use shared storage, or --reader spark."
+            ) from error
+        except (OSError, pa.ArrowException, UnicodeError) as error:
+            raise DataError(
+                f"{self.name} cannot be read: {_reason(error)}. If it is cut short or damaged, copy it "
+                "again. If it is in another format than its name says, give --format."
+            ) from error
+
+
+def locate(path: str) -> tuple[fs.FileSystem, str]:
+    """The file system that holds a path or URI, and the path within it."""
+    path = re.sub(r"^file:(//(localhost)?)?(?=/)", "", path)
+    uri = _URI.fullmatch(path)
+    if not uri:
+        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
+    scheme, authority, rest = uri.groups()
+    filesystem, root = _remote(scheme.lower(), authority)
+    return filesystem, (root.rstrip("/") + rest).rstrip("/") or "/"
+
+
+@lru_cache(maxsize=32)
+def _connect(scheme: str, authority: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
+    if endpoint:
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region), authority
+    return fs.FileSystem.from_uri(f"{scheme}://{authority}/")
+
+
+def _remote(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    try:
+        return _connect(scheme, authority, endpoint if scheme == "s3" else None)
+    except (OSError, ImportError, ValueError, pa.ArrowException) as error:
+        raise _unreachable(f"{scheme}://{authority}", error) from error
+
+
+def _unreachable(name: str, error: Exception) -> UnreachableStorage:
+    return UnreachableStorage(
+        f"{name} cannot be opened with PyArrow: {_reason(error)}. Check the address and your access to it, "
+        "copy the data here, or run on Spark with --reader spark, which uses Hadoop's connectors."
+    )
+
+
+def _reason(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300].rstrip(". ")
+
+
+def find_files(paths: Sequence[str]) -> list[File]:
+    """Every file once, in the order of the paths and in natural order within each."""
+    found: dict[str, File] = {}
+    checked: set[str] = set()
+    for path in map(os.fspath, paths):
+        if not path:
+            raise DataError("A data path is empty. Give a file, folder, glob or URI.")
+        try:
+            files = _Search(path, checked).files()
+        except (OSError, pa.ArrowException) as error:
+            if _URI.fullmatch(path):
+                raise _unreachable(path, error) from error
+            raise DataError(f"{path} cannot be listed: {_reason(error)}.") from error
+        for file in files:
+            found.setdefault(file.name, file)
+    return list(found.values())
+
+
+def _is_hidden(name: str) -> bool:
+    return name.endswith("_$folder$") or name.startswith((".", "~$")) or (name[:1] == "_" and "=" not in name)
+
+
+def _natural(info: fs.FileInfo) -> list[int | str]:
+    return [int(run) if odd % 2 else run for odd, run in enumerate(re.split(r"([0-9]+)", info.path))]
+
+
+class _Search:
+    """The files under one typed path."""
+
+    def __init__(self, typed: str, checked: set[str]) -> None:
+        self._typed = typed
+        self._checked = checked
+        self._filesystem, self._path = locate(typed)
+        uri = None if typed.startswith("file:") else _URI.fullmatch(typed)
+        self._prefix = f"{uri[1]}://{uri[2]}" if uri else ""
+        self._root = locate(self._prefix)[1].rstrip("/") if uri else ""
+
+    def files(self) -> list[File]:
+        base, matches = self._matches()
+        if not matches:
+            raise DataError(f"There is no file or folder at {self._typed}. Check the path.")
+        infos = []
+        for match in matches:
+            self._refuse_tables_above(dirname(match.path) if match.is_file else match.path)
+            infos += [match] if match.is_file else self._walk(match.path)
+        if not infos:
+            raise DataError(f"{self._typed} holds no data files. Names that start with _ or . are skipped.")
+        infos.sort(key=_natural)
+        return [File(self._name(info.path), info.size, _partition(info.path[len(base) :])) for info in infos]
+
+    def _name(self, path: str) -> str:
+        return self._prefix + path[len(self._root) :]
+
+    def _list(self, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
+        return self._filesystem.get_file_info(fs.FileSelector(folder, recursive=recursive))
+
+    def _matches(self) -> tuple[str, list[fs.FileInfo]]:
+        """The longest literal path that exists, and what the rest of the pattern matches under it."""
+        base, steps = self._path, list[str]()
+        while (info := self._filesystem.get_file_info(base)).type == fs.FileType.NotFound:
+            if not _WILDCARD.search(base):
+                return base, []
+            base, steps = dirname(base), [basename(base), *steps]
+        if info.type == fs.FileType.Unknown:
+            raise DataError(
+                f"{self._typed} is a pipe or a device. Data is read more than once: save it first."
+            )
+        matches = [info]
+        for step in steps:
+            folders = [match for match in matches if match.type == fs.FileType.Directory]
+            matches = folders * (step == "**") + [
+                entry
+                for folder in folders
+                for entry in self._list(folder.path, recursive=step == "**")
+                if entry.base_name == step or _matches_step(entry.path[len(folder.path) :], step)
+            ]
+        return base, [match for match in matches if match.type in (fs.FileType.File, fs.FileType.Directory)]
+
+    def _walk(self, folder: str) -> list[fs.FileInfo]:
+        files = []
+        for info in self._list(folder, recursive=True):
+            *folders, name = info.path[len(folder) :].strip("/").split("/")
+            if not any(map(_is_hidden, folders)):
+                self._refuse_table_entry(info.path)
+                if info.is_file and not _is_hidden(name):
+                    files.append(info)
+        return files
+
+    def _refuse_table_entry(self, path: str) -> None:
+        folder, _, name = path.rpartition("/")
+        if name in _TABLE_MARKERS:
+            raise TableFolder(_TABLE_MARKERS[name], self._name(folder))
+        if _ACID_FOLDER.fullmatch(name):
+            raise TableFolder("hive-acid", self._name(folder))
+        if basename(folder) == "metadata" and name.endswith((".metadata.json", ".metadata.json.gz")):
+            raise TableFolder("iceberg", self._name(dirname(folder)))
+
+    def _refuse_tables_above(self, folder: str) -> None:
+        while len(folder) >= max(len(self._root), 2) and self._name(folder) not in self._checked:
+            self._checked.add(self._name(folder))
+            self._refuse_table_entry(folder)
+            for marker in (*_TABLE_MARKERS, "metadata"):
+                for path in self._entries_at(join(folder, marker)):
+                    self._refuse_table_entry(path)
+            folder = dirname(folder)
+
+    def _entries_at(self, path: str) -> list[str]:
+        try:
+            if self._filesystem.get_file_info(path).type != fs.FileType.Directory:
+                return []
+            return [entry.path for entry in self._list(path)] if basename(path) == "metadata" else [path]
+        except OSError:  # access is often granted to the data's own folder and nothing above it
+            return []
+
+
+def _matches_step(relative: str, step: str) -> bool:
+    names = relative.strip("/").split("/")
+    return fnmatchcase(names[-1], step) and (step[0] in "._" or not any(map(_is_hidden, names)))
+
+
+def _partition(relative: str) -> tuple[tuple[str, str | None], ...]:
+    pairs = (folder.partition("=") for folder in relative.split("/")[:-1])
+    return tuple(
+        (unquote(key), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+        for key, equals, value in pairs
+        if key and equals
+    )

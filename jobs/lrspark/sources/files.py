@@ -1,0 +1,132 @@
+"""Paths in, one table out: its schema, and the splits that engines read in parallel."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
+
+import pyarrow as pa
+
+from lrcore import seam
+from lrcore.columns.names import Names, listed
+from lrcore.errors import DataError
+from lrspark.sources.discover import File, find_files
+from lrspark.sources.formats import describe
+from lrspark.sources.options import ReadOptions
+from lrspark.sources.part import Part, Piece
+from lrspark.sources.schemas import own_names, unify
+from lrspark.sources.splits import Split, partition_schema, stored_names
+
+__all__ = ["Files", "Split", "open_files", "read_bytes", "schema_of_bytes"]
+
+SMALLEST_SPLIT = 4 << 20
+LARGEST_SPLIT = 48 << 20
+_SPLITS_WANTED = 8
+_COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
+_REMOTE_REQUESTS = 16
+
+
+@dataclass(frozen=True)
+class Files:
+    schema: pa.Schema
+    paths: list[str]
+    size: int
+    splits: list[Split]
+
+    def require(self, columns: Sequence[str]) -> None:
+        """Fail now, and not in the middle of a pass, if a file lacks one of these columns."""
+        parts = (part for split in self.splits for part, _ in split.pieces)
+        for part in {_shape(part): part for part in reversed(list(parts))}.values():
+            stored_names(part, self.schema, columns)
+
+    def head(self, columns: Sequence[str]) -> pa.Table:
+        self.require(columns)
+        wanted = min(seam.HEAD_ROWS, 4 * seam.block_rows(len(columns)))
+        tables: list[pa.Table] = []
+        for _, table in chain.from_iterable(split.tables(columns, (), wanted) for split in self.splits[:8]):
+            # One table has one decimal mark, so files with the other stay out of it.
+            if not tables or table.schema.equals(tables[0].schema, check_metadata=True):
+                tables.append(table.slice(0, wanted))
+                wanted -= tables[-1].num_rows
+            if not wanted:
+                break
+        if not tables:
+            return pa.schema([self.schema.field(name) for name in columns]).empty_table()
+        return pa.concat_tables(tables).combine_chunks()
+
+
+def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
+    files = find_files(paths)
+    parts = _describe_all(files, options)
+    if not parts:
+        raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
+    schema = _schema(parts)
+    splits = [Split(number, schema, tuple(pieces)) for number, pieces in enumerate(_group(parts))]
+    return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
+
+
+def schema_of_bytes(name: str, content: bytes, options: ReadOptions) -> pa.Schema:
+    """The columns of a file that something else has fetched. An empty file has none."""
+    return _schema(_describe_all([File(name, len(content), content=content)], options))
+
+
+def read_bytes(
+    name: str, content: bytes, options: ReadOptions, columns: Sequence[str], split_number: int
+) -> Iterator[seam.Rows]:
+    """The rows of a file that something else has fetched, in that file's own types."""
+    for part in _describe_all([File(name, len(content), content=content)], options):
+        names = Names(part.schema.names, name)
+        own = [names.get(column) if part.sparse else names[column] for column in columns]
+        schema = pa.schema(
+            part.schema.field(found).with_name(column) if found else pa.field(column, pa.null())
+            for column, found in zip(columns, own, strict=True)
+        )
+        pieces = tuple((part, piece) for piece in part.cut(len(content)))
+        yield from Split(split_number, schema, pieces).read(columns)
+
+
+def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
+    if any(file.is_remote for file in files):
+        with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+            described = list(pool.map(describe, files, repeat(options)))
+    else:
+        described = [describe(file, options) for file in files]
+    # Neighbours share one schema object, so that it is compared and pickled once.
+    parts: list[Part] = []
+    for part in filter(None, described):
+        is_same = parts and part.schema.equals(parts[-1].schema, check_metadata=True)
+        parts.append(replace(part, schema=parts[-1].schema) if is_same else part)
+    return parts
+
+
+def _shape(part: Part) -> tuple[object, ...]:
+    return (id(part.schema), part.sparse, *(key for key, _ in part.file.partition))
+
+
+def _schema(parts: list[Part]) -> pa.Schema:
+    distinct: dict[tuple[object, ...], Part] = {}
+    for part in parts:
+        distinct.setdefault(_shape(part), part)
+    schemas = []
+    for part in distinct.values():
+        folders = partition_schema(part)
+        also_stored = own_names(folders, part.schema)
+        fields = [*part.schema, *(field for field in folders if field.name not in also_stored)]
+        schemas.append((part.file.name, pa.schema(fields, part.schema.metadata)))
+    return unify(schemas)
+
+
+def _group(parts: list[Part]) -> Iterator[list[tuple[Part, Piece]]]:
+    total = sum(part.file.size + _COST_OF_OPENING for part in parts)
+    size = min(LARGEST_SPLIT, max(SMALLEST_SPLIT, total // _SPLITS_WANTED))
+    group: list[tuple[Part, Piece]] = []
+    cost = 0
+    for part in parts:
+        for piece in part.cut(size):
+            if group and cost + piece.size > size:
+                yield group
+                group, cost = [], 0
+            group.append((part, piece))
+            cost += piece.size + _COST_OF_OPENING
+    if group:
+        yield group

@@ -1,0 +1,123 @@
+"""pandas, Polars and Arrow tables, recognised without importing their libraries."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lrcore import seam
+from lrcore.errors import DataError, UsageError
+from lrspark.sources.part import check_names, untyped
+from lrspark.sources.splits import blocks
+
+_SPLIT_BLOCKS = 2
+
+
+def _library(table: Any) -> str:
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return "arrow"
+    for kind in type(table).__mro__:
+        library = kind.__module__.partition(".")[0]
+        if kind.__name__ == "DataFrame" and library in ("pandas", "polars"):
+            return library
+    raise UsageError(
+        f"Data must be a path, a Spark DataFrame, or a pandas, Polars or Arrow table, not {type(table).__name__}."
+    )
+
+
+def column_names(table: Any) -> list[str]:
+    library = _library(table)
+    if library == "pandas":
+        return [str(label) for label in table.columns.tolist()]
+    return table.schema.names if library == "arrow" else table.columns
+
+
+def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
+    """The table, or just the columns with exactly these names, sharing memory where it can."""
+    library, names = _library(table), column_names(table)
+    check_names(names, "the table")
+    wanted = names if columns is None else list(columns)
+    if library == "arrow":
+        return (table if isinstance(table, pa.Table) else pa.Table.from_batches([table])).select(wanted)
+    if library == "polars":
+        return (table if columns is None else table[wanted]).to_arrow()
+    labels = dict(zip(names, table.columns.tolist(), strict=True))
+    converted = [_from_pandas(name, table[labels[name]]) for name in wanted]
+    return pa.Table.from_arrays(
+        [array for _, array in converted], schema=pa.schema([field for field, _ in converted])
+    )
+
+
+def _from_pandas(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
+    values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+    if hasattr(values, "to_dense"):
+        values = values.to_dense()
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return _from_objects(name, series)
+    if pa.types.is_list(array.type) and pa.types.is_primitive(array.type.value_type):
+        array = array.cast(pa.list_(pa.float64()), safe=False)
+    return pa.field(name, array.type), array
+
+
+def _from_objects(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
+    cells = [None if absent else cell for cell, absent in zip(series, series.isna(), strict=True)]
+    if not any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
+        return untyped(name), pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+    kind = pa.list_(pa.float64())
+    try:
+        return pa.field(name, kind), pa.array(
+            [None if cell is None else np.asarray(cell, float) for cell in cells], kind
+        )
+    except (pa.ArrowException, ValueError, TypeError):
+        raise DataError(
+            f"Column {name!r} mixes lists of numbers with other values. Make every cell a flat list of "
+            "numbers, or drop the column."
+        ) from None
+
+
+def with_columns(original: Any, added: pa.Table, keep: Sequence[str] | None = None) -> Any:
+    """The same kind of table: the original's columns, or those in `keep`, then the added ones."""
+    library = _library(original)
+    if library == "arrow":
+        kept = original if keep is None else original.select(list(keep))
+        arrays = added.columns if isinstance(kept, pa.Table) else [c.combine_chunks() for c in added.columns]
+        schema = pa.schema([*kept.schema, *added.schema], kept.schema.metadata)
+        return type(kept).from_arrays([*kept.columns, *arrays], schema=schema)
+    if library == "polars":
+        import polars
+
+        scores = polars.DataFrame(added)
+        if keep is None:
+            return original.hstack(scores)
+        return original[list(keep)].hstack(scores) if keep else scores
+    if keep is None:
+        result = original.copy()
+    else:
+        position = {name: index for index, name in enumerate(column_names(original))}
+        result = original.take([position[name] for name in keep], axis=1)
+    for name, column in zip(added.column_names, added.columns, strict=True):
+        result.insert(result.shape[1], name, np.asarray(column))
+    return result
+
+
+@dataclass(frozen=True)
+class TableSplit:
+    number: int
+    table: pa.Table
+
+    @property
+    def size(self) -> int:
+        return self.table.nbytes
+
+    def read(self, columns: Sequence[str], levels: Collection[str] = ()) -> Iterator[seam.Rows]:
+        return blocks([("", self.table.select(list(columns)))], self.number)
+
+
+def table_splits(table: pa.Table) -> list[TableSplit]:
+    step = _SPLIT_BLOCKS * seam.block_rows(table.num_columns)
+    starts = range(0, table.num_rows, step)
+    return [TableSplit(number, table.slice(start, step)) for number, start in enumerate(starts)]

@@ -1,0 +1,38 @@
+"""How to read files. Light to import: the command line needs it before anything is read."""
+
+import codecs
+from dataclasses import dataclass
+
+from lrcore.errors import UsageError
+
+FORMATS = ("parquet", "csv", "tsv", "jsonl", "libsvm", "arff")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None  # by default from the extension, or else the first bytes
+    names: tuple[str, ...] = ()  # for a file with no header
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    needed: tuple[str, ...] = ()  # the header is the line that holds these columns
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.format not in (None, *FORMATS):
+            raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise UsageError(f"--separator must be one ASCII character or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise UsageError(
+                f"--encoding {self.encoding!r} is unknown. Try utf-8, utf-16, cp1252 or latin-1."
+            ) from None
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

@@ -1,0 +1,59 @@
+"""What every format provides for one file."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pyarrow as pa
+
+from lrcore import limits, seam
+from lrcore.errors import DataError
+from lrspark.sources.discover import File
+
+BLOCK_BYTES = 64 << 20  # long texts make a block shorter
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of one file: row groups in Parquet, bytes in text."""
+
+    start: int
+    stop: int | None  # None runs to the end
+    size: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file whose columns are known."""
+
+    file: File
+    schema: pa.Schema
+
+    sparse: ClassVar[bool] = False  # whether a column that the file never mentions is simply null
+
+    def cut(self, size: int) -> list[Piece]:
+        raise NotImplementedError
+
+    def read(
+        self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
+    ) -> Iterator[pa.Table]:
+        """Tables that hold at least the named columns. `rows` is the length that would suit the caller."""
+        raise NotImplementedError
+
+
+def untyped(name: str, decimal: str = ".") -> pa.Field:
+    return pa.field(name, pa.string(), metadata={seam.UNTYPED: decimal.encode()})
+
+
+def refuse_too_wide(count: int, where: str) -> None:
+    limits.refuse_above(
+        limits.COLUMNS, count, f"columns in {where}", "Put the features in one array column, or use LIBSVM."
+    )
+
+
+def check_names(names: Sequence[str], where: str) -> None:
+    refuse_too_wide(len(names), where)
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise DataError(f"{where} has {count} columns named {name!r}. Give each column its own name.")

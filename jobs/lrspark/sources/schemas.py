@@ -1,0 +1,76 @@
+"""One schema for files whose columns differ in order, spelling or type."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from lrcore.columns.names import folded
+from lrcore.errors import DataError
+from lrspark.sources.part import check_names, refuse_too_wide, untyped
+
+
+def own_names(unified: pa.Schema, schema: pa.Schema) -> dict[str, str]:
+    """For each unified column that a file has, the file's name for it."""
+    return _match(unified.names, schema.names)
+
+
+def _match(known: Iterable[str], names: list[str]) -> dict[str, str]:
+    present = set(names)
+    matched = {name: name for name in known if name in present}
+    if len(matched) < len(names):
+        spare = {folded(name): name for name in names if name not in matched}
+        for name in known:
+            if name not in matched and folded(name) in spare:
+                matched[name] = spare.pop(folded(name))
+    return matched
+
+
+def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
+    """Columns in order of first appearance. Each schema comes with its file's name."""
+    fields: dict[str, pa.Field] = {}
+    metadata: dict[bytes, bytes] = {}
+    for where, schema in schemas:
+        check_names(schema.names, where)
+        unified_name = {own: name for name, own in _match(fields, schema.names).items()}
+        for field in schema:
+            name = unified_name.get(field.name, field.name)
+            fields[name] = (
+                promote(fields[name], field, where) if name in fields else field.with_nullable(True)
+            )
+        metadata |= schema.metadata or {}
+        refuse_too_wide(len(fields), "the files")
+    return pa.schema(fields.values(), metadata or None)
+
+
+def promote(known: pa.Field, other: pa.Field, where: str) -> pa.Field:
+    """A field that can hold the values of both. Types with nothing else in common meet as text."""
+    if known.type == other.type:
+        return known if known.metadata or not other.metadata else known.with_metadata(other.metadata)
+    if pa.types.is_null(known.type) or pa.types.is_null(other.type):
+        return known if pa.types.is_null(other.type) else other.with_name(known.name).with_nullable(True)
+    kinds = [_plain(known.type), _plain(other.type)]
+    if any(map(pa.types.is_floating, kinds)) and all(map(_is_number, kinds)):
+        return pa.field(known.name, pa.float64())
+    for date, stamp in (kinds, kinds[::-1]):
+        if pa.types.is_date(date) and pa.types.is_timestamp(stamp):
+            return pa.field(known.name, stamp)
+    try:
+        pair = [pa.schema([(known.name, kind)]) for kind in kinds]
+        field = pa.unify_schemas(pair, promote_options="permissive").field(0)
+    except pa.ArrowException:
+        if any(map(pa.types.is_nested, kinds)):
+            raise DataError(
+                f"Column {known.name!r} is {other.type} in {where}, but {known.type} in earlier files. "
+                "Write the files with one type for it."
+            ) from None
+        return untyped(known.name)
+    return field.with_metadata(known.metadata or other.metadata or {})
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if str(kind) == "string_view" else kind
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
