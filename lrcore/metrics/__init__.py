@@ -1,0 +1,1 @@
+"""How well a model predicts: totals that are built per block, merged, and presented once."""

@@ -1,0 +1,149 @@
+"""Log loss, Brier score, confusion and calibration of a classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lrcore.errors import DataError, UsageError
+from lrcore.link import log_loss_terms, probabilities
+from lrcore.metrics.ranking import Ranking
+from lrcore.seam import merge
+
+CALIBRATION_BINS = 10
+THRESHOLD_RULES = ("f1", "youden")
+
+
+@dataclass(frozen=True)
+class ClassTotals:
+    """Weighted sums over the rows. Rows of weight 0 count nowhere."""
+
+    rows: int
+    log_loss: float
+    brier: float
+    confusion: np.ndarray  # (true class, predicted class)
+    calibration: np.ndarray | None = None  # (bins, 3): weight, expected positives, positives
+    ranking: Ranking | None = None
+
+    @classmethod
+    def of(
+        cls,
+        margins: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray | None = None,
+        threshold: float = 0.5,
+    ) -> "ClassTotals":
+        """With two classes, class 1 is predicted where its probability exceeds the threshold."""
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            margins, labels, weights = margins[kept], labels[kept], weights[kept]
+        rows, labels = len(labels), labels.astype(np.intp, copy=False)
+        weight = np.ones(rows) if weights is None else weights.astype(np.float64, copy=False)
+        log_loss = float((weight * log_loss_terms(margins, labels)).sum())
+        chances = probabilities(margins)
+        if margins.shape[1] > 1:
+            confusion = _confusion(labels, margins.argmax(axis=1), weight, margins.shape[1])
+            chances[np.arange(rows), labels] -= 1
+            return cls(rows, log_loss, float(np.einsum("ij,ij,i", chances, chances, weight)), confusion)
+        chance = chances[:, 0]
+        bins = np.minimum((chance * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
+        sums = [np.bincount(bins, of, CALIBRATION_BINS) for of in (weight, weight * chance, weight * labels)]
+        return cls(
+            rows,
+            log_loss,
+            float((weight * (chance - labels) ** 2).sum()),
+            _confusion(labels, chance > threshold, weight, 2),
+            np.column_stack(sums),
+            Ranking.of(margins[:, 0], labels, weights),
+        )
+
+    def __add__(self, other: "ClassTotals") -> "ClassTotals":
+        return ClassTotals(
+            self.rows + other.rows,
+            self.log_loss + other.log_loss,
+            self.brier + other.brier,
+            self.confusion + other.confusion,
+            merge(self.calibration, other.calibration),
+            merge(self.ranking, other.ranking),
+        )
+
+    def present(self, classes: Sequence[str]) -> dict[str, Any]:
+        """Plain JSON values, with None where a figure is undefined."""
+        weight = float(self.confusion.sum())
+        figures = {
+            "rows": self.rows,
+            "weight": weight,
+            "log_loss": _ratio(self.log_loss, weight),
+            "brier": _ratio(self.brier, weight),
+            "accuracy": _ratio(float(self.confusion.trace()), weight),
+            "baseline": self._baseline(),
+            "confusion": self.confusion.tolist(),
+            "per_class": self._per_class(classes),
+        }
+        if self.ranking is None or self.calibration is None:
+            return figures
+        return figures | {"calibration": _calibration(self.calibration)} | self.ranking.present()
+
+    def best_threshold(self, rule: str) -> float:
+        """The probability to exceed that gives the best F1, or the best Youden's J (TPR - FPR)."""
+        if rule not in THRESHOLD_RULES:
+            raise UsageError(f"There is no threshold rule {rule!r}. Use 'f1' or 'youden'.")
+        if self.ranking is None or not self.confusion.sum(axis=1).all():
+            raise DataError("A threshold can be chosen only on rows of exactly two classes.")
+        margins, right, wrong = self.ranking.curve()
+        if rule == "f1":
+            merit = 2 * right / (right + wrong + right[-1])
+        else:
+            merit = right / right[-1] - wrong / wrong[-1]
+        chances = probabilities(margins[:, None])[:, 0]
+        cuts = (chances + np.append(chances[1:], 0.0)) / 2
+        # No cut separates margins whose probabilities round to the same number.
+        return float(cuts[np.where(cuts < chances, merit, -np.inf).argmax()])
+
+    def _baseline(self) -> dict[str, float | None]:
+        """The figures of always predicting these rows' class shares."""
+        support = self.confusion.sum(axis=1)
+        if not support.any():
+            return dict.fromkeys(("log_loss", "brier", "accuracy"))
+        shares = support[support > 0] / support.sum()
+        # With two classes the Brier score counts the positive class's error alone.
+        brier = float(shares @ (1 - shares)) / (1 if self.ranking is None else 2)
+        return {
+            "log_loss": abs(float(shares @ np.log(shares))),
+            "brier": brier,
+            "accuracy": float(shares.max()),
+        }
+
+    def _per_class(self, classes: Sequence[str]) -> dict[str, dict[str, float | None]]:
+        sums = self.confusion.diagonal(), self.confusion.sum(axis=0), self.confusion.sum(axis=1)
+        return {
+            name: {
+                "precision": _ratio(right, predicted),
+                "recall": _ratio(right, support),
+                "f1": _ratio(2 * right, predicted + support),
+                "support": support,
+            }
+            for name, (right, predicted, support) in zip(classes, np.column_stack(sums).tolist(), strict=True)
+        }
+
+
+def _confusion(labels: np.ndarray, predicted: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(labels * classes + predicted, weights, classes**2).reshape(classes, classes)
+
+
+def _calibration(sums: np.ndarray) -> list[dict[str, float | None]]:
+    return [
+        {
+            "low": index / CALIBRATION_BINS,
+            "high": (index + 1) / CALIBRATION_BINS,
+            "weight": weight,
+            "predicted": _ratio(expected, weight),
+            "observed": _ratio(positives, weight),
+        }
+        for index, (weight, expected, positives) in enumerate(sums.tolist())
+    ]
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
