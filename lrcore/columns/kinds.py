@@ -1,0 +1,108 @@
+"""Inferring a column's kind from its type and its first rows."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore.columns.cells import Cells, blank_missing, is_text
+from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, VECTOR, Column
+from lrcore.columns.dates import infer_date_format
+from lrcore.columns.numbers import read_numbers
+
+# Verdicts on columns that cannot be used.
+EMPTY, IDENTIFIER, UNSUPPORTED = "empty", "identifier", "unsupported"
+
+FEWEST_IDENTIFIERS = 20  # fewer distinct values than this prove nothing
+_WIDEST_DENSE_VECTOR = 4096
+_NAMED_ROWS = 500  # enough to tell names from numbers, and cheap to try
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _is_vector(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return {field.name for field in kind} == {"type", "size", "indices", "values"}
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return is_list and _is_number(kind.value_type)
+
+
+def kind_of_type(kind: pa.DataType) -> str | None:
+    """None when only the values can tell."""
+    kind = getattr(kind, "storage_type", kind)
+    if is_text(kind) or _is_vector(kind) or pa.types.is_null(kind):
+        return None
+    if _is_number(kind):
+        return NUMERIC
+    if pa.types.is_boolean(kind):
+        return BOOLEAN
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return DATETIME
+    return CATEGORICAL if pa.types.is_dictionary(kind) else UNSUPPORTED
+
+
+def _share(texts: pa.Array, pattern: str) -> float:
+    return pc.match_substring_regex(texts, pattern).true_count / len(texts)
+
+
+def _holds_numbers(known: pa.Array, decimal: str) -> bool:
+    """True as well for numbers with a few typing errors, which must be reported, not taken as categories."""
+    if _share(known[:_NAMED_ROWS], r"^\P{L}*\pN\P{L}*([eE][-+]?\d+)?$") < 0.3 or _share(known, r"^0\d+$") > 0:
+        return False
+    values, unreadable = read_numbers(known, decimal)
+    if len(unreadable) * 2 > len(known):
+        return False
+    readable = np.unique(values[np.isfinite(values)])
+    is_measurement = (readable % 1 != 0).any() and len(unreadable) * 4 <= len(known)
+    # A few codes beside a frequent word, as in 1, 2, 3, "4+", are categories.
+    return bool(is_measurement or len(unreadable) <= max(2, 0.02 * len(known)))
+
+
+def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
+    known = blank_missing(cells.array).drop_null()
+    if not len(known):
+        is_blank = not pc.max(pc.utf8_length(pc.utf8_trim_whitespace(cells.array))).as_py()
+        return Column(cells.name, EMPTY if is_blank or cells.decimal else CATEGORICAL)
+    distinct = known.unique()
+    if _share(distinct, r"(?i)^(true|false)$") == 1:
+        return Column(cells.name, BOOLEAN)
+    if pattern := infer_date_format(cells, date_format):
+        return Column(cells.name, DATETIME, pattern)
+    if _holds_numbers(known, cells.decimal or "."):
+        return Column(cells.name, NUMERIC)
+    is_varied = len(distinct) >= FEWEST_IDENTIFIERS and len(distinct) > 0.3 * len(known)
+    if is_varied and _share(distinct, r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{5}") > 0.5:
+        return Column(cells.name, TEXT)
+    is_unique = len(distinct) >= FEWEST_IDENTIFIERS and len(distinct) == len(known)
+    return Column(cells.name, IDENTIFIER if is_unique else CATEGORICAL)
+
+
+def _kind_of_vector(cells: Cells) -> Column:
+    from lrcore.columns.vectors import declared_size, to_sparse
+
+    known = Cells(cells.name, cells.array.drop_null())
+    matrix = to_sparse(known)
+    rows, width = matrix.shape
+    is_full = matrix.nnz == rows * width
+    has_fixed_width = declared_size(known) or not pa.types.is_struct(known.array.type) or _all_dense(known)
+    if (
+        has_fixed_width
+        and width
+        and (is_full or (width <= _WIDEST_DENSE_VECTOR and matrix.nnz * 4 > rows * width))
+    ):
+        return Column(cells.name, VECTOR, width=width)
+    return Column(cells.name, SPARSE if pa.types.is_struct(known.array.type) else UNSUPPORTED)
+
+
+def _all_dense(cells: Cells) -> bool:
+    return pc.min(pc.struct_field(cells.array, "type")).as_py() == 1
+
+
+def infer_column(cells: Cells, date_format: str | None = None) -> Column:
+    kind = kind_of_type(cells.array.type)
+    if kind:
+        return Column(cells.name, kind)
+    if cells.array.null_count == len(cells.array):
+        return Column(cells.name, EMPTY)
+    return _kind_of_text(cells, date_format) if is_text(cells.array.type) else _kind_of_vector(cells)

@@ -1,0 +1,107 @@
+"""The classes of a target, in natural order and in the target's own type."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from lrcore.columns.cells import MISSING_TOKENS, Cells, is_text
+from lrcore.columns.levels import MISSING, Levels, spelt, to_levels
+from lrcore.columns.names import folded, listed
+from lrcore.errors import DataError
+from lrcore.seam import UNTYPED
+
+Label = str | int | float | bool
+
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
+
+
+def label_text(label: Label) -> str:
+    """One spelling for each class: 1, 1.0 and "+1" are the same."""
+    text = spelt(str(label))
+    if not _NUMBER.fullmatch(text):
+        return text
+    if text.lstrip("+-").isdigit():
+        return str(int(text))
+    return str(int(float(text))) if float(text).is_integer() else str(float(text))
+
+
+def to_labels(cells: Cells) -> Levels:
+    levels = to_levels(cells)
+    return Levels(levels.codes, pa.array(map(label_text, levels.names.to_pylist()), pa.large_string()))
+
+
+def is_missing_label(text: str) -> bool:
+    return text.lower() in MISSING_TOKENS
+
+
+def tokens_that_mean_missing(texts: Collection[str]) -> set[str]:
+    """NA beside yes and no is a missing label. Beside EU, AS and SA it is a class."""
+    tokens = {text for text in texts if is_missing_label(text)}
+    rest = [text for text in texts if text not in tokens]
+    if len(rest) == 2 or (len(rest) > 2 and all(map(_NUMBER.fullmatch, rest))):
+        return tokens - {"None", "none", "-"}
+    return tokens & {MISSING, "?"}
+
+
+def _natural_key(text: str) -> tuple:
+    if _NUMBER.fullmatch(text):
+        return 0, float(text), text
+    parts = re.split(r"([0-9]+)", text.casefold())
+    return 1, [int(part) if position % 2 else part for position, part in enumerate(parts)], text
+
+
+def in_natural_order(texts: Collection[str]) -> list[str]:
+    return sorted(texts, key=_natural_key)
+
+
+def order_classes(texts: Collection[str], positive: Label | None, target: str) -> list[str]:
+    """Natural order, except that of two classes the positive one comes last."""
+    ordered = in_natural_order(texts)
+    if len(ordered) < 2:
+        raise DataError(
+            f"The target {target!r} has only one class, {listed(ordered)}. A classifier needs rows of two or more."
+        )
+    if positive is None:
+        return ordered
+    if len(ordered) > 2:
+        raise DataError(
+            f"--positive needs two classes, but {target!r} has {len(ordered)}: {listed(ordered)}."
+        )
+    wanted = label_text(positive)
+    if wanted not in ordered:
+        wanted = next((text for text in ordered if folded(text) == folded(wanted)), wanted)
+    if wanted not in ordered:
+        raise DataError(f"--positive {positive!r} is not a class of {target!r}, which has {listed(ordered)}.")
+    return sorted(ordered, key=lambda text: text == wanted)
+
+
+def typed_classes(texts: Sequence[str], field: pa.Field) -> tuple[Label, ...]:
+    """The classes as predictions show them: in the column's type or, from a text file, as they read."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if is_text(kind) and UNTYPED not in (field.metadata or {}):
+        return tuple(texts)
+    if set(texts) == {"true", "false"}:
+        return tuple(text == "true" for text in texts)
+    if not all(map(_NUMBER.fullmatch, texts)):
+        return tuple(texts)
+    is_whole = not pa.types.is_floating(kind) and all(text.lstrip("-").isdigit() for text in texts)
+    if is_whole and any(abs(int(text)) >= 2**63 for text in texts):
+        return tuple(texts)
+    return tuple(map(int if is_whole else float, texts))
+
+
+def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.ndarray:
+    """Each row's position among the classes, or -1 for a missing label. Any other label is an error."""
+    index = {label_text(label): number for number, label in enumerate(classes)}
+    texts = labels.names.to_pylist()
+    numbers = np.array([index.get(text, -1 if is_missing_label(text) else -2) for text in texts], np.int16)
+    rows = numbers[labels.codes]
+    if (rows == -2).any():
+        cells = Cells(target, labels.names.take(labels.codes))
+        raise cells.refuse(
+            int(np.argmax(rows == -2)),
+            f"which is not one of the model's classes: {listed(classes)}. Spell the labels as in training.",
+        )
+    return rows

@@ -1,0 +1,99 @@
+"""The levels of a categorical column, spelt the same whatever type the source gave them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore.columns.cells import Cells, is_text
+from lrcore.errors import DataError
+
+MISSING = ""
+KEY_SEPARATOR = "\x1f"
+# A spreadsheet or a data frame may respell these: 3 as 3.0, true as TRUE.
+RESPELT = r"^-?(0|[1-9][0-9]*)\.0+$|^(True|TRUE|False|FALSE)$"
+_RESPELT = re.compile(RESPELT)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Row i holds names[codes[i]]. A name may be there twice, or be used by no row."""
+
+    codes: np.ndarray
+    names: pa.Array
+
+    def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.codes, weights, len(self.names))
+
+    def is_missing(self) -> np.ndarray:
+        """For each name."""
+        return pc.binary_length(self.names).to_numpy() == 0
+
+    def distinct(self) -> "Levels":
+        """The same rows, with each name there once and used."""
+        used = np.flatnonzero(self.totals())
+        coded = self.names.take(used).dictionary_encode()
+        renumbered = np.zeros(len(self.names), np.int32)
+        renumbered[used] = coded.indices.to_numpy()
+        return Levels(renumbered[self.codes], coded.dictionary)
+
+
+def spelt(text: str) -> str:
+    """One level in its standard spelling."""
+    text = unicodedata.normalize("NFC", text.strip())
+    return text.lower().partition(".")[0] if _RESPELT.match(text) else text
+
+
+def _spelt_all(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        texts = [MISSING if x != x else str(int(x)) if x.is_integer() else str(x) for x in numbers]
+        return pa.array(texts, pa.large_string())
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("s"), safe=False)
+    values = values.cast(pa.large_string())
+    if len(values) < 32:
+        return pa.array([spelt(text or MISSING) for text in values.to_pylist()], pa.large_string())
+    values = pc.utf8_trim_whitespace(values.fill_null(MISSING))
+    unusual = pc.or_(pc.invert(pc.string_is_ascii(values)), pc.match_substring_regex(values, RESPELT))
+    if not unusual.true_count:
+        return values
+    respelt = [spelt(text) for text in values.filter(unusual).to_pylist()]
+    return pc.replace_with_mask(values, unusual, pa.array(respelt, pa.large_string()))
+
+
+def to_levels(cells: Cells) -> Levels:
+    array = cells.array
+    if pa.types.is_nested(array.type):
+        raise DataError(f"Column {cells.name!r} should hold categories, but its type is {array.type}.")
+    if pa.types.is_null(array.type):
+        array = array.cast(pa.string())
+    if not pa.types.is_dictionary(array.type):
+        if len(array) < 32 and is_text(array.type):
+            return Levels(np.arange(len(array)), _spelt_all(array))
+        array = array.dictionary_encode()
+    codes, names = array.indices, _spelt_all(array.dictionary)
+    if codes.null_count:
+        codes = codes.cast(pa.int32()).fill_null(len(names))
+        names = pa.concat_arrays([names, pa.array([MISSING], pa.large_string())])
+    return Levels(codes.to_numpy().astype(np.int32, copy=False), names)
+
+
+def to_keys(table: pa.Table, columns: tuple[str, ...]) -> Levels:
+    """Each row's group: its levels in these columns, joined."""
+    keys, *others = (to_levels(Cells.of(table, name)).distinct() for name in columns)
+    separator = pa.scalar(KEY_SEPARATOR, pa.large_string())
+    for other in others:
+        size = len(other.names)
+        pairs, codes = np.unique(keys.codes.astype(np.int64) * size + other.codes, return_inverse=True)
+        parts = keys.names.take(pairs // size), other.names.take(pairs % size)
+        keys = Levels(codes, pc.binary_join_element_wise(*parts, separator))
+    return keys
+
+
+def positions(names: pa.Array, index: dict[str, int], unknown: int = -1) -> np.ndarray:
+    find = index.get
+    return np.array([find(name, unknown) for name in names.to_pylist()], np.int32)

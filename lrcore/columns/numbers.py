@@ -1,0 +1,84 @@
+"""Numbers and booleans, typed or as people write them."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore.columns.cells import Cells, blank_missing, floats, is_text
+from lrcore.errors import DataError
+
+_PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf|[iI]nfinity|INF)$"
+_WRITTEN = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+])?[$€£¥]? ?(?P<inner>-)?(?P<digits>[\d.,' ]*\d\.?)(?P<power>e[-+]?\d+)?"
+    r" ?(?P<unit>[$€£¥%])?(?P<after>-)?(?(open)\))",
+    re.ASCII,
+)
+_GROUPED = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d*)?", re.ASCII
+    )
+    for mark, other in (".,", ",.")
+}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+
+def written_number(text: str, decimal: str) -> float | None:
+    """A number with thousands marks, a currency or percent sign, or an accountant's minus; otherwise None."""
+    text = unicodedata.normalize("NFKC", text).lower().replace("−", "-").replace("’", "'")
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    parts = _WRITTEN.fullmatch(text)
+    if not parts or not _GROUPED[decimal].fullmatch(parts["digits"]):
+        return None
+    signs = [sign for sign in parts.group("open", "sign", "inner", "after") if sign]
+    if len(signs) > 1:
+        return None
+    digits = re.sub(rf"[^\d{decimal}]", "", parts["digits"]).replace(",", ".")
+    value = float(digits + (parts["power"] or "")) / (100 if parts["unit"] == "%" else 1)
+    return -value if signs and signs != ["+"] else value
+
+
+def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where missing or unreadable, and the rows that are unreadable."""
+    texts = blank_missing(texts)
+    # With a decimal comma, a point can only be a thousands mark, which the slow path checks.
+    direct = (
+        texts if decimal == "." else pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
+    )
+    try:
+        return floats(direct), np.empty(0, np.intp)
+    except pa.ArrowInvalid:
+        plain = pc.match_substring_regex(direct, _PLAIN).fill_null(True)
+    values = floats(pc.if_else(plain, direct, pa.scalar(None, direct.type))).copy()
+    rows = np.flatnonzero(~plain.to_numpy(zero_copy_only=False))
+    written = texts.take(rows).dictionary_encode()
+    distinct = np.array([written_number(text, decimal) for text in written.dictionary.to_pylist()], float)
+    values[rows] = distinct[written.indices.to_numpy()]
+    return values, rows[np.isnan(values[rows])]
+
+
+def to_numbers(cells: Cells) -> np.ndarray:
+    """Float64, NaN where missing. The result may be read-only."""
+    array = cells.decoded()
+    if pa.types.is_decimal(array.type):
+        # Arrow's direct cast is not correctly rounded, and a file must mean the same in every format.
+        array = array.cast(pa.string())
+    try:
+        if cells.decimal != ",":
+            return floats(array)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        if not is_text(array.type):
+            raise DataError(
+                f"Column {cells.name!r} should hold numbers, but its type is {array.type}."
+            ) from None
+    values, unreadable = read_numbers(array, cells.decimal or ".")
+    if len(unreadable):
+        raise cells.refuse(
+            int(unreadable[0]),
+            "which is not a number. Correct or empty that cell or, if the column holds categories, "
+            "train with --categorical.",
+        )
+    return values

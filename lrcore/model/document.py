@@ -1,0 +1,119 @@
+"""The model file: one versioned JSON document. Reading it builds plain data and never runs code."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from lrcore.columns.column import DENSE_KINDS
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.features import SPARSE_FEATURES, DenseFeature, SparseFeature
+from lrcore.errors import DataError
+from lrcore.model.model import KINDS, LOGISTIC, Model
+
+FORMAT = "lrspark model"
+VERSION = 1
+
+_PLAIN_FIELDS = ("kind", "target", "threshold", "weight", "offset", "if_missing", "groups", "details")
+
+
+def _sparse_kinds() -> dict[str, type[SparseFeature]]:
+    """Every kind of sparse feature that a model file may name."""
+    return SPARSE_FEATURES
+
+
+def _laid_out(value: Any, depth: int, indent: str = "") -> str:
+    """JSON with one member a line down to `depth`. Python's own indenting is ten times slower."""
+    inner = indent + " "
+    if depth and isinstance(value, dict) and value:
+        members = [f"{_laid_out(key, 0)}: {_laid_out(item, depth - 1, inner)}" for key, item in value.items()]
+        return "{\n" + inner + f",\n{inner}".join(members) + f"\n{indent}}}"
+    if depth and isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + inner + f",\n{inner}".join(map(_compact, value)) + f"\n{indent}]"
+    return _compact(value)
+
+
+_compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def to_json(model: Model) -> str:
+    features = []
+    for feature in model.encoding.features:
+        entry = {"name": feature.name, "kind": feature.kind, **feature.to_json()}
+        entry["coefficients"] = model.slopes[model.encoding.spans[feature.name]].T.tolist()
+        if feature.name in model.typical:
+            entry["typical"] = model.typical[feature.name].tolist()
+        features.append(entry)
+    document = {"format": FORMAT, "version": VERSION, "kind": model.kind, "target": model.target}
+    document |= {"classes": list(model.classes), "intercept": model.intercepts.tolist(), "features": features}
+    document |= {"by": list(model.by)} | {name: getattr(model, name) for name in _PLAIN_FIELDS}
+    return _laid_out(document, depth=2) + "\n"
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"it holds {name}")
+
+
+def _model(document: dict[str, Any]) -> Model:
+    intercepts = np.array(document["intercept"], float).reshape(-1)
+    entries = sorted(document["features"], key=lambda entry: entry["kind"] not in DENSE_KINDS)
+    encoding = Encoding(
+        tuple(DenseFeature.from_json(entry) for entry in entries if entry["kind"] in DENSE_KINDS),
+        tuple(
+            _sparse_kinds()[entry["kind"]].from_json(entry)
+            for entry in entries
+            if entry["kind"] not in DENSE_KINDS
+        ),
+    )
+    slopes = [
+        np.array(entry["coefficients"], float).reshape(len(intercepts), feature.width).T
+        for entry, feature in zip(entries, encoding.features, strict=True)
+    ]
+    model = Model(
+        encoding=encoding,
+        intercepts=intercepts,
+        slopes=np.concatenate([np.empty((0, len(intercepts))), *slopes]),
+        classes=tuple(document["classes"]),
+        by=tuple(document["by"]),
+        typical={
+            entry["name"]: np.array(entry["typical"], float).reshape(intercepts.shape)
+            for entry in entries
+            if "typical" in entry
+        },
+        **{name: document[name] for name in _PLAIN_FIELDS},
+    )
+    _check(model)
+    return model
+
+
+def _check(model: Model) -> None:
+    classes = len(model.classes)
+    if model.kind not in KINDS or (model.kind == LOGISTIC) != (classes >= 2):
+        raise ValueError("its kind and its classes do not fit")
+    if len(model.intercepts) != (classes if classes > 2 else 1):
+        raise ValueError("its intercepts and its classes do not fit")
+    names = [model.target, *model.by, *model.encoding.spans, model.weight or "", model.offset or ""]
+    if not all(isinstance(name, str) for name in names) or not isinstance(model.details, dict):
+        raise ValueError("a name is not text")
+    numbers = [model.intercepts, model.slopes, model.encoding.fill, model.threshold, model.if_missing or 0]
+    if model.groups:
+        numbers += [model.group_table.intercepts, model.group_table.slopes]
+    if not all(np.isfinite(values).all() for values in numbers):
+        raise ValueError("a coefficient is not a finite number")
+
+
+def from_json(text: str, name: str = "The model") -> Model:
+    try:
+        document = json.loads(text, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not a model file, or is cut off: {error}. Train it again.") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{name} is not an lrspark model. Give the file that `lrspark train --model` wrote.")
+    if document.get("version") != VERSION:
+        raise DataError(
+            f"{name} has format version {document.get('version')}, and this release reads {VERSION}. Upgrade lrspark."
+        )
+    try:
+        return _model(document)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise DataError(f"{name} is damaged ({type(error).__name__}: {error}). Train it again.") from None

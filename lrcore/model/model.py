@@ -1,0 +1,102 @@
+"""A fitted model: margins = intercepts + terms @ slopes + offset, in the columns' original units."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lrcore.columns.labels import Label, label_text
+from lrcore.columns.levels import KEY_SEPARATOR
+from lrcore.encode.encoding import Encoding
+
+SIMPLE, LINEAR, LOGISTIC = KINDS = "simple", "linear", "logistic"
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """The groups' coefficients as arrays. The last row is the overall model, which scores unseen groups."""
+
+    index: dict[str, int]
+    intercepts: np.ndarray  # (groups + 1,)
+    slopes: np.ndarray  # (terms, groups + 1)
+    attribute: np.ndarray  # (groups + 1,) the term that a simple model chose, or -1
+    if_missing: np.ndarray  # (groups + 1,) its prediction where that term is missing
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    kind: str
+    target: str
+    encoding: Encoding
+    intercepts: np.ndarray  # (outputs,): one output, or one for each of three or more classes
+    slopes: np.ndarray  # (terms, outputs)
+    classes: tuple[Label, ...] = ()  # of two, the positive one is last
+    threshold: float = 0.5
+    weight: str | None = None
+    offset: str | None = None
+    if_missing: float | None = None  # a simple model's prediction where its attribute is missing
+    by: tuple[str, ...] = ()
+    # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and the kind's figures.
+    groups: list[dict[str, Any]] = field(default_factory=list)
+    # The mean effect of a sparse feature in training, (outputs,), from which its reasons are measured.
+    typical: dict[str, np.ndarray] = field(default_factory=dict)
+    # What scoring does not need: rows, settings, leaderboard, ranking, inference, metrics, notices, profile.
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} model of {self.target!r}, {self.encoding.width:,} terms>"
+
+    @property
+    def class_names(self) -> list[str]:
+        return [label if isinstance(label, str) else label_text(label) for label in self.classes]
+
+    def _by_class(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else dict(zip(self.class_names, values, strict=True))
+
+    @property
+    def intercept(self) -> Any:
+        """A number or, with three or more classes, one under each class."""
+        return self._by_class(self.intercepts.tolist())
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """By term or, with three or more classes, by class and then term."""
+        terms = self.encoding.terms()
+        if self.by and self.kind == SIMPLE:
+            return {name: self.details["slope"] for name in [self.details["attribute"]] if name}
+        return self._by_class([dict(zip(terms, slopes, strict=True)) for slopes in self.slopes.T.tolist()])
+
+    def describe(self) -> dict[str, Any]:
+        """Everything that `lrspark show --json` prints."""
+        described = {"kind": self.kind, "target": self.target, "rows": self.details.get("rows")}
+        described |= {"intercept": self.intercept, "coefficients": self.coefficients}
+        described["columns"] = {feature.name: feature.kind for feature in self.encoding.features}
+        if self.classes:
+            is_binary = len(self.classes) == 2
+            described |= {"classes": list(self.classes), "positive": self.classes[1] if is_binary else None}
+            described["threshold"] = self.threshold if is_binary else None
+        optional = {"offset": self.offset, "weight": self.weight, "if_missing": self.if_missing}
+        optional |= {"reference_levels": self.encoding.references or None}
+        optional |= {"by": list(self.by) or None, "groups": self.groups or None}
+        described |= {key: value for key, value in optional.items() if value is not None}
+        return described | {key: value for key, value in self.details.items() if key != "profile"}
+
+    @cached_property
+    def group_table(self) -> GroupTable:
+        """With no groups, this holds the overall model alone."""
+        position = {term: number for number, term in enumerate(self.encoding.terms())}
+        overall = {"intercept": self.intercepts[0], "if_missing": self.if_missing}
+        records = [*self.groups, overall | {"attribute": self.details.get("attribute")}]
+        slopes = np.zeros((len(position), len(records)))
+        slopes[:, -1] = self.slopes[:, 0]
+        for number, record in enumerate(self.groups):
+            for term, slope in record["coefficients"].items():
+                slopes[position[term], number] = slope
+        return GroupTable(
+            {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(self.groups)},
+            np.array([record["intercept"] for record in records], float),
+            slopes,
+            np.array([position.get(record.get("attribute"), -1) for record in records]),
+            np.array([record.get("if_missing") for record in records], float),
+        )

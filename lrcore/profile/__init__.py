@@ -1,0 +1,1 @@
+"""What one pass over the raw rows learns about them."""

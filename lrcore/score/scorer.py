@@ -1,0 +1,95 @@
+"""The map from input rows to scored rows. It serves every model, source and engine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from lrcore.columns.names import Names, listed
+from lrcore.errors import DataError
+from lrcore.link import probabilities
+from lrcore.model.model import Model
+from lrcore.score.margins import Margins, Tally, needed_columns
+from lrcore.score.reasons import reason_columns, reason_fields, reasons
+from lrcore.seam import Rows
+
+
+class Binding:
+    """Where a table keeps the columns that a model names."""
+
+    def __init__(self, wanted: Sequence[str], available: Sequence[str]) -> None:
+        names = Names(available)
+        self.found = {name: names[name] for name in wanted}
+        self.columns = list(dict.fromkeys(self.found.values()))
+        self._is_exact = all(name == found for name, found in self.found.items())
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        """The table with those columns under the model's names."""
+        if self._is_exact:
+            return table
+        schema = pa.schema([table.field(found).with_name(name) for name, found in self.found.items()])
+        return pa.Table.from_arrays([table.column(found) for found in self.found.values()], schema=schema)
+
+
+def predicted_classes(model: Model, chances: np.ndarray) -> np.ndarray:
+    return (
+        (chances[:, 0] > model.threshold).astype(np.int8) if chances.shape[1] == 1 else chances.argmax(axis=1)
+    )
+
+
+class Scorer:
+    def __init__(
+        self,
+        model: Model,
+        schema: pa.Schema,
+        keep: Sequence[str] | None = None,
+        prefix: str = "",
+        reasons: int = 0,
+    ) -> None:
+        self.model = model
+        self.binding = Binding(needed_columns(model), schema.names)
+        self.reasons = min(reasons, len(reason_columns(model)))
+        self._classes = pa.array(model.classes) if model.classes else None
+        names = Names(schema.names)
+        self.needs = self.binding.columns
+        self.kept = schema.names if keep is None else list(dict.fromkeys(names[name] for name in keep))
+        # With nothing to read, one column still tells how many rows there are.
+        self.columns = list(dict.fromkeys(self.kept + self.needs)) or schema.names[:1]
+        self.added = pa.schema([(prefix + name, kind) for name, kind in self._score_fields()])
+        self.schema = pa.schema([*map(schema.field, self.kept), *self.added])
+        # Spark ignores case, and would replace the input's column.
+        taken = {name.lower() for name in self.added.names}
+        if clashes := [name for name in self.kept if name.lower() in taken]:
+            raise DataError(
+                f"The input already has {listed(clashes)}, which scoring would add. "
+                "Give the score columns a --prefix, or leave that column out with --keep."
+            )
+
+    def _score_fields(self) -> list[tuple[str, pa.DataType]]:
+        fields = [("prediction", pa.float64() if self._classes is None else self._classes.type)]
+        if len(self.model.classes) == 2:
+            fields.append(("probability", pa.float64()))
+        else:
+            fields += [(f"probability_{name}", pa.float64()) for name in self.model.class_names]
+        return fields + list(reason_fields(self.reasons) if self.reasons else ())
+
+    def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
+        """The columns of `added`."""
+        table = self.binding(rows.table)
+        with rows.naming_origin():
+            parts = Margins(self.model, table)
+            margins = parts.total()
+        if self._classes is None:
+            columns = [pa.array(margins[:, 0])]
+        else:
+            chances = probabilities(margins)
+            labels = self._classes.take(predicted_classes(self.model, chances))
+            columns = [labels, *map(pa.array, np.ascontiguousarray(chances.T))]
+        if self.reasons:
+            columns += reasons(self.model, table, margins, self.reasons)
+        return columns, parts.tally
+
+    def __call__(self, rows: Rows) -> tuple[pa.Table, Tally]:
+        columns, tally = self.scores(rows)
+        schema = pa.schema([*map(rows.table.field, self.kept), *self.added])
+        return pa.Table.from_arrays([*map(rows.table.column, self.kept), *columns], schema=schema), tally
