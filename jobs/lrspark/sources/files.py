@@ -1,6 +1,6 @@
 """Paths in, one table out: its schema, and the splits that engines read in parallel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
@@ -35,8 +35,7 @@ class Files:
 
     def require(self, columns: Sequence[str]) -> None:
         """Fail now, and not in the middle of a pass, if a file lacks one of these columns."""
-        parts = (part for split in self.splits for part, _ in split.pieces)
-        for part in {_shape(part): part for part in reversed(list(parts))}.values():
+        for part in _distinct(part for split in self.splits for part, _ in split.pieces):
             stored_names(part, self.schema, columns)
 
     def head(self, columns: Sequence[str]) -> pa.Table:
@@ -86,11 +85,11 @@ def read_bytes(
 
 
 def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
-    if any(file.is_remote for file in files):
-        with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
-            described = list(pool.map(describe, files, repeat(options)))
-    else:
-        described = [describe(file, options) for file in files]
+    waiting = iter(files)
+    first = next(filter(None, (describe(file, options) for file in waiting)), None)
+    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+        each: Callable[..., Iterator[Part | None]] = pool.map if first and first.file.is_remote else map
+        described = [first, *each(describe, waiting, repeat(options), repeat(first))]
     # Neighbours share one schema object, so that it is compared and pickled once.
     parts: list[Part] = []
     for part in filter(None, described):
@@ -99,16 +98,16 @@ def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
     return parts
 
 
-def _shape(part: Part) -> tuple[object, ...]:
-    return (id(part.schema), part.sparse, *(key for key, _ in part.file.partition))
+def _distinct(parts: Iterable[Part]) -> Iterable[Part]:
+    first: dict[tuple[object, ...], Part] = {}
+    for part in parts:
+        first.setdefault(part.shape, part)
+    return first.values()
 
 
 def _schema(parts: list[Part]) -> pa.Schema:
-    distinct: dict[tuple[object, ...], Part] = {}
-    for part in parts:
-        distinct.setdefault(_shape(part), part)
     schemas = []
-    for part in distinct.values():
+    for part in _distinct(parts):
         folders = partition_schema(part)
         also_stored = own_names(folders, part.schema)
         fields = [*part.schema, *(field for field in folders if field.name not in also_stored)]

@@ -30,8 +30,11 @@ _OPENINGS = {
 }
 
 
-def describe(file: File, options: ReadOptions) -> Part | None:
-    """Read as much of a file as it takes to know its columns. None if it is empty."""
+def describe(file: File, options: ReadOptions, like: Part | None = None) -> Part | None:
+    """Read as much of a file as it takes to know its columns. None if it is empty.
+
+    `like` is another file of the table. What was learnt there need not be worked out again.
+    """
     if not file.size:
         return None
     with file.reading():
@@ -39,7 +42,7 @@ def describe(file: File, options: ReadOptions) -> Part | None:
         if options.format == "tsv":
             options = replace(options, separator=options.separator or "\t")
         module = "delimited" if name in ("csv", "tsv") else name
-        return import_module(f"lrspark.sources.{module}").describe(file, options)
+        return import_module(f"lrspark.sources.{module}").describe(file, options, like)
 
 
 def _by_content(file: File, options: ReadOptions) -> str:

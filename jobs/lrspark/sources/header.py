@@ -22,7 +22,12 @@ _SEARCHED_ROWS = 100
 class Header:
     separator: bytes
     names: tuple[str, ...]  # "" where a cell is blank
+    row: bytes  # as written; empty when the names were given
     end: int  # where the rows begin
+
+    def opens(self, head: bytes) -> bool:
+        """Whether another file begins with this same line."""
+        return self.end == len(self.row) > 0 and head.startswith((self.row + b"\n", self.row + b"\r"))
 
 
 def is_filler(row: bytes, separator: bytes) -> bool:
@@ -49,14 +54,15 @@ def find_header(head: bytes, options: ReadOptions, where: str) -> Header | None:
     offset, row = best.rows[best.first]
     names = best.names(best.first)
     if not options.names:
-        return Header(best.separator, names, offset + len(row))
+        return Header(best.separator, names, row, offset + len(row))
     if not best.fits_names(best.first):
         raise DataError(
             f"--names gives {len(options.names):,} names, but the rows of {where} have "
             f"{best.usual_width:,} cells. Give one name for each column."
         )
-    repeats_names = list(map(folded, names)) == list(map(folded, options.names))
-    return Header(best.separator, options.names, offset + len(row) * repeats_names)
+    if list(map(folded, names)) != list(map(folded, options.names)):
+        row = b""
+    return Header(best.separator, options.names, row, offset + len(row))
 
 
 class _Reading:
@@ -96,8 +102,10 @@ class _Reading:
     def _header(self) -> tuple[int, int]:
         """How many needed columns the best row holds, and which row it is."""
         needed = set(map(folded, self._options.needed))
-        best, best_rank = 0, (-1, False)
+        best, best_rank, in_table = 0, (-1, False), False
         for index in range(len(self.rows)):
+            if in_table and any(map(_NUMBER.fullmatch, self._cells(index))):
+                continue  # a row of data, even if one of its values is a needed name
             found = len(needed.intersection(map(folded, self.names(index))))
             # 'Target,price' above the table holds a needed name too, but it is not as wide as the table.
             rank = (found, self._spans_table(index))
@@ -105,15 +113,16 @@ class _Reading:
                 best, best_rank = index, rank
             if rank == (len(needed), True):
                 break
-            if best_rank[0] and rank[1] and any(map(_NUMBER.fullmatch, self._cells(index))):
-                break  # the data has begun: a name further down is a value
+            in_table = in_table or rank[1]
         return best_rank[0], best
 
     def _spans_table(self, index: int) -> bool:
-        filled = [self._extent(each) for each in range(index, min(index + 10, len(self.rows)))]
-        return self.widths[index] >= min(self.usual_width, max(filled)) and filled[0] >= max(filled) - (
-            filled[0] > 2
+        below = range(index + 1, min(index + 10, len(self.rows)))
+        table = max(
+            (self._extent(each) for each in below if self.widths[each] == self.usual_width), default=0
         )
+        own = self._extent(index)
+        return own + (own > 2) >= table  # a last column may lack its name
 
     def _extent(self, index: int) -> int:
         """The number of cells up to the last that is not blank."""

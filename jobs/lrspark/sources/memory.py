@@ -23,7 +23,8 @@ def _library(table: Any) -> str:
         if kind.__name__ == "DataFrame" and library in ("pandas", "polars"):
             return library
     raise UsageError(
-        f"Data must be a path, a Spark DataFrame, or a pandas, Polars or Arrow table, not {type(table).__name__}."
+        f"Data must be a path, a Spark DataFrame, or a pandas, Polars or Arrow table, "
+        f"not {type(table).__name__}."
     )
 
 

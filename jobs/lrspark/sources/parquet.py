@@ -60,7 +60,7 @@ def _rows_that_fit(group: pq.RowGroupMetaData, columns: set[str]) -> int:
     return max(16, BLOCK_BYTES * group.num_rows // size)
 
 
-def describe(file: File, options: ReadOptions) -> Part:
+def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
     with file.open() as source:
         reader = pq.ParquetReader()  # ParquetFile would also index every column's path
         reader.open(source, coerce_int96_timestamp_unit=_INT96_UNIT)

@@ -12,6 +12,8 @@ from lrcore.errors import DataError
 from lrspark.sources.discover import File
 
 BLOCK_BYTES = 64 << 20  # long texts make a block shorter
+WEIGHT = "(weight)"
+WEIGHT_KEY = b"lrspark.weight"  # schema metadata that names the column of a file's own row weights
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Part:
     schema: pa.Schema
 
     sparse: ClassVar[bool] = False  # whether a column that the file never mentions is simply null
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """Cheap to compare, and equal only for files with the same columns."""
+        return (id(self.schema), self.sparse, *(key for key, _ in self.file.partition))
 
     def cut(self, size: int) -> list[Piece]:
         raise NotImplementedError
@@ -52,8 +59,8 @@ def refuse_too_wide(count: int, where: str) -> None:
     )
 
 
-def check_names(names: Sequence[str], where: str) -> None:
+def check_names(names: Sequence[str], where: str, advice: str = "") -> None:
     refuse_too_wide(len(names), where)
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
-        raise DataError(f"{where} has {count} columns named {name!r}. Give each column its own name.")
+        raise DataError(f"{where} has {count} columns named {name!r}. Give each column its own name.{advice}")

@@ -5,12 +5,16 @@ assumptions nearly always leads to the same state, which proves that state witho
 """
 
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lrspark.sources.part import Piece
-from lrspark.sources.text import LINE_END, BadRow, Text, last_line_end
+from lrspark.sources.text import LINE_END, BadRow, Text, last_line_end, shown
 
 LONGEST_ROW = 4 << 20
 _CLOSING = rb'(?:[^"]++|"")*+"'
@@ -22,14 +26,17 @@ class Grammar:
 
     def __init__(self, separator: bytes) -> None:
         self.separator = separator
-        ends = re.escape(separator) + rb"\r\n"
+        ends = rb"\x%02x\r\n" % ord(separator)
         spaces = b"" if separator == b" " else b" *+"
         opening = rb'(?<![^%b])%b"' % (ends, spaces)
         self._quoted = re.compile(rb"(?<![^%b])%b(\"%b)" % (ends, spaces, _CLOSING))
         self._closed = re.compile(rb'(?:[^" ]++|%b%b|(?!%b)[ "])*+' % (opening, _CLOSING, opening))
         self._row = re.compile(rb'(?:[^" \r\n]++|%b%b|(?!%b)[ "])*+' % (opening, _CLOSING, opening))
         self._cell = re.compile(rb'(?:%b"(%b))?([^%b]*+)' % (spaces, _CLOSING, ends))
-        self._padded_quote = re.compile(rb'"(?<= ")')
+        self._padded_quote = rb'(?:^|[%b]) +"' % ends
+        # A quoted cell may span lines only if nothing follows its closing quote.
+        cell = rb' *(?:"(?:[^"]|"")*" *|"(?:[^"\r\n]|"")*"[^"%b][^%b]*|[^" %b][^%b]*)?' % ((ends,) * 4)
+        self._well_quoted = rb"^(?:%b[%b])*%b$" % (cell, ends, cell)
 
     def _is_open(self, data: bytes, start: int, stop: int) -> bool:
         return _end(self._closed, data, start, stop) < stop
@@ -87,9 +94,32 @@ class Grammar:
 
     def without_padding(self, data: bytes) -> bytes:
         """Drop spaces before opening quotes, which Arrow would take as the start of a plain cell."""
-        if b'"' in data and b" " in data and self._padded_quote.search(data):
+        if b'"' in data and b" " in data and _holds(self._padded_quote, data):
             return self._quoted.sub(rb"\1", data)
         return data
+
+    def check_quotes(self, data: bytes, rows: int) -> None:
+        """Refuse a quote that is never closed, or that swallows lines up to another cell's opening quote."""
+        if b'"' not in data:
+            return
+        lines = data.count(b"\n") - data.startswith((b"\n", b"\r\n")) + (not data.endswith((b"\n", b"\r")))
+        if (rows == lines and not self.in_quotes(data, len(data))) or _holds(self._well_quoted, data):
+            return
+        for offset, row in self.rows(data):
+            may_be_open = LINE_END.search(row) or self.in_quotes(row, len(row))
+            if may_be_open and not _holds(self._well_quoted, row):
+                raise BadRow(
+                    f"has a quote that is never closed: {shown(row.splitlines()[0])}. Close it, and "
+                    'write a quote inside a quoted cell as "".',
+                    offset,
+                )
+
+
+def _holds(pattern: bytes, data: bytes) -> bool:
+    """Search with Arrow's engine, which is several times faster on megabytes, and lets other threads run."""
+    offsets = pa.py_buffer(struct.pack("=2q", 0, len(data)))
+    array = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return pc.match_substring_regex(array, pattern)[0].as_py()
 
 
 def _end(pattern: re.Pattern[bytes], data: bytes, start: int, stop: int) -> int:

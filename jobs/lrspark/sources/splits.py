@@ -8,11 +8,8 @@ import pyarrow as pa
 from lrcore import seam
 from lrcore.columns.names import listed
 from lrcore.errors import DataError
-from lrspark.sources.part import BLOCK_BYTES, Part, Piece, untyped
+from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
 from lrspark.sources.schemas import own_names
-
-WEIGHT = "(weight)"
-WEIGHT_KEY = b"lrspark.weight"  # schema metadata that names the column of a file's own row weights
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,19 @@ class Split:
         self, columns: Sequence[str], levels: Collection[str], rows: int
     ) -> Iterator[tuple[str, pa.Table]]:
         """Tables of any length, each with its file's name."""
-        fields = [self.schema.field(name) for name in columns]
+        wanted = pa.schema([self.schema.field(name) for name in columns])
+        shape = None
         for part, piece in self.pieces:
-            own = stored_names(part, self.schema, columns)
-            stored = list(dict.fromkeys(own[name] for name in columns if name in own))
-            own_levels = {own[name] for name in levels if name in own}
+            if part.shape != shape:
+                shape, own = part.shape, stored_names(part, self.schema, columns)
+                stored = [own[name] for name in columns if name in own] or part.schema.names[:1]
+                own_levels = {own[name] for name in levels if name in own}
             with part.file.reading():
-                for table in part.read(piece, stored or part.schema.names[:1], own_levels, rows):
+                for table in part.read(piece, list(dict.fromkeys(stored)), own_levels, rows):
+                    if not table.schema.equals(wanted, check_metadata=True):
+                        table = _conform(table, part, wanted, own, levels)
                     if table.num_rows:
-                        yield part.file.name, _conform(table, part, fields, own, levels)
+                        yield part.file.name, table
 
 
 def stored_names(part: Part, schema: pa.Schema, columns: Sequence[str]) -> dict[str, str]:
@@ -62,15 +63,10 @@ def partition_schema(part: Part) -> pa.Schema:
 
 
 def _conform(
-    table: pa.Table, part: Part, fields: list[pa.Field], own: dict[str, str], levels: Collection[str]
+    table: pa.Table, part: Part, fields: pa.Schema, own: dict[str, str], levels: Collection[str]
 ) -> pa.Table:
     if not fields:
         return table.select([])
-    if table.schema.types == [field.type for field in fields] and table.column_names == [
-        own.get(field.name) == field.name and field.name for field in fields
-    ]:
-        if not any(field.metadata for field in fields):
-            return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
     arrays, typed = [], []
     for field in fields:
         if field.name in own:

@@ -165,7 +165,7 @@ def open_text(file: File, options: ReadOptions) -> Text:
     """The file's text, past any byte-order mark."""
     text = Text(file, None if options.is_utf8 else options.encoding)
     with text.open() as stream:
-        first = stream.read(256)
+        first = stream.read(8)
     if b"\0" in first or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise DataError(
             f"{file.name} is not {options.encoding} text. If a spreadsheet saved it as Unicode text, give "
