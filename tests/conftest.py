@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """One classic session for all tests. A process can hold only one, so Connect and cluster tests start their own."""
+    pytest.importorskip("pyspark")
+    from lrspark.engines.spark.session import spark_session
+
+    with spark_session("local[2]") as session:
+        session.conf.set("spark.sql.shuffle.partitions", "4")
+        yield session

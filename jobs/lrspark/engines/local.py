@@ -99,10 +99,14 @@ class LocalBlocks:
 
 
 class LocalSource:
-    """Files from `sources.files.open_files`, or an Arrow table."""
+    """Files from `sources.files.open_files`, or an Arrow table.
 
-    def __init__(self, data: Any) -> None:
+    `searched` is the paths as the user typed them. No output may go within a folder or glob among them.
+    """
+
+    def __init__(self, data: Any, searched: Sequence[str] = ()) -> None:
         self._data = data
+        self._searched = searched
         self._in_memory = isinstance(data, pa.Table)
 
     @property
@@ -121,6 +125,8 @@ class LocalSource:
     def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> LocalBlocks:
         from lrspark.sources.memory import table_splits
 
+        if not self._in_memory:
+            self._data.require(columns)
         splits = table_splits(self._data) if self._in_memory else self._data.splits
         return LocalBlocks([partial(split.read, columns, levels) for split in splits], streamed=True)
 
@@ -137,7 +143,7 @@ class LocalSource:
             return layout.encode(table), tally
 
         total = None
-        inputs = [] if self._in_memory else self._data.paths
+        inputs = [] if self._in_memory else [*self._searched, *self._data.paths]
         with single_file(output, overwrite, inputs) as sink, local_threads():
             blocks = self.rows(scorer.columns).map(scored)
             with layout.writer(sink) as append, closing(blocks.results()) as results:

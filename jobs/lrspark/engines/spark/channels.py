@@ -1,0 +1,147 @@
+"""Where binary records live between tasks.
+
+On classic Spark that is an RDD of byte arrays, since a pass over one takes half as long as a pass over a
+cached DataFrame. Connect has no RDDs, so there it is a DataFrame with one binary column.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from pyspark import StorageLevel
+
+from lrspark.engines.spark import wire
+from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect
+
+Task = Callable[[Iterator[Any]], Iterator[bytes]]
+
+_RECORDS_IN_BATCH = 16
+_ROOMY_HEAP_MB = 4096
+
+
+def _as_batches(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    stream = task(batches)
+    while group := list(islice(stream, _RECORDS_IN_BATCH)):
+        yield pa.record_batch([pa.array(group, pa.binary())], ["value"])
+
+
+def _on_records(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+    return task(memoryview(cell.as_buffer()).cast("B") for batch in batches for cell in batch.column(0))
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A DataFrame, whose tasks are fed its Arrow batches."""
+
+    spark: Any
+    frame: Any
+    settings: dict[str, object]
+
+    def pipe(self, task: Task) -> "Channel":
+        return channel(self.spark, self.frame.mapInArrow(partial(_as_batches, task), "value binary"))
+
+
+@dataclass(frozen=True)
+class FrameChannel:
+    spark: Any
+    frame: Any
+
+    partitions: ClassVar[None] = None
+    settings: ClassVar[dict[str, object]] = {BATCH_ROWS: _RECORDS_IN_BATCH}
+    # Java's serialiser holds a hundred cached batches at a time, so each must be small.
+    cache_settings: ClassVar[dict[str, object]] = {
+        "spark.sql.inMemoryColumnarStorage.batchSize": 4,
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    }
+
+    def pipe(self, task: Task) -> "Channel":
+        return Batches(self.spark, self.frame, {}).pipe(partial(_on_records, task))
+
+    def small_results(self, most_bytes: int) -> Iterable[bytes]:
+        return [bytes(row[0]) for row in self.frame.where(wire.small_results_sql(most_bytes)).collect()]
+
+    def persisted(self) -> "Channel":
+        return FrameChannel(self.spark, self.frame.persist(StorageLevel.MEMORY_AND_DISK_DESER))
+
+    def unpersist(self) -> None:
+        self.frame.unpersist()
+
+    def coalesced(self, tasks: int) -> "Channel":
+        return FrameChannel(self.spark, self.frame.coalesce(tasks))
+
+
+@dataclass(frozen=True)
+class RddChannel:
+    spark: Any
+    rdd: Any
+    ends_in_python: bool = False
+
+    settings: ClassVar[dict[str, object]] = {}
+    cache_settings: ClassVar[dict[str, object]] = {}
+
+    @staticmethod
+    def of(spark: Any, java_rdd: Any) -> "RddChannel":
+        from pyspark import RDD
+        from pyspark.serializers import NoOpSerializer
+
+        return RddChannel(spark, RDD(java_rdd, spark.sparkContext, NoOpSerializer()))
+
+    @property
+    def partitions(self) -> int:
+        return self.rdd.getNumPartitions()
+
+    @property
+    def frame(self) -> Any:
+        from pyspark.sql import DataFrame
+
+        dataset = self.spark._jsparkSession.createDataset(self.rdd._jrdd.rdd(), _binary_encoder(self.spark))
+        return DataFrame(dataset.toDF(), self.spark)
+
+    def pipe(self, task: Task) -> "RddChannel":
+        piped = self.rdd.mapPartitions(task)
+        piped._bypass_serializer = True  # the records are bytes already
+        return RddChannel(self.spark, piped, ends_in_python=True)
+
+    def small_results(self, most_bytes: int) -> Iterable[bytes]:
+        if self.ends_in_python:
+            return self.pipe(partial(wire.small_results, most_bytes)).rdd.collect()
+        return FrameChannel(self.spark, self.frame).small_results(most_bytes)
+
+    def persisted(self) -> "Channel":
+        # A small heap is better left alone: the system's file cache then holds the blocks, and is faster.
+        is_roomy = self.spark.sparkContext._jsc.sc().executorMemory() >= _ROOMY_HEAP_MB
+        cached = RddChannel.of(self.spark, self.rdd._jrdd)
+        cached.rdd.setName("lrspark blocks")
+        cached.rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER if is_roomy else StorageLevel.DISK_ONLY)
+        return cached
+
+    def unpersist(self) -> None:
+        self.rdd.unpersist()
+
+    def coalesced(self, tasks: int) -> "Channel":
+        return RddChannel.of(self.spark, self.rdd._jrdd.coalesce(tasks))
+
+
+Channel = FrameChannel | RddChannel
+
+
+def _binary_encoder(spark: Any) -> Any:
+    return spark._jvm.org.apache.spark.sql.Encoders.BINARY()
+
+
+def channel(spark: Any, frame: Any) -> Channel:
+    """The channel for a DataFrame of records."""
+    if is_connect(spark):
+        return FrameChannel(spark, frame)
+    return RddChannel.of(spark, getattr(frame._jdf, "as")(_binary_encoder(spark)).javaRDD())
+
+
+def idle_tasks(spark: Any, count: int) -> Batches | RddChannel:
+    """Partitions that hold nothing of use, for tasks that fetch their own input."""
+    if is_connect(spark):
+        return Batches(spark, spark.range(0, count, 1, count), {})
+    nothing = spark._jvm.java.util.ArrayList()
+    return RddChannel.of(spark, spark.sparkContext._jsc.parallelize(nothing, count))

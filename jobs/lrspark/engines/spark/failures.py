@@ -1,0 +1,46 @@
+"""Spark's failures, cut down to the line that names the cause."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from lrcore.errors import LrsparkError
+
+SPARK_ERRORS = (Py4JError, PySparkException)
+
+_MISSING = re.compile(r"No module named '(\w+)")
+_CAUSES = (  # the most telling first
+    re.compile(r"java\.lang\.OutOfMemoryError.*"),
+    re.compile(r"^(?:[\w.]+\.)?(\w*(?:Error|Exception|Invalid)\b.*)", re.MULTILINE),
+    re.compile(r"^Caused by: (?:[\w.]+\.)?(.*)", re.MULTILINE),
+    re.compile(r"most recent failure: (.*)"),
+    re.compile(r"^: (?:[\w.]+\.)?(.*)", re.MULTILINE),
+)
+
+
+def reason(error: BaseException) -> str:
+    text = str(error).partition("JVM stacktrace:")[0].strip()
+    line = next((found[-1] for cause in _CAUSES if (found := cause.findall(text))), text.partition("\n")[0])
+    return line[:400].rstrip(". ") or type(error).__name__
+
+
+def missing_library(name: str) -> LrsparkError:
+    return LrsparkError(
+        f"The executors' Python has no module {name!r}. Install NumPy, SciPy, PyArrow and pandas on every "
+        "node, or ship an environment with --archives and point spark.pyspark.python at it."
+    )
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        if missing := _MISSING.search(str(error)):
+            raise missing_library(missing[1]) from error
+        cause = reason(error)
+        remedy = "Give Spark more memory" if "Memory" in cause else "Run with --debug for the whole trace"
+        raise LrsparkError(f"Spark failed while {doing}: {cause}. {remedy}.") from error

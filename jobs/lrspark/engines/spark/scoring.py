@@ -1,0 +1,75 @@
+"""Scoring a DataFrame: a lazy Arrow map with broadcast coefficients."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import types
+from pyspark.sql.pandas.types import from_arrow_type
+
+from lrcore.errors import DataError
+from lrcore.seam import Rows
+from lrspark.engines.source import Scorer
+from lrspark.engines.spark.failures import explained
+from lrspark.engines.spark.frames import Transfer, arrow_type, frame_schema
+from lrspark.engines.spark.runtime import Parcel
+from lrspark.engines.spark.shipping import ship
+
+__all__ = ["frame_schema", "score_frame"]
+
+
+def spark_field(field: pa.Field) -> types.StructField:
+    try:
+        return types.StructField(field.name, from_arrow_type(field.type, prefer_timestamp_ntz=True))
+    except TypeError:
+        raise DataError(
+            f"Column {field.name!r} is {field.type}, which Spark has no type for. Cast it."
+        ) from None
+
+
+def score_frame(frame: Any, scorer: Scorer) -> Any:
+    """The kept columns with their own types and metadata, then the scores. Works on a stream too."""
+    spark = frame.sparkSession
+    with explained("planning the scoring"):
+        ship(spark)
+        available = {field.name: field for field in frame_schema(frame)}
+        schema = pa.schema([available[name] for name in scorer.columns])
+        transfer, sent = Transfer.plan(frame, schema, apart=scorer.kept)
+        own = {field.name: field for field in frame.schema}
+        fields = [*(own[name] for name in scorer.kept), *map(spark_field, scorer.added)]
+        as_text = [arrow_type(field.dataType) is None for field in fields]
+        returned = types.StructType(
+            [
+                types.StructField(
+                    f"c{place}", types.StringType() if text else field.dataType, True, field.metadata
+                )
+                for place, (field, text) in enumerate(zip(fields, as_text, strict=True))
+            ]
+        )
+        # The DataFrame is lazy, so the broadcast is left to Spark's cleaner, which frees it with the plan.
+        scored = sent.mapInArrow(partial(_score_batches, Parcel(spark, (transfer, scorer))), returned)
+        if any(as_text):
+            scored = scored.select(
+                [
+                    scored[place].cast(fields[place].dataType) if text else scored[place]
+                    for place, text in enumerate(as_text)
+                ]
+            )
+        return scored.toDF(*(field.name for field in fields))
+
+
+def _score_batches(parcel: Parcel, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    transfer, scorer = parcel.open()
+    kept = len(scorer.kept)
+    for batch in batches:
+        if batch.num_rows:
+            table, _ = scorer(Rows(transfer.table(pa.Table.from_batches([batch]))))
+            arrays = [*batch.columns[:kept], *(_for_jvm(column) for column in table.columns[kept:])]
+            yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
+
+
+def _for_jvm(column: pa.ChunkedArray) -> pa.Array:
+    array = column.combine_chunks()
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return array.cast(pa.string()) if pa.types.is_large_string(array.type) else array

@@ -1,0 +1,105 @@
+"""The Spark session for one command."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from lrcore.errors import LrsparkError
+from lrspark.engines.resources import usable_cores
+
+_SILENT_LOG = "rootLogger.level = off\nappender.none.type = Null\nappender.none.name = none\n"
+
+
+@contextmanager
+def spark_session(master: str | None) -> Iterator[Any]:
+    """With no master, the session that spark-submit configured. One that was running is used, and left running."""
+    if not find_spec("pyspark"):
+        raise LrsparkError("Spark needs the pyspark package. Run: pip install 'lrspark[spark]'")
+    from pyspark.sql import SparkSession
+
+    from lrspark.engines.spark.failures import explained
+
+    is_remote = master is not None and master.startswith("sc://")
+    if not is_remote and (running := SparkSession.getActiveSession() or SparkSession._instantiatedSession):
+        yield running
+        return
+    with ExitStack() as stack:
+        with explained("starting"):
+            spark = _connect(str(master)) if is_remote else _start(master, stack)
+        stack.callback(spark.stop)
+        yield spark
+
+
+def _connect(url: str) -> Any:
+    import socket
+
+    try:
+        from pyspark.sql.connect.session import SparkSession
+    except ImportError as error:
+        raise LrsparkError(
+            "Spark Connect needs more libraries. Run: pip install 'pyspark[connect]'"
+        ) from error
+
+    address = url.removeprefix("sc://").partition("/")[0]  # what follows may hold a token
+    host, _, port = (
+        address.rpartition(":") if address.rpartition(":")[2].isdigit() else (address, "", "15002")
+    )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except ConnectionRefusedError:  # the client would retry for ten minutes
+        raise LrsparkError(
+            f"No Spark Connect server listens at {address}. Start it, or check --master."
+        ) from None
+    except OSError:
+        pass  # a proxy may still reach it
+    return SparkSession.builder.remote(url).create()
+
+
+def _start(master: str | None, stack: ExitStack) -> Any:
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder
+    if master is not None:
+        if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+            raise LrsparkError("Spark needs Java 17 or later. Install it, or run without --master.")
+        log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log4j2.properties")
+        log.write_text(_SILENT_LOG)
+        options = f"{os.environ.get('SPARK_SUBMIT_OPTS', '')} -Dlog4j2.configurationFile={log.as_uri()}"
+        stack.enter_context(_environment("SPARK_SUBMIT_OPTS", options))
+        builder = builder.master(master).appName("lrspark").config("spark.ui.showConsoleProgress", "false")
+        if master.startswith("local"):
+            stack.enter_context(_environment("PYSPARK_PYTHON", sys.executable))
+            stack.enter_context(_environment("SPARK_LOCAL_IP", "127.0.0.1"))
+            builder = builder.config(map=_local_settings())
+    spark = builder.getOrCreate()
+    if master is None and not spark.conf.get("spark.log.level", None) and "_jsc" in vars(spark):
+        spark.sparkContext.setLogLevel("WARN")
+    return spark
+
+
+def _local_settings() -> dict[str, Any]:
+    return {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{max(2048, 256 * usable_cores())}m"),
+    }
+
+
+@contextmanager
+def _environment(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before

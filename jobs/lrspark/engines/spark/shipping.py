@@ -1,0 +1,70 @@
+"""Both packages as one zip, for executors whose Python has neither.
+
+`python -m lrspark.engines.spark.shipping dist/lrspark.zip` writes it for `--py-files`.
+"""
+
+import io
+import sys
+import tempfile
+import threading
+import zipfile
+from collections.abc import Iterator
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+PACKAGES = ("lrcore", "lrspark")
+
+_lock = threading.Lock()
+_shipped: WeakSet[Any] = WeakSet()
+
+
+def _contents(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_file():
+            yield f"{prefix}/{entry.name}", entry.read_bytes()
+        elif entry.name != "__pycache__":
+            yield from _contents(entry, f"{prefix}/{entry.name}")
+
+
+def archive() -> bytes:
+    """The same bytes for the same code, whether it is installed in a folder or in a zip."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as zipped:
+        for package in PACKAGES:
+            for name, source in _contents(files(package), package):
+                zipped.writestr(zipfile.ZipInfo(name), source)
+    return content.getvalue()
+
+
+@cache
+def _saved() -> tuple[tempfile.TemporaryDirectory[str], str]:
+    """The folder lasts as long as this process, since an executor that joins late fetches from it."""
+    content = archive()
+    folder = tempfile.TemporaryDirectory(prefix="lrspark-")
+    path = Path(folder.name, f"lrspark-{sha256(content).hexdigest()[:12]}.zip")
+    path.write_bytes(content)
+    return folder, str(path)
+
+
+def ship(spark: Any) -> None:
+    from lrspark.engines.spark.runtime import is_connect
+
+    owner = spark if is_connect(spark) else spark.sparkContext
+    with _lock:
+        if owner not in _shipped:
+            if owner is spark:
+                spark.addArtifacts(_saved()[1], pyfile=True)
+            else:
+                owner.addPyFile(_saved()[1])
+            _shipped.add(owner)
+
+
+if __name__ == "__main__":
+    (target,) = map(Path, sys.argv[1:])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(archive())

@@ -1,0 +1,44 @@
+"""Tables as CSV text, with quotes only around the cells that need them."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+_TEXT = pa.large_string()
+
+
+def header(names: list[str], separator: str) -> pa.Buffer:
+    return lines(pa.table([[name] for name in names], names=names), separator)
+
+
+def lines(table: pa.Table, separator: str) -> pa.Buffer:
+    # Arrow's writer quotes every string or none. With none, it refuses a cell that needs quotes.
+    sink = pa.BufferOutputStream()
+    try:
+        csv.write_csv(
+            table, sink, csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+        )
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return _quoted_lines(table, separator)
+    return sink.getvalue()
+
+
+def _join(*parts: pa.ChunkedArray | str) -> pa.ChunkedArray:
+    """The last part goes between the others."""
+    cells = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in parts]
+    return pc.binary_join_element_wise(*cells, null_handling="replace")
+
+
+def _quoted_lines(table: pa.Table, separator: str) -> pa.Buffer:
+    columns = []
+    for column in table.columns:
+        text = column.cast(_TEXT)
+        if not pa.types.is_primitive(column.type):
+            needs_quotes = pc.match_substring_regex(text, f'["\r\n{separator}]')
+            if pc.any(needs_quotes).as_py():
+                text = pc.if_else(
+                    needs_quotes, _join('"', pc.replace_substring(text, '"', '""'), '"', ""), text
+                )
+        columns.append(text)
+    rows = _join(_join(*columns, separator), "\n", "").combine_chunks()
+    return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]

@@ -1,0 +1,78 @@
+"""Models, reports and SQL: small files, replaced in one step, wherever the engine can reach."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.output.publish import hidden_beside
+from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
+
+Path = str | os.PathLike[str]
+
+
+def _place(path: Path, spark: Any) -> tuple[Storage, str]:
+    path = os.fspath(path)
+    if not path:
+        raise UsageError("A path is empty. Give the path of a file.")
+    if spark is None:
+        return ArrowStorage(), path
+    from lrspark.engines.spark.places import document_storage
+
+    return document_storage(spark, path)
+
+
+def read_text(path: Path, spark: Any = None) -> str:
+    storage, place = _place(path, spark)
+    with explaining(place, "read"):
+        kind = storage.kind(place)
+        if kind in (None, "folder"):
+            cause = f"{place} is a folder, not a file" if kind else f"There is no file at {place}"
+            raise DataError(f"{cause}. Check the path.")
+        content = storage.read(place)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{place} is not UTF-8 text. Check that it is the file that you meant.") from None
+
+
+def write_text(path: Path, text: str, spark: Any = None) -> None:
+    write_bytes(path, text.encode(), spark)
+
+
+def write_bytes(path: Path, content: bytes, spark: Any = None) -> None:
+    storage, place = _target(path, spark)
+    draft = hidden_beside(place)
+    with explaining(place):
+        try:
+            storage.make_folder(place.rpartition("/")[0] or "/")
+            storage.write(draft, content)
+            storage.move(draft, place)
+        except BaseException:
+            with suppress(OSError):
+                storage.delete(draft)
+            raise
+
+
+def check_writable(path: Path, spark: Any = None) -> None:
+    """Fail now if the file could not be written later. Leaves nothing behind."""
+    storage, place = _target(path, spark)
+    with explaining(place):
+        nearest = place
+        while renames_folders(place) and not storage.kind(parent := nearest.rpartition("/")[0] or "/"):
+            if parent.endswith(":"):
+                break
+            nearest = parent
+        trial = hidden_beside(nearest)
+        storage.write(trial, b"")
+        storage.delete(trial)
+
+
+def _target(path: Path, spark: Any) -> tuple[Storage, str]:
+    storage, place = _place(path, spark)
+    with explaining(place):
+        kind = "folder" if os.fspath(path).endswith("/") else storage.kind(place)
+    if kind not in (None, "file"):
+        what = "a folder" if kind == "folder" else "a device or a pipe"
+        raise LrsparkError(f"{place} is {what}. Give the path of a file.")
+    return storage, canonical(place)

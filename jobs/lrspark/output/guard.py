@@ -1,0 +1,65 @@
+"""The outputs that are refused before any work: those that would destroy or pollute something."""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from lrcore.errors import UsageError
+from lrspark.output.storage import Storage, canonical, is_local
+from lrspark.sources.discover import locate
+
+SUCCESS = "_SUCCESS"
+_OURS = re.compile(r"\.?(part-\d+-[0-9a-f]+-scored\..+|_SUCCESS(\.crc)?|DS_Store)")
+
+
+def part_name(partition: int, attempt: str, extension: str) -> str:
+    return f"part-{partition:05d}-{attempt}-scored{extension}"
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in re.sub(r"^s3[an]:", "s3:", path).split("/") if step]
+
+
+def _covers(pattern: list[str], steps: list[str]) -> bool:
+    """Whether a path is, or lies under, one that the pattern matches."""
+    if not pattern or not steps:
+        return not pattern
+    if pattern[0] == "**":
+        return _covers(pattern[1:], steps) or _covers(pattern, steps[1:])
+    return (pattern[0] == steps[0] or fnmatchcase(steps[0], pattern[0])) and _covers(pattern[1:], steps[1:])
+
+
+def refuse_overlap(output: str, inputs: Iterable[str]) -> None:
+    """`inputs` are the files that are read, and the folders and globs that were searched for them."""
+    target = _steps(canonical(output))
+    exists = is_local(output) and os.path.exists(canonical(output))
+    for source in inputs:
+        spellings = {canonical(source), locate(source)[1]} if is_local(source) else {source}
+        # Two spellings can name one file where the disk ignores case.
+        is_same = exists and any(
+            os.path.exists(s) and os.path.samefile(s, canonical(output)) for s in spellings
+        )
+        for steps in map(_steps, spellings):
+            if is_same or steps[: len(target)] == target:
+                raise UsageError(f"The output {output} is, or holds, the input {source}. Write it elsewhere.")
+            if _covers(steps, target):
+                raise UsageError(
+                    f"The output {output} lies within the input {source}, so a later run would read the "
+                    "scores as data. Write it elsewhere."
+                )
+
+
+def refuse_existing(storage: Storage, output: str, overwrite: bool) -> None:
+    kind = storage.kind(output)
+    if kind == "other":
+        raise UsageError(f"The output {output} is a device or a pipe. Give the path of a file.")
+    if kind and not overwrite:
+        raise UsageError(f"The output {output} already exists. Give --overwrite to replace it.")
+    if kind == "folder":
+        for name in storage.names(output):
+            if not _OURS.fullmatch(name):
+                raise UsageError(
+                    f"The folder {output} holds {name!r}, which lrspark did not write, so --overwrite will "
+                    "not delete it. Choose another output, or remove the folder yourself."
+                )

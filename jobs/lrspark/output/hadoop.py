@@ -1,0 +1,80 @@
+"""Storage through the connectors and credentials of a classic Spark driver."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lrspark.engines.spark.failures import SPARK_ERRORS, reason
+from lrspark.output.storage import Kind
+
+
+class HadoopStorage:
+    def __init__(self, spark: Any) -> None:
+        self._context = spark.sparkContext
+        self._hadoop = spark._jvm.org.apache.hadoop
+        self.configuration = spark._jsparkSession.sessionState().newHadoopConf()
+
+    @contextmanager
+    def _at(self, path: str) -> Iterator[tuple[Any, Any]]:
+        try:
+            place = self._hadoop.fs.Path(path)
+            yield place.getFileSystem(self.configuration), place
+        except SPARK_ERRORS as error:
+            raise OSError(reason(error)) from error
+
+    def has_connector(self, scheme: str) -> bool:
+        try:
+            self._hadoop.fs.FileSystem.getFileSystemClass(scheme, self.configuration)
+        except SPARK_ERRORS:
+            return False
+        return True
+
+    def qualified(self, path: str) -> str:
+        with self._at(path) as (filesystem, place):
+            return filesystem.makeQualified(place).toString()
+
+    def kind(self, path: str) -> Kind:
+        with self._at(path) as (filesystem, place):
+            if not filesystem.exists(place):
+                return None
+            return "folder" if filesystem.getFileStatus(place).isDirectory() else "file"
+
+    def names(self, folder: str) -> list[str]:
+        with self._at(folder) as (filesystem, place):
+            return [status.getPath().getName() for status in filesystem.listStatus(place)]
+
+    def make_folder(self, path: str) -> None:
+        with self._at(path) as (filesystem, place):
+            if not filesystem.mkdirs(place):
+                raise OSError("its folder cannot be made")
+
+    def read(self, path: str) -> bytes:
+        with self._at(path) as (filesystem, place):
+            content = self._context._jvm.java.io.ByteArrayOutputStream()
+            self._hadoop.io.IOUtils.copyBytes(filesystem.open(place), content, self.configuration, True)
+            return bytes(content.toByteArray())
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._at(path) as (filesystem, place):
+            stream = filesystem.create(place)
+            try:
+                stream.write(bytearray(content))
+            finally:
+                stream.close()
+
+    def move(self, source: str, target: str) -> None:
+        with self._at(source) as (filesystem, old):
+            new = self._hadoop.fs.Path(target)
+            if filesystem.exists(new):  # only FileContext can rename over a file
+                rename = getattr(self._hadoop.fs, "Options$Rename")
+                options = self._context._gateway.new_array(rename, 1)
+                options[0] = rename.OVERWRITE
+                files = self._hadoop.fs.FileContext.getFileContext(filesystem.getUri(), self.configuration)
+                files.rename(old, new, options)
+            elif not filesystem.rename(old, new):
+                raise OSError(f"{source} cannot be renamed")
+
+    def delete(self, path: str) -> None:
+        with self._at(path) as (filesystem, place):
+            if filesystem.exists(place) and not filesystem.delete(place, True):
+                raise OSError(f"{path} cannot be deleted")

@@ -1,0 +1,147 @@
+"""Publish last: output is built under a hidden name beside its place, and moved there once it is whole."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from lrcore.errors import LrsparkError, UsageError
+from lrspark.output.guard import SUCCESS, refuse_existing, refuse_overlap
+from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
+
+_MOVES_AT_ONCE = 16
+
+
+def token() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def hidden_beside(path: str) -> str:
+    parent, _, name = path.rpartition("/")
+    if parent.endswith(":/") or not name:
+        raise UsageError(f"{path} is the root of its storage. Give a path below it.")
+    return f"{parent}/.{name[:40]}.lrspark-{token()}"
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A hidden folder in which the next output is put together."""
+
+    storage: Storage
+    output: str
+    overwrite: bool
+    folder: str
+
+    @staticmethod
+    def open(storage: Storage, output: str, overwrite: bool, inputs: Iterable[str]) -> "Staging":
+        if not output:
+            raise UsageError("The output path is empty. Give the path of a file or folder.")
+        refuse_overlap(output, inputs)
+        output = canonical(output)
+        staging = Staging(storage, output, overwrite, hidden_beside(output))
+        with explaining(output):
+            refuse_existing(storage, output, overwrite)
+            storage.make_folder(staging.folder)
+            storage.write(staging.marker, b"")
+        return staging
+
+    @property
+    def marker(self) -> str:
+        """A file by which an executor can tell that it sees the same storage."""
+        return f"{self.folder}/_STAGING"
+
+    def publish_file(self, name: str) -> None:
+        with explaining(self.output):
+            refuse_existing(self.storage, self.output, self.overwrite)
+            staged = f"{self.folder}/{name}"
+            if self.storage.kind(self.output) != "folder":
+                self.storage.move(staged, self.output)
+            elif renames_folders(self.output):
+                self._swap(staged)
+            else:
+                old = self.storage.names(self.output)
+                self.storage.move(staged, self.output)
+                self._delete_within([SUCCESS, *old])
+
+    def publish_parts(self, parts: Mapping[str, str]) -> None:
+        """Publish the staged files that `parts` names, each under the name that it maps to."""
+        with explaining(self.output):
+            refuse_existing(self.storage, self.output, self.overwrite)
+            if renames_folders(self.output):
+                whole = f"{self.folder}/whole"
+                self.storage.make_folder(whole)
+                self._move_into(whole, parts)
+                self.storage.write(f"{whole}/{SUCCESS}", b"")
+                self._swap(whole)
+            else:
+                self._replace_objects(parts)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            stranded = self.storage.kind(f"{self.folder}/previous") and not self.storage.kind(self.output)
+            if not stranded:
+                self.storage.delete(self.folder)
+
+    def _move_into(self, folder: str, parts: Mapping[str, str]) -> None:
+        with ThreadPoolExecutor(_MOVES_AT_ONCE) as pool:
+            sources = [f"{self.folder}/{name}" for name in parts]
+            list(pool.map(self.storage.move, sources, [f"{folder}/{name}" for name in parts.values()]))
+
+    def _delete_within(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.storage.delete(f"{self.output}/{name}")
+
+    def _swap(self, whole: str) -> None:
+        previous = f"{self.folder}/previous"
+        try:
+            if self.storage.kind(self.output):
+                self.storage.move(self.output, previous)
+            self.storage.move(whole, self.output)
+        except BaseException:
+            if self.storage.kind(previous) and not self.storage.kind(self.output):
+                self.storage.move(previous, self.output)
+            raise
+
+    def _replace_objects(self, parts: Mapping[str, str]) -> None:
+        """No folder can be swapped here, so _SUCCESS is away for as long as old and new parts are mixed."""
+        kind = self.storage.kind(self.output)
+        old = self.storage.names(self.output) if kind == "folder" else []
+        if SUCCESS in old:
+            self._delete_within([SUCCESS])
+        try:
+            if kind != "file":
+                self.storage.make_folder(self.output)
+            self._move_into(self.output, parts)
+        except BaseException:
+            self._delete_within(parts.values())
+            if SUCCESS in old:
+                self.storage.write(f"{self.output}/{SUCCESS}", b"")
+            raise
+        if kind == "file":
+            self.storage.delete(self.output)
+        self._delete_within(old)
+        self.storage.write(f"{self.output}/{SUCCESS}", b"")
+
+    def create(self, name: str) -> pa.NativeFile:
+        storage = ArrowStorage()
+        if not storage.kind(self.marker):
+            raise LrsparkError(
+                f"The executors cannot see {self.output}, which is on the driver's own disk. "
+                "Write to storage that they all share."
+            )
+        return storage.create(f"{self.folder}/{name}")
+
+
+@contextmanager
+def single_file(output: str, overwrite: bool, inputs: Iterable[str]) -> Iterator[pa.NativeFile]:
+    """A stream that becomes `output` if the block ends without an error."""
+    staging = Staging.open(ArrowStorage(), output, overwrite, inputs)
+    try:
+        with explaining(output), staging.create("unfinished") as sink:
+            yield sink
+        staging.publish_file("unfinished")
+    finally:
+        staging.discard()

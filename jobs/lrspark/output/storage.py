@@ -1,0 +1,121 @@
+"""The few file operations that safe output needs, through PyArrow or through Hadoop."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, Protocol
+
+import pyarrow as pa
+from pyarrow import fs
+
+from lrcore.errors import LrsparkError
+from lrspark.sources.discover import locate
+
+Kind = Literal["file", "folder", "other"] | None
+_KINDS: dict[Any, Kind] = {
+    fs.FileType.File: "file",
+    fs.FileType.Directory: "folder",
+    fs.FileType.NotFound: None,
+}
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
+_LARGEST_S3_COPY = 5 * 10**9
+
+
+def scheme(path: str) -> str:
+    """Empty for a bare path."""
+    found = _SCHEME.match(path)
+    return found[1].lower() if found else ""
+
+
+def is_local(path: str) -> bool:
+    return scheme(path) in ("", "file")
+
+
+def renames_folders(path: str) -> bool:
+    """Whether a folder moves in one step. On an object store it is copied, file by file."""
+    return is_local(path) or scheme(path) in ("hdfs", "webhdfs", "viewfs")
+
+
+def canonical(path: str) -> str:
+    """The place that a path means, with links followed."""
+    return os.path.realpath(locate(path)[1]).replace(os.sep, "/") if is_local(path) else path.rstrip("/")
+
+
+@contextmanager
+def explaining(path: str, action: str = "written") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0][:300]
+        raise LrsparkError(
+            f"{path} cannot be {action}: {reason.rstrip('. ')}. Check the path, your access to it"
+            f"{' and the free space there' if action == 'written' else ''}."
+        ) from error
+
+
+class Storage(Protocol):
+    """Paths are absolute, or URIs. Failures are OSErrors."""
+
+    def kind(self, path: str) -> Kind: ...
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def make_folder(self, path: str) -> None: ...
+
+    def read(self, path: str) -> bytes: ...
+
+    def write(self, path: str, content: bytes) -> None: ...
+
+    def move(self, source: str, target: str) -> None:
+        """A file takes the place of one that is there."""
+
+    def delete(self, path: str) -> None:
+        """A file, or a folder with all that it holds. It need not exist."""
+
+
+class ArrowStorage:
+    def kind(self, path: str) -> Kind:
+        filesystem, inner = locate(path)
+        return _KINDS.get(filesystem.get_file_info(inner).type, "other")
+
+    def names(self, folder: str) -> list[str]:
+        filesystem, inner = locate(folder)
+        return [info.base_name for info in filesystem.get_file_info(fs.FileSelector(inner))]
+
+    def make_folder(self, path: str) -> None:
+        if renames_folders(path):  # an object store needs none, and would keep a marker for it
+            filesystem, inner = locate(path)
+            filesystem.create_dir(inner)
+
+    def read(self, path: str) -> bytes:
+        filesystem, inner = locate(path)
+        with filesystem.open_input_stream(inner, compression=None) as stream:
+            return stream.read()
+
+    def create(self, path: str) -> pa.NativeFile:
+        filesystem, inner = locate(path)
+        return filesystem.open_output_stream(inner, compression=None)
+
+    def write(self, path: str, content: bytes) -> None:
+        with self.create(path) as stream:
+            stream.write(content)
+            if is_local(path):
+                os.fsync(stream.fileno())
+
+    def move(self, source: str, target: str) -> None:
+        (filesystem, old), (_, new) = locate(source), locate(target)
+        if is_local(target) and os.path.isfile(new):
+            with suppress(OSError):  # some mounts have no modes
+                shutil.copymode(new, old)
+        if filesystem.type_name == "s3" and filesystem.get_file_info(old).size > _LARGEST_S3_COPY:
+            fs.copy_files(old, new, filesystem, filesystem)
+            filesystem.delete_file(old)
+        else:
+            filesystem.move(old, new)
+
+    def delete(self, path: str) -> None:
+        filesystem, inner = locate(path)
+        if kind := self.kind(path):
+            (filesystem.delete_dir if kind == "folder" else filesystem.delete_file)(inner)
