@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def spark():
-    """One classic session for all tests. A process can hold only one, so Connect and cluster tests start their own."""
+    """A process holds only one session, so Connect and cluster tests run in processes of their own."""
     pytest.importorskip("pyspark")
     from lrspark.engines.spark.session import spark_session
 

@@ -99,9 +99,10 @@ class ArrowStorage:
         return filesystem.open_output_stream(inner, compression=None)
 
     def write(self, path: str, content: bytes) -> None:
-        with self.create(path) as stream:
+        with open(locate(path)[1], "wb") if is_local(path) else self.create(path) as stream:
             stream.write(content)
-            if is_local(path):
+            if is_local(path) and content:
+                stream.flush()
                 os.fsync(stream.fileno())
 
     def move(self, source: str, target: str) -> None:

@@ -100,8 +100,8 @@ class FetchedSource:
         for file in files:
             if file.size > LARGEST_FILE:
                 raise DataError(
-                    f"{file.name} has {file.size >> 20:,} MB, and Spark's reader fetches a text file whole, up to "
-                    f"{LARGEST_FILE >> 20} MB. Use --reader arrow, split the file, or convert it to Parquet."
+                    f"{file.name} has {file.size >> 20:,} MB, and Spark's reader fetches a text file whole, "
+                    f"up to {LARGEST_FILE >> 20} MB. Use --reader arrow, split the file, or make it Parquet."
                 )
         self._spark = spark
         self._frame = frame.select("path", "content")

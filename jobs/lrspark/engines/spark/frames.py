@@ -62,7 +62,7 @@ class Transfer:
 
     @staticmethod
     def plan(frame: Any, schema: pa.Schema, apart: Sequence[str] = ()) -> "tuple[Transfer, Any]":
-        """The transfer of `schema`'s columns, and the DataFrame to send. Those in `apart` come first, unpacked."""
+        """The transfer, and the DataFrame to send. Columns in `apart` come first, and are not packed."""
         fields = frame.schema.fields
         sql: dict[str, list[str]] = defaultdict(list)
         for place, field in enumerate(fields):

@@ -79,7 +79,7 @@ def _through_spark(spark: Any, places: list[str], options: ReadOptions) -> Sourc
         frame = read.parquet(*uris)
         if len(frame.inputFiles()) < len(files):
             raise DataError(
-                f"Spark would skip some files in {listed(places)}, which mixes key=value folders with others. "
+                f"Spark would skip some files in {listed(places)}, which mixes kinds of folder. "
                 "Use --reader arrow, or name the folders one by one."
             )
         as_text = [name for name, kind in frame.dtypes if name in keys and kind == "string"]

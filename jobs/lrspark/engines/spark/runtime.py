@@ -78,7 +78,7 @@ def job(spark: Any, doing: str) -> Iterator[None]:
 
 
 class Parcel:
-    """A value on its way to the tasks: in a broadcast variable on classic Spark, in the closure on Connect."""
+    """A value on its way to the tasks: a broadcast variable on classic Spark, in the closure on Connect."""
 
     def __init__(self, spark: Any, value: Any, broadcast_above: int = 0) -> None:
         content = cloudpickle.dumps(value)

@@ -18,7 +18,7 @@ _SILENT_LOG = "rootLogger.level = off\nappender.none.type = Null\nappender.none.
 
 @contextmanager
 def spark_session(master: str | None) -> Iterator[Any]:
-    """With no master, the session that spark-submit configured. One that was running is used, and left running."""
+    """With no master, the session that spark-submit configured. A running one is used, and left running."""
     if not find_spec("pyspark"):
         raise LrsparkError("Spark needs the pyspark package. Run: pip install 'lrspark[spark]'")
     from pyspark.sql import SparkSession

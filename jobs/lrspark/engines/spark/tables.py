@@ -65,7 +65,7 @@ def open_table_folder(spark: Any, table: TableFolder, places: Sequence[str]) -> 
         return FrameSource(spark, frame, f"the {table.format} table at {places[0]}", places)
     except SPARK_ERRORS as error:
         raise DataError(
-            f"{places[0]} is a {table.format} table, whose files can hold deleted or unfinished rows, and this "
-            f"session cannot read it ({reason(error)[:120]}). Start Spark with the {table.format} connector, "
-            "or export the table to plain Parquet."
+            f"{places[0]} is a {table.format} table, whose files can hold deleted or unfinished rows, and "
+            f"this session cannot read it ({reason(error)[:120]}). Start Spark with the {table.format} "
+            "connector, or export the table to plain Parquet."
         ) from error

@@ -41,7 +41,8 @@ def records(kind: int, partition: int, value: Any) -> Iterator[bytes]:
     limit = size if kind == FAILURE else CHUNK_BYTES
     offset, room = 0, limit
     gathered: list[memoryview] = []
-    for piece in map(memoryview, pieces):
+    for whole in pieces:
+        piece = memoryview(whole)
         while len(piece):
             gathered.append(piece[:room])
             piece, room = piece[room:], room - len(gathered[-1])
@@ -63,7 +64,7 @@ def messages(stream: Iterable[Any]) -> Iterator[Message]:
 
 
 def small_results(most_bytes: int, stream: Iterable[bytes]) -> Iterator[bytes]:
-    """The records of all but blocks. A value above `most_bytes` is cut to its first, which states its size."""
+    """The records of all but blocks. Above `most_bytes`, only the first, which states the size."""
     for record in stream:
         kind, _, offset, size = HEADER.unpack_from(record)
         if kind != BLOCK and (size <= most_bytes or not offset):

@@ -1,4 +1,4 @@
-"""Scored rows as a folder of parts. Each attempt writes its own file, and only those reported are published."""
+"""Scored rows as a folder of parts. Each attempt writes its own file, and only winners are published."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
