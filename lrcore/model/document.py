@@ -19,7 +19,9 @@ _PLAIN_FIELDS = ("kind", "target", "threshold", "weight", "offset", "if_missing"
 
 def _sparse_kinds() -> dict[str, type[SparseFeature]]:
     """Every kind of sparse feature that a model file may name."""
-    return SPARSE_FEATURES
+    from lrcore.mahout.features import HashedText, HashedWord
+
+    return SPARSE_FEATURES | {kind.kind: kind for kind in (HashedWord, HashedText)}
 
 
 def _laid_out(value: Any, depth: int, indent: str = "") -> str:
