@@ -34,6 +34,8 @@ def arrow_type(kind: types.DataType) -> pa.DataType | None:
     if isinstance(kind, types.StructType):
         members = [(field.name, arrow_type(field.dataType)) for field in kind]
         return None if any(member is None for _, member in members) else pa.struct(members)
+    if isinstance(kind, types.TimestampType):
+        return pa.timestamp("us", "UTC")
     try:
         return to_arrow_type(kind)
     except TypeError:

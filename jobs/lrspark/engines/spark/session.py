@@ -13,7 +13,13 @@ from typing import Any
 from lrcore.errors import LrsparkError
 from lrspark.engines.resources import usable_cores
 
-_SILENT_LOG = "rootLogger.level = off\nappender.none.type = Null\nappender.none.name = none\n"
+# Spark falls back to its own, talkative profile unless the root logger has an appender.
+_SILENT_LOG = """
+rootLogger.level = off
+rootLogger.appenderRef.none.ref = none
+appender.none.type = Null
+appender.none.name = none
+"""
 
 
 @contextmanager
