@@ -11,7 +11,7 @@ from pyarrow import csv
 from lrcore.errors import DataError
 from lrspark.sources.decimals import decimal_mark
 from lrspark.sources.discover import File
-from lrspark.sources.header import Header, find_header, is_filler
+from lrspark.sources.header import Header, find_header, is_filler, units_length
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names, untyped
 from lrspark.sources.quoting import LONGEST_ROW, QuotedText, grammar
@@ -62,14 +62,14 @@ class DelimitedPart(TextPart):
         rules = grammar(self.text.separator)
         table = None
         # Arrow would read a repeated header, or a code fence around one column, as data.
-        is_suspect = len(self.names) == 1 and (b"```" in chunk or b"~~~" in chunk)
-        if not is_suspect and not (self.header.row and self.header.row in chunk):
+        suspects = (self.header.row,) if len(self.names) > 1 else (b"```", b"~~~")
+        if not any(suspect and suspect in chunk for suspect in suspects):
             try:
                 table = self._parse(chunk, columns)
             except pa.ArrowInvalid:
                 check_utf8(chunk)
         rules.check_quotes(chunk, table.num_rows if table is not None else -1)
-        if table is None or _has_blank_row(table):
+        if table is None or (_has_blank_row(table) and rules.has_blank_line(chunk)):
             check_utf8(chunk)
             table = self._parse(b"\n".join(self._tidy_rows(chunk)) + b"\n", columns)
         return table
@@ -145,7 +145,8 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None
     with text.locating(text.start):
         check_utf8(head[: header.end])
         grammar(header.separator).check_quotes(head[: header.end], -1)
-    body = head[header.end :]
+    start = header.end + units_length(head[header.end :], header.separator)
+    body = head[start:]
     names = header.names if all(header.names) else _name_unnamed(header, body)
     mark = options.decimal or _mark(text, header, body)
     if twin and (twin.names, twin.mark) == (names, mark):
@@ -153,7 +154,7 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None
     else:
         check_names([name for name in names if name], file.name, " If it has no header, give --names.")
         schema = pa.schema([untyped(name, mark or ".") for name in names if name])
-    rows = QuotedText(file, text.encoding, text.start + header.end, header.separator)
+    rows = QuotedText(file, text.encoding, text.start + start, header.separator)
     return DelimitedPart(file, schema, rows, header, names, mark)
 
 

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 import pyarrow as pa
 
 from lrcore import seam
-from lrcore.columns.names import Names, listed
+from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
 from lrspark.sources.discover import File, find_files
 from lrspark.sources.formats import describe
@@ -38,6 +38,15 @@ class Files:
         for part in _distinct(part for split in self.splits for part, _ in split.pieces):
             stored_names(part, self.schema, columns)
 
+    def allowing_absent(self, columns: Sequence[str]) -> "Files":
+        """For scoring: in JSON, a key that no record has becomes a column of nulls, and is no error."""
+        if not all(part.sparse for split in self.splits for part, _ in split.pieces):
+            return self
+        names = Names(self.schema.names)
+        absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
+        schema = pa.schema([*self.schema, *absent], self.schema.metadata)
+        return replace(self, schema=schema, splits=[replace(split, schema=schema) for split in self.splits])
+
     def head(self, columns: Sequence[str]) -> pa.Table:
         self.require(columns)
         wanted = min(seam.HEAD_ROWS, 4 * seam.block_rows(len(columns)))
@@ -59,6 +68,7 @@ def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
     parts = _describe_all(files, options)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
+    _refuse_strays(parts, options.needed)
     schema = _schema(parts)
     splits = [Split(number, schema, tuple(pieces)) for number, pieces in enumerate(_group(parts))]
     return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
@@ -103,6 +113,22 @@ def _distinct(parts: Iterable[Part]) -> Iterable[Part]:
     for part in parts:
         first.setdefault(part.shape, part)
     return first.values()
+
+
+def _refuse_strays(parts: list[Part], needed: Sequence[str]) -> None:
+    """Name a file that is no part of the table, before its words are taken for columns that others lack."""
+    wanted = set(map(folded, needed))
+    fits, strays = False, []
+    for part in _distinct(parts):
+        if not wanted.isdisjoint(map(folded, [*part.schema.names, *dict(part.file.partition)])):
+            fits = True
+        elif not part.sparse:
+            strays.append(part)
+    if fits and strays:
+        raise DataError(
+            f"{strays[0].file.name} has no column {listed(needed)}, which other files have. Its columns are "
+            f"{listed(strays[0].schema.names)}. Correct it, or leave it out with a glob such as '*.csv'."
+        )
 
 
 def _schema(parts: list[Part]) -> pa.Schema:

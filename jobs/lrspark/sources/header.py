@@ -15,6 +15,7 @@ _SEPARATORS = (b"\t", b";", b",", b"|")  # a tie goes to the one that is rarer i
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
 _NUMBER = re.compile(rb"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+_UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
 _SEARCHED_ROWS = 100
 
 
@@ -63,6 +64,25 @@ def find_header(head: bytes, options: ReadOptions, where: str) -> Header | None:
     if list(map(folded, names)) != list(map(folded, options.names)):
         row = b""
     return Header(best.separator, options.names, row, offset + len(row))
+
+
+def units_length(body: bytes, separator: bytes) -> int:
+    """The length of a first row that has no number, but units above columns of numbers. Otherwise 0."""
+    rules = grammar(separator)
+    rows = rules.rows(body)
+    offset, first = next(rows, (0, b""))
+    cells = rules.cells(first)
+    if len(cells) < 2 or any(map(_NUMBER.fullmatch, cells)):
+        return 0
+    filled = {
+        index: cell.decode(errors="replace").strip() for index, cell in enumerate(cells) if cell.strip()
+    }
+    below = [rules.cells(row) for _, row in islice(rows, 3)]
+    has_unit = any(
+        _UNIT.fullmatch(cell) and all(len(row) > index and _NUMBER.fullmatch(row[index]) for row in below)
+        for index, cell in filled.items()
+    )
+    return offset + len(first) if has_unit and below else 0
 
 
 class _Reading:

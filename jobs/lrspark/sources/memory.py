@@ -13,6 +13,13 @@ from lrspark.sources.part import check_names, untyped
 from lrspark.sources.splits import blocks
 
 _SPLIT_BLOCKS = 2
+_FEW_ROWS = 16
+_PLAIN_TYPES: dict[np.dtype, pa.DataType] = {
+    np.dtype(np.float64): pa.float64(),
+    np.dtype(np.int64): pa.int64(),
+    np.dtype(bool): pa.bool_(),
+    np.dtype(object): pa.string(),
+}
 
 
 def _library(table: Any) -> str:
@@ -45,10 +52,21 @@ def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
     if library == "polars":
         return (table if columns is None else table[wanted]).to_arrow()
     labels = dict(zip(names, table.columns.tolist(), strict=True))
-    converted = [_from_pandas(name, table[labels[name]]) for name in wanted]
+    ready = _from_few_rows(table, names, set(wanted)) if 0 < len(table) <= _FEW_ROWS else {}
+    converted = [ready.get(name) or _from_pandas(name, table[labels[name]]) for name in wanted]
     return pa.Table.from_arrays(
         [array for _, array in converted], schema=pa.schema([field for field, _ in converted])
     )
+
+
+def _from_few_rows(frame: Any, names: list[str], wanted: set[str]) -> dict[str, tuple[pa.Field, pa.Array]]:
+    """The columns of plain values. Taking each as a Series would cost far more than its few cells."""
+    converted = {}
+    for name, dtype, cells in zip(names, frame.dtypes.array, frame.to_numpy(object).T.tolist(), strict=True):
+        kind = _PLAIN_TYPES.get(dtype) if name in wanted and isinstance(dtype, np.dtype) else None
+        if kind is not None and (dtype.kind != "O" or all(type(cell) is str for cell in cells)):
+            converted[name] = pa.field(name, kind), pa.array(cells, kind, from_pandas=dtype.kind == "f")
+    return converted
 
 
 def _from_pandas(name: str, series: Any) -> tuple[pa.Field, pa.Array]:

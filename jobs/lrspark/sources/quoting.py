@@ -17,6 +17,7 @@ from lrspark.sources.part import Piece
 from lrspark.sources.text import LINE_END, BadRow, Text, last_line_end, shown
 
 LONGEST_ROW = 4 << 20
+_LOOKS_BACK = 4  # in a cell of many lines, one pass forwards is cheaper than more of these
 _CLOSING = rb'(?:[^"]++|"")*+"'
 _CLOSE = re.compile(_CLOSING)
 
@@ -98,6 +99,10 @@ class Grammar:
             return self._quoted.sub(rb"\1", data)
         return data
 
+    def has_blank_line(self, data: bytes) -> bool:
+        """Whether some line has only spaces, separators and quotes."""
+        return _holds(rb'(?:^|[\r\n])[ \t"\x%02x]+(?:[\r\n]|$)' % ord(self.separator), data)
+
     def check_quotes(self, data: bytes, rows: int) -> None:
         """Refuse a quote that is never closed, or that swallows lines up to another cell's opening quote."""
         if b'"' not in data:
@@ -137,12 +142,11 @@ class QuotedText(Text):
     def _last_break(self, data: bytes, stop: int) -> int:
         rules = grammar(self.separator)
         end = last_line_end(data, stop)
-        while end and rules.in_quotes(data, end):
-            # No row ends between here and the run of quotes before.
-            end = last_line_end(data, data.rfind(b'"', 0, end))
-            if stop - end > 1 << 14:  # a long cell: one pass forwards is cheaper than many looks back
-                return self._last_break_from_start(data[:stop])
-        return end
+        for _ in range(_LOOKS_BACK):
+            if not (end and rules.in_quotes(data, end)):
+                return end
+            end = last_line_end(data, data.rfind(b'"', 0, end))  # no row ends after that quote
+        return self._last_break_from_start(data[:stop])
 
     def _last_break_from_start(self, data: bytes) -> int:
         end = 0

@@ -11,6 +11,8 @@ from lrcore.errors import DataError
 from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
 from lrspark.sources.schemas import own_names
 
+_STRINGS = (pa.string(), pa.large_string())
+
 
 @dataclass(frozen=True)
 class Split:
@@ -78,7 +80,7 @@ def _conform(
         else:
             array = _constant(part, field, table.num_rows)
         if array.type != field.type:
-            if field.name in levels and array.type == pa.dictionary(pa.int32(), field.type):
+            if field.name in levels and pa.types.is_dictionary(array.type) and field.type in _STRINGS:
                 field = field.with_type(array.type)
             else:
                 array = _cast(array, field, part)
@@ -125,7 +127,7 @@ def _batches(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[list[tuple[str,
             yield batch
             batch, filled = [], 0.0
         share = _share_of_block(table)
-        step = -(-table.num_rows // max(1, round(share)))
+        step = max(1, -(-table.num_rows // max(1, round(share))))
         for start in range(0, table.num_rows, step):
             # Joining copies, so a table of a fair size goes out as it is.
             if batch and share > 0.5:
@@ -141,10 +143,6 @@ def _batches(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[list[tuple[str,
 
 
 def _share_of_block(table: pa.Table) -> float:
-    width, size = 0, 0
-    for index, kind in enumerate(table.schema.types):
-        if kind.num_fields:
-            width += table.column(index).nbytes // (8 * table.num_rows)
-        elif not pa.types.is_primitive(kind) and not pa.types.is_dictionary(kind):
-            size += table.column(index).nbytes
-    return max(table.num_rows / seam.block_rows(table.num_columns + width), size / BLOCK_BYTES)
+    nested = (table.column(index) for index, kind in enumerate(table.schema.types) if kind.num_fields)
+    width = table.num_columns + sum(column.nbytes for column in nested) // (8 * max(1, table.num_rows))
+    return max(table.num_rows / seam.block_rows(width), table.nbytes / BLOCK_BYTES)

@@ -21,6 +21,8 @@ def without_totals(chunk: bytes, separator: bytes, mark: str, is_whole: bool) ->
     rules = grammar(separator)
     start, row = _last_row(chunk, separator)
     cells = [cell.decode(errors="replace").strip() for cell in rules.cells(row)]
+    if cells[0] and not any(map(_LABEL.fullmatch, cells)):
+        return chunk
     numbers = {index: read_number(cell, mark) for index, cell in enumerate(cells) if cell}
     words = [index for index, number in numbers.items() if number is None]
     is_labelled = len(words) == 1 and bool(_LABEL.fullmatch(cells[words[0]]))

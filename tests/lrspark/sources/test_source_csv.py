@@ -40,6 +40,7 @@ SAVED = {
     "space before quote": CLEAN.replace(",b c", ', "b c"'),
     "totals": CLEAN + "Total,,7.5\n\n",
     "unlabelled totals": CLEAN + ",,\n,,7.5\n",
+    "units": CLEAN.replace("y\n", "y\n-,,(kg)\n"),
     "header again": CLEAN.replace("3,d", "id,name,y\n3,d"),
 }
 
@@ -212,3 +213,8 @@ def test_public_files(read):
     bank = read.table(shared("data/bank/bank-additional-full.csv"), needed=("y",))
     assert (adult.shape, bank.shape) == ((32_561, 15), (41_188, 21))
     assert bank.schema.field("euribor3m").metadata == {seam.UNTYPED: b"."}
+
+
+def test_long_cells_of_many_lines_and_quotes(read):
+    content = "a,b\n" + ('1,"' + 'x""\n' * 20_000 + '"\n') * 5
+    assert read.in_pieces("t.csv", content, 150_000, 100_000)["b"] == ['x"\n' * 20_000] * 5

@@ -197,3 +197,16 @@ def test_s3(read, monkeypatch):
             read.open("s3://lake/table/p")
     finally:
         server.stop()
+
+
+def test_a_stray_file_is_named(read):
+    read.write("d/a.csv", "x,y\n1,2\n")
+    read.write("d/README.txt", "About these files\n")
+    with pytest.raises(DataError, match=r"README\.txt has no column 'y'"):
+        read.open("d", needed=("y",))
+
+
+def test_only_json_may_lack_a_column_altogether(read):
+    records = read.open(read.write("t.jsonl", '{"a": 1}')).allowing_absent(["A", "b"])
+    assert read.blocks(records)[0].table.to_pydict() == {"a": [1], "b": [None]}
+    assert read.open(read.write("t.csv", "a\n1\n")).allowing_absent(["b"]).schema.names == ["a"]

@@ -127,7 +127,7 @@ def test_arff_round_trip(read, rows, split, chunk):
     content += f"@attribute n {{{', '.join(map(quoted, LEVELS))}}}\n@attribute s string\n@data\n"
     for x, level, text, is_sparse in rows:
         cells = ["?" if x is None else repr(x), *("?" if v is None else quoted(v) for v in (level, text))]
-        stored = [f"{i} {cell}" for i, cell in enumerate(cells) if cell not in ("0.0", "'a'")]
+        stored = [f"{i} {cell}" for i, cell in enumerate(cells) if cell != ("0.0", "'a'", "''")[i]]
         content += "{" + ", ".join(stored) + "} % sparse\n" if is_sparse else ",".join(cells) + "\n"
     table = read.in_pieces("t.arff", content, split, chunk)
     assert list(zip(*table.values(), strict=True)) == [row[:3] for row in rows]

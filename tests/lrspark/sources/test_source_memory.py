@@ -82,3 +82,9 @@ def test_splits_cover_the_table_in_order():
     assert pa.concat_tables(rows.table for rows in blocks).equals(table.select(["x"]))
     assert len({rows.key for rows in blocks}) == len(blocks) > 2
     assert table_splits(table.slice(0, 0)) == []
+
+
+def test_few_rows_convert_as_many_do():
+    frame = pd.DataFrame({"id": [2**62 + 1, 2], "x": [0.5, np.nan], "b": [True, False], "s": ["a", "b"]})
+    for columns in (["id", "x"], list(frame)):
+        assert to_arrow(frame[columns]).equals(to_arrow(pd.concat([frame[columns]] * 50)).slice(0, 2))
