@@ -45,7 +45,7 @@ class HashedWord(SparseFeature):
         return hashed(self.name, parsed, self.size)[:, self.slots]
 
     def gaps(self, parsed: pa.Array) -> tuple[int, int]:
-        return pc.equal(parsed, "").true_count, 0
+        return int((pc.binary_length(parsed).to_numpy() == 0).sum()), 0
 
     def to_json(self) -> dict[str, Any]:
         return {"size": self.size, "slots": self.slots.tolist()}
