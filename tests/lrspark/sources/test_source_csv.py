@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 
 import pyarrow as pa
@@ -218,3 +219,12 @@ def test_public_files(read):
 def test_long_cells_of_many_lines_and_quotes(read):
     content = "a,b\n" + ('1,"' + 'x""\n' * 20_000 + '"\n') * 5
     assert read.in_pieces("t.csv", content, 150_000, 100_000)["b"] == ['x"\n' * 20_000] * 5
+
+
+def test_long_streams_are_read_to_the_end(read):
+    rows = [f"{index},年é\n" for index in range(40_000)]
+    members = gzip.compress(b"a,b\n") + gzip.compress("".join(rows).encode())
+    wide = ("a,b\n" + "".join(rows)).encode("utf-16")
+    for name, content, encoding in (("t.csv.gz", members, "utf-8"), ("t.csv", wide, "utf-16")):
+        table = read.in_pieces(name, content, 50_000, 70_001, encoding=encoding)
+        assert table == {"a": list(map(str, range(40_000))), "b": ["年é"] * 40_000}
