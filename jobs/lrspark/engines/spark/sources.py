@@ -91,11 +91,7 @@ class FrameSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         with job(self._spark, "reading the first rows"):
             transfer, sent = self._plan(columns)
-            first = sent.limit(min(HEAD_ROWS, batch_rows(transfer.schema)))
-            # toArrow came with Spark 4.
-            batches = (
-                first._to_table()[0].to_batches() if is_connect(self._spark) else first._collect_as_arrow()
-            )
+            batches = _collected(self._spark, sent.limit(min(HEAD_ROWS, batch_rows(transfer.schema))))
         if not any(batch.num_rows for batch in batches):
             return transfer.schema.empty_table()
         return transfer.table(pa.Table.from_batches(batches).combine_chunks())
@@ -116,3 +112,12 @@ class FrameSource:
         inputs = [*self._searched, *files, *folders]
         own = {field.name: field for field in self._frame.schema}
         return Scoring(self.rows(scorer.columns), scorer, approve, inputs, own).write(output, overwrite)
+
+
+def _collected(spark: Any, limited: Any) -> list[pa.RecordBatch]:
+    """Spark 3.5 has no toArrow, so these are the calls under it."""
+    if is_connect(spark):
+        return limited._to_table()[0].to_batches()
+    # An Arrow collect would run every partition, where a plain one stops once it has enough rows.
+    rows = spark._jsparkSession.createDataFrame(limited._jdf.collectAsList(), limited._jdf.schema())
+    return type(limited)(rows, spark)._collect_as_arrow()
