@@ -1,11 +1,13 @@
 """The Spark session for one command."""
 
+import io
 import os
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from lrspark.engines.resources import usable_cores
 
 # Spark falls back to its own, talkative profile unless the root logger has an appender.
 _SILENT_LOG = """
-rootLogger.level = off
+rootLogger.level = warn
 rootLogger.appenderRef.none.ref = none
 appender.none.type = Null
 appender.none.name = none
@@ -83,10 +85,32 @@ def _start(master: str | None, stack: ExitStack) -> Any:
             stack.enter_context(_environment("PYSPARK_PYTHON", sys.executable))
             stack.enter_context(_environment("SPARK_LOCAL_IP", "127.0.0.1"))
             builder = builder.config(map=_local_settings())
-    spark = builder.getOrCreate()
-    if master is None and not spark.conf.get("spark.log.level", None) and "_jsc" in vars(spark):
-        spark.sparkContext.setLogLevel("WARN")
-    return spark
+    elif "PYSPARK_GATEWAY_PORT" in os.environ and "SPARK_REMOTE" not in os.environ:
+        from pyspark import SparkConf, SparkContext
+
+        SparkContext._ensure_initialized()  # joins spark-submit's JVM, whose settings can then be read
+        builder = builder.config("spark.log.level", SparkConf().get("spark.log.level", "WARN"))
+        sys.stderr = _SubmitErrors(SparkContext._jvm)  # for good: errors are printed after the session ends
+    return builder.getOrCreate()
+
+
+class _SubmitErrors(io.TextIOBase):
+    """spark-submit's own standard error. It sends ours to standard output, which would spoil --json."""
+
+    def __init__(self, jvm: Any) -> None:
+        self._stream = jvm.java.lang.System.err
+        self._ours = sys.stderr
+        self._busy = threading.Lock()
+
+    def write(self, text: str) -> int:
+        content = text.encode(errors="backslashreplace")
+        # Py4J reports its own failures here, so it must not be entered twice.
+        if self._busy.acquire(blocking=False):
+            with suppress(Exception):
+                self._stream.write(bytearray(content), 0, len(content))
+                self._busy.release()
+                return len(text)
+        return self._ours.write(text)
 
 
 def _local_settings() -> dict[str, Any]:
