@@ -6,7 +6,8 @@ COLUMNS = 20_000
 FEATURES = 10_000_000
 CLASSES = 2_000
 COEFFICIENTS = 50_000_000  # features times classes
-LINEAR_TERMS = 10_001  # least squares holds a square matrix of them
+LINEAR_TERMS = 10_000  # least squares holds a square matrix of them
+SEGMENTS = 10_000
 GROUP_CELLS = 100_000_000  # groups times the statistics kept for each
 
 

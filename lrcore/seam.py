@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -57,6 +57,13 @@ def merge(left: Any, right: Any) -> Any:
     if isinstance(left, dict):
         return {key: merge(left.get(key), right.get(key)) for key in left | right}
     return left + right
+
+
+class MergedByField:
+    """For a dataclass whose fields each merge on their own."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(merge, vars(self).values(), vars(other).values()))
 
 
 class Blocks(Protocol[Block]):

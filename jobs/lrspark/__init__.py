@@ -1,1 +1,43 @@
-"""Regression from raw tables, on Spark or on one machine."""
+"""Regression from raw tables, on Spark or on one machine.
+
+model = lrspark.train_logistic("churn.csv", target="churned")
+scored = lrspark.score(model, table)
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from lrcore.errors import DataError, LrsparkError, UsageError
+
+if TYPE_CHECKING:
+    from lrspark.api import (
+        Model,
+        evaluate,
+        export,
+        load,
+        report,
+        save,
+        score,
+        train_linear,
+        train_logistic,
+        train_simple,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError", "LrsparkError", "Model", "UsageError", "evaluate", "export", "load", "report", "save", "score",
+    "train_linear", "train_logistic", "train_simple",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    # NumPy and Arrow load on first use, so that `lrspark --help` answers at once.
+    if name not in __all__:
+        raise AttributeError(f"module 'lrspark' has no attribute {name!r}")
+    from lrspark import api
+
+    globals()[name] = getattr(api, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

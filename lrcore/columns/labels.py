@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
+from lrcore import limits
 from lrcore.columns.cells import MISSING_TOKENS, Cells, is_text
 from lrcore.columns.levels import MISSING, Levels, spelt, to_levels
 from lrcore.columns.names import folded, listed
@@ -27,8 +28,16 @@ def label_text(label: Label) -> str:
     return str(int(float(text))) if float(text).is_integer() else str(float(text))
 
 
+def refuse_many_classes(count: int, target: str) -> None:
+    remedy = "To predict a number, use `train linear` or `train simple`."
+    limits.refuse_above(limits.CLASSES, count, f"or more classes in {target!r}", remedy)
+
+
 def to_labels(cells: Cells) -> Levels:
     levels = to_levels(cells)
+    if len(levels.names) > limits.CLASSES:
+        levels = levels.distinct()
+        refuse_many_classes(len(levels.names) - len(MISSING_TOKENS), cells.name)
     return Levels(levels.codes, pa.array(map(label_text, levels.names.to_pylist()), pa.large_string()))
 
 

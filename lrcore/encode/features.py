@@ -155,11 +155,11 @@ class Categorical(SparseFeature):
         terms[unknown] = len(self.levels) if self.pooled else -1
         return terms, unknown
 
-    def term_numbers(self, parsed: Levels) -> np.ndarray:
-        return self._lookup(parsed)[0].take(parsed.codes)
+    def terms_of(self, parsed: Levels) -> np.ndarray:
+        return self._lookup(parsed)[0]
 
     def matrix(self, parsed: Levels) -> "csr_array":
-        return indicators(self.term_numbers(parsed)[:, None], self.width)
+        return indicators(self.terms_of(parsed)[parsed.codes, None], self.width)
 
     def _gaps(self, parsed: Levels, unknown: np.ndarray) -> tuple[int, int]:
         if not unknown.any() and MISSING not in self._index:

@@ -48,7 +48,8 @@ def to_json(model: Model) -> str:
         features.append(entry)
     document = {"format": FORMAT, "version": VERSION, "kind": model.kind, "target": model.target}
     document |= {"classes": list(model.classes), "intercept": model.intercepts.tolist(), "features": features}
-    document |= {"by": list(model.by)} | {name: getattr(model, name) for name in _PLAIN_FIELDS}
+    document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
+    document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
     return _laid_out(document, depth=2) + "\n"
 
 
@@ -77,6 +78,7 @@ def _model(document: dict[str, Any]) -> Model:
         slopes=np.concatenate([np.empty((0, len(intercepts))), *slopes]),
         classes=tuple(document["classes"]),
         by=tuple(document["by"]),
+        spreads=np.array(document["spreads"], float).reshape(encoding.width if document["spreads"] else 0),
         typical={
             entry["name"]: np.array(entry["typical"], float).reshape(intercepts.shape)
             for entry in entries

@@ -41,6 +41,9 @@ class Model:
     groups: list[dict[str, Any]] = field(default_factory=list)
     # The mean effect of a sparse feature in training, (outputs,), from which its reasons are measured.
     typical: dict[str, np.ndarray] = field(default_factory=dict)
+    spreads: np.ndarray = field(
+        default_factory=lambda: np.empty(0)
+    )  # each term's standard deviation, if known
     # What scoring does not need: rows, settings, leaderboard, ranking, inference, metrics, notices, profile.
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -62,10 +65,15 @@ class Model:
     @property
     def coefficients(self) -> dict[str, Any]:
         """By term or, with three or more classes, by class and then term."""
+        if self.kind == SIMPLE:
+            attribute = self.details["attribute"]
+            return {} if attribute is None else {attribute: self.details["slope"]}
         terms = self.encoding.terms()
-        if self.by and self.kind == SIMPLE:
-            return {name: self.details["slope"] for name in [self.details["attribute"]] if name}
         return self._by_class([dict(zip(terms, slopes, strict=True)) for slopes in self.slopes.T.tolist()])
+
+    def impacts(self) -> np.ndarray:
+        """(terms, outputs): how far each term moves the margin over the training rows, for ordering them."""
+        return np.abs(self.slopes) * (self.spreads[:, None] if len(self.spreads) else 1)
 
     def describe(self) -> dict[str, Any]:
         """Everything that `lrspark show --json` prints."""

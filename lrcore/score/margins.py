@@ -101,7 +101,7 @@ class Margins:
                 feature.parse(Cells.of(self._table, feature.name)),
                 model.encoding.spans[feature.name],
             )
-            if self._groups is None:
+            if self._groups is None or not model.by:
                 effect, *gaps = feature.score(parsed, model.slopes[span])
             else:
                 entries, gaps = feature.matrix(parsed).tocoo(), list(feature.gaps(parsed))

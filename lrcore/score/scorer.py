@@ -1,6 +1,7 @@
 """The map from input rows to scored rows. It serves every model, source and engine."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,8 @@ from lrcore.seam import Rows
 class Binding:
     """Where a table keeps the columns that a model names."""
 
-    def __init__(self, wanted: Sequence[str], available: Sequence[str]) -> None:
-        names = Names(available)
+    def __init__(self, wanted: Sequence[str], available: Sequence[str], where: str = "the data") -> None:
+        names = Names(available, where)
         self.found = {name: names[name] for name in wanted}
         self.columns = list(dict.fromkeys(self.found.values()))
         self._is_exact = all(name == found for name, found in self.found.items())
@@ -72,6 +73,12 @@ class Scorer:
         else:
             fields += [(f"probability_{name}", pa.float64()) for name in self.model.class_names]
         return fields + list(reason_fields(self.reasons) if self.reasons else ())
+
+    def only_scores(self) -> "Scorer":
+        """The same scorer with no input column passed through."""
+        scorer = copy(self)
+        scorer.kept, scorer.columns, scorer.schema = [], self.needs or self.columns[:1], self.added
+        return scorer
 
     def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
         """The columns of `added`."""

@@ -30,7 +30,14 @@ def _covers(pattern: list[str], steps: list[str]) -> bool:
     return (pattern[0] == steps[0] or fnmatchcase(steps[0], pattern[0])) and _covers(pattern[1:], steps[1:])
 
 
-def refuse_overlap(output: str, inputs: Iterable[str]) -> None:
+def refuse_replacing(document: str, inputs: Iterable[str]) -> None:
+    """A model or a report may lie beside its inputs, but must not take the place of one."""
+    refuse_overlap(
+        document, [source for source in inputs if not source.startswith("table:")], may_lie_within=True
+    )
+
+
+def refuse_overlap(output: str, inputs: Iterable[str], may_lie_within: bool = False) -> None:
     """`inputs` are the files that are read, and the folders and globs that were searched for them."""
     target = _steps(canonical(output))
     exists = is_local(output) and os.path.exists(canonical(output))
@@ -43,7 +50,7 @@ def refuse_overlap(output: str, inputs: Iterable[str]) -> None:
         for steps in map(_steps, spellings):
             if is_same or steps[: len(target)] == target:
                 raise UsageError(f"The output {output} is, or holds, the input {source}. Write it elsewhere.")
-            if _covers(steps, target):
+            if not may_lie_within and _covers(steps, target):
                 raise UsageError(
                     f"The output {output} lies within the input {source}, so a later run would read the "
                     "scores as data. Write it elsewhere."

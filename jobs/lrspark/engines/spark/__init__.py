@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from lrspark.sources.options import ReadOptions
 
 
-def open_source(spark: Any, data: Any, options: "ReadOptions", reader: str = "auto") -> "Source":
+def open_source(
+    spark: Any, data: Any, options: "ReadOptions", reader: str = "auto", may_be_absent: Any = ()
+) -> "Source":
     """`data` is a list of paths, `["table:NAME"]` or a DataFrame; `reader` is auto, arrow or spark."""
     from lrspark.engines.spark.readers import choose_source
 
-    return choose_source(spark, data, options, reader)
+    return choose_source(spark, data, options, reader, may_be_absent)

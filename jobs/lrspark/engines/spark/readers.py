@@ -23,7 +23,9 @@ READERS = ("auto", "arrow", "spark")
 _TABLE = "table:"
 
 
-def choose_source(spark: Any, data: Any, options: ReadOptions, reader: str) -> Source:
+def choose_source(
+    spark: Any, data: Any, options: ReadOptions, reader: str, may_be_absent: Sequence[str]
+) -> Source:
     if reader not in READERS:
         raise UsageError(f"--reader must be one of {', '.join(READERS)}, not {reader!r}.")
     with job(spark, "opening the data"):
@@ -36,7 +38,7 @@ def choose_source(spark: Any, data: Any, options: ReadOptions, reader: str) -> S
         try:
             if reader == "arrow" or (reader == "auto" and _suits_arrow(spark, places)):
                 places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
-                return FileSource(spark, open_files(places, options), places)
+                return FileSource(spark, open_files(places, options).allowing_absent(may_be_absent), places)
             return _through_spark(spark, places, options)
         except TableFolder as table:
             return open_table_folder(spark, table, places)

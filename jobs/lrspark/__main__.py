@@ -1,0 +1,5 @@
+import sys
+
+from lrspark.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,154 @@
+"""The Python interface. Data is a path or a list of paths, a Spark DataFrame, or a pandas, Polars or Arrow table.
+
+Keywords are the command's flags. With `spark=`, paths are read by that session's executors.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from lrcore.errors import UsageError
+from lrcore.model.document import from_json, to_json
+from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
+from lrcore.score.margins import needed_columns
+from lrcore.settings import Settings, as_tuple
+from lrspark import scoring
+from lrspark.hosting import hosting
+from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
+from lrspark.output.documents import read_text, write_text
+
+Path = str | os.PathLike[str]
+_SETTINGS = frozenset(field.name for field in fields(Settings))
+
+
+def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **keywords: Any) -> Model:
+    if "no_polish" in keywords:
+        keywords["polish"] = not keywords.pop("no_polish")
+    refuse_unknown(keywords, _SETTINGS | READING_KEYWORDS)
+    settings = Settings(
+        **{name: value for name, value in keywords.items() if name in _SETTINGS and value is not None}
+    )
+    settings.check_for(kind)
+    if validation is not None and kind != LOGISTIC:
+        raise UsageError(f"--validation does not apply to {kind} regression. Use `evaluate`.")
+    reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
+    needed = [
+        settings.target,
+        *settings.features,
+        *settings.by,
+        *filter(None, (settings.weight, settings.offset)),
+    ]
+    source = open_data(data, spark, reading, needed)
+    # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
+    if kind == LOGISTIC:
+        from lrcore.fit.logistic.train import train_logistic
+
+        held_out = None if validation is None else open_data(validation, spark, reading, needed)
+        with hosting(source) as host:
+            return train_logistic(source, settings, host, held_out)
+    from lrcore.fit.linear import train_linear
+    from lrcore.fit.simple import train_simple
+
+    with hosting(source) as host:
+        return (train_simple if kind == SIMPLE else train_linear)(source, settings, host)
+
+
+def train_simple(data: Any, target: str, **keywords: Any) -> Model:
+    """A least-squares line on the one numeric column that predicts the target best."""
+    return train(SIMPLE, data, target=target, **keywords)
+
+
+def train_linear(data: Any, target: str, **keywords: Any) -> Model:
+    """Least squares on all columns, or ridge with `l2`."""
+    return train(LINEAR, data, target=target, **keywords)
+
+
+def train_logistic(data: Any, target: str, **keywords: Any) -> Model:
+    """An ensemble of SGD members, the best of them kept and fitted to its optimum."""
+    return train(LOGISTIC, data, target=target, **keywords)
+
+
+def _checked(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise UsageError(
+            f"The first argument must be a model, not {type(model).__name__}. Use lrspark.load(path)."
+        )
+    return model
+
+
+def score(
+    model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None, prefix: str = "",
+    reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None, spark: Any = None,
+    **reading: Any,
+) -> Any:  # fmt: skip
+    """A table gives the same kind of table, a dictionary gives a dictionary, and a path gives an Arrow table.
+
+    With `output`, the rows are written there, and the counts of rows, missing and unseen values are returned.
+    """
+    kept = None if keep is None else tuple(map(str, as_tuple(keep)))
+    request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing)
+    refuse_unknown(reading, READING_KEYWORDS)
+    if isinstance(data, Mapping) and output is None:
+        return scoring.score_record(request, data)
+    if output is None and is_spark_frame(data):
+        return scoring.score_spark_frame(
+            request, data, open_data(data, None, {}, ()) if request.has_limits else None
+        )
+    if output is None and not paths_in(data):
+        return scoring.score_table(request, data)
+    if output is None and spark is not None:
+        raise UsageError("To score files on Spark, give output=, or pass a DataFrame.")
+    needed = needed_columns(model)
+    source = open_data(data, spark, reading, [*needed, *(kept or ())], needed)
+    if output is None:
+        return scoring.collect_scores(request, source, request.scorer(source.schema))
+    return scoring.write_scores(request, source, os.fspath(output), overwrite)
+
+
+def evaluate(
+    model: Model, data: Any, *, weight: str | None = None, by: Any = (), spark: Any = None, **reading: Any
+) -> dict[str, Any]:
+    """Metrics, if the data has the target, and each column's drift since training."""
+    from lrcore.metrics.evaluation import evaluate
+
+    needed = needed_columns(_checked(model))
+    source = open_data(data, spark, reading, [*needed, model.target], needed)
+    with hosting(source) as host:
+        return evaluate(model, source, host, weight, as_tuple(by))
+
+
+def report(
+    model: Model, data: Any = None, *, output: Path | None = None, spark: Any = None, **reading: Any
+) -> str:
+    """One self-contained HTML page about the model and, if given, its results on the data."""
+    from lrspark.reporting.page import render
+
+    needed = needed_columns(_checked(model))
+    source = None if data is None else open_data(data, spark, reading, [*needed, model.target], needed)
+    with hosting(source) as host:
+        page = render(model, source, host)
+    if output is not None:
+        write_text(output, page, spark)
+    return page
+
+
+def export(
+    model: Model, *, dialect: str, table: str, prefix: str = "", output: Path | None = None, spark: Any = None
+) -> str:
+    """One SQL SELECT, for `spark` or `duckdb`, that adds the score columns to the table."""
+    from lrcore.sql.statement import select_statement
+
+    statement = select_statement(_checked(model), dialect, table, prefix)
+    if output is not None:
+        write_text(output, statement, spark)
+    return statement
+
+
+def save(model: Model, path: Path, spark: Any = None) -> None:
+    """Replaces the file in one step."""
+    write_text(path, to_json(_checked(model)), spark)
+
+
+def load(path: Path, spark: Any = None) -> Model:
+    return from_json(read_text(path, spark), os.fspath(path))

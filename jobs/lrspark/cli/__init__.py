@@ -1,0 +1,1 @@
+"""The command line, which the spark-submit jobs share."""

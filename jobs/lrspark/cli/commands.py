@@ -1,0 +1,70 @@
+"""What each command does: a call to the Python interface, and its result printed."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from lrspark import api
+from lrspark.cli import render
+from lrspark.cli.console import printable
+from lrspark.output.documents import check_writable
+from lrspark.output.guard import refuse_overlap, refuse_replacing
+
+Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text
+
+
+def _train(kind: str, spark: Any, data: list[str], model: str, **options: Any) -> Result:
+    refuse_replacing(model, [*data, *options.get("validation", ())])
+    check_writable(model, spark)
+    trained = api.train(kind, data, spark, **options)
+    api.save(trained, model, spark)
+    return trained.describe, lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
+
+
+def _score(spark: Any, model: str, data: list[str], output: str, **options: Any) -> Result:
+    refuse_overlap(output, [model])
+    counts = api.score(api.load(model, spark), data, output=output, spark=spark, **options)
+    return lambda: counts, lambda: f"Scored {counts['rows']:,} rows into {output}"
+
+
+def _evaluate(spark: Any, model: str, data: list[str], **options: Any) -> Result:
+    loaded = api.load(model, spark)
+    metrics = api.evaluate(loaded, data, spark=spark, **options)
+    return lambda: metrics, lambda: render.evaluation_text(loaded, metrics)
+
+
+def _show(spark: Any, model: str) -> Result:
+    loaded = api.load(model, spark)
+    return loaded.describe, lambda: render.model_text(loaded, with_notices=True)
+
+
+def _report(spark: Any, model: str, output: str, data: list[str] | None = None, **options: Any) -> Result:
+    refuse_replacing(output, [model, *(data or ())])
+    check_writable(output, spark)
+    api.report(api.load(model, spark), data, output=output, spark=spark, **options)
+    return lambda: {"output": output}, lambda: f"Wrote {output}"
+
+
+def _export(spark: Any, model: str, output: str | None = None, format: str = "sql", **options: Any) -> Result:
+    if output:
+        refuse_replacing(output, [model])
+    statement = api.export(api.load(model, spark), output=output, spark=spark, **options)
+    return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
+
+
+_COMMANDS: dict[str, Callable[..., Result]] = {
+    "train": _train,
+    "score": _score,
+    "evaluate": _evaluate,
+    "show": _show,
+    "report": _report,
+    "export": _export,
+}
+
+
+def run(words: tuple[str, ...], options: dict[str, Any], spark: Any, wants_json: bool) -> None:
+    as_json, as_text = _COMMANDS[words[0]](*words[1:], spark, **options)
+    if wants_json:
+        print(json.dumps(as_json(), allow_nan=False))
+    else:
+        print(as_text() if words[0] == "export" else printable(as_text()))

@@ -1,0 +1,74 @@
+"""Progress and notices, on standard error."""
+
+import io
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+
+_QUIET_SECONDS = 1.0  # work that ends sooner needs no progress lines
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not be able to drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+class _Messages(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = self._last = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        now, text = time.monotonic(), printable(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            print(f"Notice: {text}", file=sys.stderr)
+        elif getattr(record, "always", False) or now - self._last >= _QUIET_SECONDS:
+            self._last = now
+            print(f"[{now - self._started:5.1f} s] {text}", file=sys.stderr)
+
+
+@contextmanager
+def messages_to_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("lrspark"), _Messages()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+class _JvmStderr(io.StringIO):
+    def __init__(self, stream: Any) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(bytearray(text.encode(errors="backslashreplace")))
+        return len(text)
+
+
+@contextmanager
+def stderr_through_jvm() -> Iterator[None]:
+    """spark-submit joins a Python driver's standard error to its standard output. The JVM's own stays apart."""
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        yield
+        return
+    from pyspark import SparkContext
+
+    SparkContext._ensure_initialized()
+    jvm: Any = SparkContext._jvm
+    with redirect_stderr(_JvmStderr(jvm.System.err)):
+        yield

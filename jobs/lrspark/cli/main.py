@@ -1,0 +1,103 @@
+"""Entry points: read the arguments, run the command, and turn errors into messages and exit statuses."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from lrcore.errors import LrsparkError, UsageError
+from lrspark.cli.config import read_config
+from lrspark.cli.console import messages_to_stderr, printable, stderr_through_jvm
+from lrspark.cli.parser import build_parsers
+
+_REQUIRED = {
+    "train": ("data", "target", "model"),
+    "score": ("model", "data", "output"),
+    "evaluate": ("model", "data"),
+    "show": ("model",),
+    "report": ("model", "output"),
+    "export": ("model", "dialect", "table"),
+}
+
+
+def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    parsers = build_parsers()
+    words = tuple(arguments[: 2 if arguments[:1] == ["train"] else 1])
+    if not words or words not in parsers:
+        parsers[()].parse_args(arguments or ["--help"])
+        parsers[()].error("the command must come first")
+    parser = parsers[words]
+    given = {
+        name: value
+        for name, value in vars(parser.parse_intermixed_args(arguments[len(words) :])).items()
+        if value != []
+    }
+    options = (read_config(given.pop("config"), parser) if "config" in given else {}) | given
+    positional = ("data",) if words[0] == "train" else ("data", "model")
+    if missing := [name for name in _REQUIRED[words[0]] if options.get(name) in (None, [])]:
+        names = [name.upper() if name in positional else f"--{name}" for name in missing]
+        raise UsageError(f"`{parser.prog}` needs {' and '.join(names)}. See `{parser.prog} --help`.")
+    return words, options
+
+
+def _run(words: tuple[str, ...], options: dict[str, Any], is_job: bool) -> None:
+    from lrspark.cli import commands
+
+    with ExitStack() as stack:
+        master, spark = options.pop("master", None), None
+        if master or is_job:
+            from lrspark.engines.spark.session import spark_session
+
+            # Under spark-submit, its own --master has already decided.
+            spark = stack.enter_context(spark_session(None if _is_submitted() else master or "local[*]"))
+        wants_json = options.pop("json", False)
+        commands.run(words, options, spark, wants_json)
+
+
+def _is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
+
+
+def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    debug = "--debug" in arguments
+    arguments = [argument for argument in arguments if argument != "--debug"]
+    try:
+        with messages_to_stderr():
+            if arguments[:1] == ["mahout"]:
+                from lrspark.mahout.command import main as mahout
+
+                return mahout(arguments[1:])
+            words, options = _parse(arguments)
+            debug = options.pop("debug", debug)
+            _run(words, options, is_job)
+            sys.stdout.flush()
+        return 0
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        print("lrspark: interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if debug:
+            raise
+        print(f"lrspark: error: {printable(_explanation(error))}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, LrsparkError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer columns or levels, or a larger machine."
+    first_line = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {first_line} (run again with --debug for the trace)"
+
+
+def job(command: str) -> int:
+    """For the scripts that spark-submit runs."""
+    with stderr_through_jvm():
+        return main([command, *sys.argv[1:]], is_job=True)

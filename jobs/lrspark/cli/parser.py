@@ -1,0 +1,174 @@
+"""Every command and flag. A flag that is not given is absent from the result, so a config file can fill it."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from lrspark import __version__
+from lrspark.sources.options import FORMATS
+
+COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
+SWITCH: dict[str, Any] = {"action": "store_true"}
+_DATA_HELP = "a file, folder, glob or URI, or table:NAME on Spark"
+_KINDS = {
+    "simple": "the best single attribute, by least squares",
+    "logistic": "an ensemble of SGD members, the best of them kept",
+    "linear": "all attributes, by least squares or ridge",
+}
+
+Add = Callable[..., Any]
+
+
+def _threshold(text: str) -> float | str:
+    return text if text.isidentifier() else float(text)
+
+
+def _common(parser: argparse.ArgumentParser, reads_data: bool = True) -> None:
+    if reads_data:
+        add: Add = parser.add_argument_group("reading").add_argument
+        add("--format", choices=FORMATS, help="default: from the extension")
+        add("--names", **COLUMNS, help="column names for a file with no header")
+        add("--separator", metavar="CHAR", help="default: found from the file")
+        add(
+            "--decimal",
+            choices=(".", ","),
+            metavar="MARK",
+            help="the decimal mark, where the file leaves it in doubt",
+        )
+        add("--encoding", metavar="NAME", help="default: utf-8")
+        add("--reader", choices=("auto", "arrow", "spark"), help="who reads the files on Spark")
+    add = parser.add_argument_group("running").add_argument
+    add("--master", metavar="URL", help="run on Spark: local[*], spark://..., yarn or sc://...")
+    add("--config", metavar="FILE.toml", help="the same settings from a file; flags win")
+    add("--json", **SWITCH, help="print one JSON object")
+    add("--debug", **SWITCH, help="show the trace of an error")
+
+
+def _column_flags(add: Add, kind: str) -> None:
+    add("--features", **COLUMNS, help="default: every usable column")
+    add("--exclude", **COLUMNS, help="columns to leave out")
+    add("--numeric", **COLUMNS, help="read these as numbers")
+    if kind != "simple":
+        add("--categorical", **COLUMNS, help="read these as categories")
+        add("--text", **COLUMNS, help="read these as words")
+        add(
+            "--max-levels", type=int, metavar="N", help="levels or words kept for a column (default: 200,000)"
+        )
+    add("--date-format", metavar="PATTERN", help="such as %%d/%%m/%%Y, where dates are ambiguous")
+    add("--clip", **SWITCH, help="limit each numeric column to its 0.01%% and 99.99%% quantiles")
+    add("--weight", metavar="COL", help="row weights")
+    add("--offset", metavar="COL", help="a fixed term in the margin")
+    if kind != "logistic":
+        add("--by", **COLUMNS, help="one model for each group")
+
+
+def _ensemble_flags(add: Add) -> None:
+    add(
+        "--l1",
+        nargs="+",
+        action="extend",
+        type=float,
+        metavar="X",
+        help="one value fixes the penalty, several are searched",
+    )
+    add("--positive", metavar="VALUE", help="default: the later class in natural order")
+    add("--class-weight", choices=("balanced",), help="give each class the same total weight")
+    add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
+    add("--no-polish", dest="polish", action="store_false", help="keep the best member after SGD alone")
+    add("--epochs", type=int, metavar="N", help="of SGD (default: 1, or 10 with --no-polish)")
+    add("--bootstrap", type=int, metavar="N", help="resampled members for each setting")
+
+
+def _validation_flags(add: Add) -> None:
+    add("--holdout", type=float, metavar="SHARE", help="of the rows to hold out")
+    add("--folds", type=int, metavar="K", help="cross-validate")
+    add("--holdout-time", metavar="COL", help="hold out the latest rows")
+    add("--holdout-group", metavar="COL", help="keep each group's rows on one side")
+    add("--validation", nargs="+", action="extend", metavar="DATA", help="judge the members on this data")
+    add("--select", choices=("log_loss", "auc"), help="default: log_loss")
+    add(
+        "--threshold",
+        type=_threshold,
+        metavar="P|f1|youden",
+        help="predict the positive class above this probability",
+    )
+
+
+def _train(parser: argparse.ArgumentParser, kind: str) -> None:
+    parser.add_argument("data", nargs="*", metavar="DATA", help=_DATA_HELP)
+    parser.add_argument("--target", metavar="COL", help="the column to predict (required)")
+    parser.add_argument("--model", metavar="PATH", help="the model file to write (required)")
+    _column_flags(parser.add_argument_group("columns").add_argument, kind)
+    add = parser.add_argument_group("fitting").add_argument
+    if kind != "simple":
+        default = "searched" if kind == "logistic" else "0"
+        add(
+            "--l2",
+            nargs="+",
+            action="extend",
+            type=float,
+            metavar="X",
+            help=f"one value, or several to search (default: {default})",
+        )
+    if kind == "logistic":
+        _ensemble_flags(add)
+        _validation_flags(parser.add_argument_group("validation").add_argument)
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--sample-rows", type=int, metavar="N", help=argparse.SUPPRESS)
+    _common(parser)
+
+
+def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
+    add, reads_data = parser.add_argument, command in ("score", "evaluate", "report")
+    add("model", nargs="?", metavar="MODEL", help="a model file")
+    if reads_data:
+        add("data", nargs="*", metavar="DATA", help=_DATA_HELP)
+    if command == "score":
+        add("--output", metavar="PATH", help=".csv, or else Parquet (required)")
+        add("--overwrite", **SWITCH, help="replace an existing output")
+        add("--keep", **COLUMNS, help="input columns to pass through (default: all)")
+        add("--reasons", type=int, metavar="N", help="add the N columns that moved each score most")
+        add("--max-unseen", type=float, metavar="SHARE", help="fail if a column has more unseen levels")
+        add("--max-missing", type=float, metavar="SHARE", help="fail if a column has more missing values")
+    elif command == "evaluate":
+        add("--weight", metavar="COL", help="row weights (default: the training weights, if present)")
+        add("--by", **COLUMNS, help="split the metrics by segment")
+    elif command == "report":
+        add("--output", metavar="FILE.html", help="the page to write (required)")
+    elif command == "export":
+        add("--format", choices=("sql",), help="default: sql")
+        add("--dialect", choices=("spark", "duckdb"), help="(required)")
+        add("--table", metavar="NAME", help="the table to select from (required)")
+        add("--output", metavar="FILE", help="default: standard output")
+    if command in ("score", "export"):
+        add("--prefix", metavar="TEXT", help="put before the names of the score columns")
+    _common(parser, reads_data)
+
+
+def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
+    """Each parser, under the words that lead to it."""
+    root = argparse.ArgumentParser(
+        "lrspark", description="Regression from raw tables, on Spark or on one machine."
+    )
+    root.add_argument("--version", action="version", version=f"lrspark {__version__}")
+    parsers: dict[tuple[str, ...], argparse.ArgumentParser] = {(): root}
+    leaf: dict[str, Any] = {"argument_default": argparse.SUPPRESS, "allow_abbrev": False}
+    commands = root.add_subparsers(metavar="COMMAND", required=True)
+    train = commands.add_parser("train", help="fit a model: simple, logistic or linear")
+    kinds = train.add_subparsers(metavar="KIND", required=True)
+    for kind, summary in _KINDS.items():
+        parsers["train", kind] = kinds.add_parser(kind, help=summary, description=f"Train {summary}.", **leaf)
+        _train(parsers["train", kind], kind)
+    for command, summary in (
+        ("score", "add predictions to rows"),
+        ("evaluate", "measure a model, and drift, on new data"),
+        ("show", "print a model"),
+        ("report", "write an HTML page about a model"),
+        ("export", "write a model as SQL"),
+    ):
+        parsers[(command,)] = commands.add_parser(
+            command, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **leaf
+        )
+        _using_a_model(parsers[(command,)], command)
+    commands.add_parser("mahout", help="Mahout 0.9's trainlogistic and runlogistic, and import of its models")
+    return parsers

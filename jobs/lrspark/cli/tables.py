@@ -1,0 +1,39 @@
+"""Plain-text tables."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def shown(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    return (
+        f"{value:,}"
+        if isinstance(value, int) and not isinstance(value, bool)
+        else str(value).replace("\n", "\\n")
+    )
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], total: int = 0) -> str:
+    """Text is set left and numbers right. `total` is how many rows there would be if all were shown."""
+    rows = list(rows)
+    lines = [list(header), *([shown(value) for value in row] for row in rows)]
+    is_left = [any(isinstance(row[place], str) for row in rows) for place in range(len(header))]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    laid_out = [title]
+    for line in lines:
+        pads = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            cell + pad if left else pad + cell for cell, pad, left in zip(line, pads, is_left, strict=True)
+        ]
+        laid_out.append(("  " + "  ".join(cells)).rstrip())
+    if total > len(rows):
+        laid_out.append(f"  ... and {total - len(rows):,} more (--json has all)")
+    return "\n".join(laid_out)

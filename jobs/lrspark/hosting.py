@@ -1,0 +1,20 @@
+"""What lrcore's work runs inside: threads for blocks on the driver, and the `lrspark` logger for messages."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lrcore.host import Host
+from lrspark.engines.local import LocalBlocks, local_threads
+from lrspark.engines.source import Source
+
+LOG = logging.getLogger("lrspark")
+
+
+@contextmanager
+def hosting(source: Source | None) -> Iterator[Host]:
+    """Progress is logged as INFO and notices as WARNING."""
+    if source is not None:
+        LOG.info("Data: %s", source.description, extra={"always": True})
+    with local_threads():
+        yield Host(LOG.info, LOG.warning, LocalBlocks.of)

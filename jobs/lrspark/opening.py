@@ -1,0 +1,53 @@
+"""Binding what a user gave as data to the engine that will read it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from lrcore.errors import UsageError
+from lrcore.settings import as_tuple
+from lrspark.engines.local import LocalSource
+from lrspark.engines.source import Source
+from lrspark.sources.memory import to_arrow
+from lrspark.sources.options import ReadOptions
+
+READING_KEYWORDS = frozenset({"reader", *(field.name for field in fields(ReadOptions))}) - {"needed"}
+
+
+def is_spark_frame(data: Any) -> bool:
+    return hasattr(type(data), "mapInArrow")
+
+
+def paths_in(data: Any) -> list[str] | None:
+    """None when the data is a table."""
+    listed = data if isinstance(data, list | tuple) else [data]
+    if listed and all(isinstance(item, str | os.PathLike) for item in listed):
+        return [os.fspath(item) for item in listed]
+    return None
+
+
+def refuse_unknown(keywords: Any, known: Any) -> None:
+    if unknown := sorted(set(keywords) - set(known)):
+        raise UsageError(f"Unknown keyword {unknown[0]!r}. The known ones are: {', '.join(sorted(known))}.")
+
+
+def open_data(
+    data: Any, spark: Any, reading: dict[str, Any], needed: Sequence[str], may_be_absent: Sequence[str] = ()
+) -> Source:
+    """`needed` helps to find a header. In JSON, a key among `may_be_absent` that no record has is null."""
+    refuse_unknown(reading, READING_KEYWORDS)
+    given = {name: value for name, value in reading.items() if value is not None}
+    reader, paths = given.pop("reader", "auto"), paths_in(data)
+    options = ReadOptions(**given | {"names": as_tuple(given.get("names")), "needed": tuple(needed)})
+    if is_spark_frame(data) or (spark is not None and paths):
+        from lrspark.engines.spark import open_source
+
+        return open_source(spark or data.sparkSession, paths or data, options, reader, may_be_absent)
+    if paths is None:
+        return LocalSource(to_arrow(data))
+    if reader == "spark" or any(path.startswith("table:") for path in paths):
+        raise UsageError("Tables, and --reader spark, need Spark. Give --master, or in Python, spark=.")
+    from lrspark.sources.files import open_files
+
+    return LocalSource(open_files(paths, options).allowing_absent(may_be_absent), paths)

@@ -1,0 +1,217 @@
+"""From the profile to the features, and to the scale on which each term is fitted."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lrcore import limits
+from lrcore.columns import kinds
+from lrcore.columns.column import BOOLEAN, CATEGORICAL, TEXT, Column
+from lrcore.columns.levels import MISSING
+from lrcore.columns.names import listed
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.features import TEXT_LENGTH, Categorical, DenseFeature, SparseFeature, SparseVector, Text
+from lrcore.host import Host
+from lrcore.profile.counts import Counts, PositionSums
+from lrcore.profile.moments import Extent
+from lrcore.profile.numbers import Limits
+from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
+from lrcore.profile.sample import Sample
+from lrcore.profile.stage import Profile
+from lrcore.settings import Settings
+
+CONSTANT = "the same value in every row"
+_WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """For each term. Learners fit (x - centre) / scale, which leaves sparse terms sparse."""
+
+    centre: np.ndarray
+    scale: np.ndarray  # infinite for a term that never varies, which makes it 0
+    mean: np.ndarray  # of x
+    mass: np.ndarray  # mean square of the scaled term
+    rows: np.ndarray  # in which it is not zero
+    is_scaled: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["Scaling"]) -> "Scaling":
+        return cls(
+            *(
+                np.concatenate([np.empty(0), *(vars(part)[name] for part in parts)])
+                for name in cls.__annotations__
+            )
+        )
+
+    @classmethod
+    def unscaled(cls, mean: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> "Scaling":
+        return cls(np.zeros(len(mean)), np.ones(len(mean)), mean, mass, rows, np.zeros(len(mean)))
+
+    def spreads(self) -> np.ndarray:
+        """Each term's standard deviation, to about three digits."""
+        scale = np.where(np.isfinite(self.scale), self.scale, 0)
+        variances = np.maximum(self.mass - ((self.mean - self.centre) / self.scale) ** 2, 0)
+        exact = np.sqrt(variances) * scale
+        units = 10.0 ** np.clip(2 - np.floor(np.log10(np.where(exact > 0, exact, 1))), 0, 22)
+        return np.round(exact * units) / units
+
+    def penalty_factors(self, settings: Settings, weight: float) -> np.ndarray:
+        """What each fitted coefficient is multiplied by before it is penalised."""
+        if settings.scaling == "none":
+            return np.where(np.isfinite(self.scale), 1 / self.scale, 1)
+        is_sample = settings.scaling == "sample" and weight > 1
+        return np.where(self.is_scaled, np.sqrt(weight / (weight - 1)) if is_sample else 1.0, 1.0)
+
+    def in_original_units(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From (1 + terms, outputs), intercept first, to intercepts and slopes."""
+        slopes = coefficients[1:] / self.scale[:, None] + 0.0  # adding zero turns -0.0 into 0.0
+        return coefficients[0] - self.centre @ slopes, slopes
+
+
+def dense_feature(column: Column, span: slice, means: np.ndarray, clip: Limits | None) -> DenseFeature:
+    return DenseFeature(column, means[span], *((clip[0][span], clip[1][span]) if clip else ()))
+
+
+def dense_spans(columns: list[Column]) -> list[slice]:
+    ends = np.cumsum([column.width for column in columns], dtype=int).tolist()
+    return [slice(end - column.width, end) for column, end in zip(columns, ends, strict=True)]
+
+
+class _Learner:
+    def __init__(self, roles: Roles, profile: Profile, settings: Settings, with_references: bool) -> None:
+        self.roles, self.profile, self.settings, self.with_references = (
+            roles,
+            profile,
+            settings,
+            with_references,
+        )
+        self.left_out: dict[str, list[str]] = defaultdict(list)
+        self.scalings: list[Scaling] = []
+
+    def dense(self, clip: Limits | None) -> list[DenseFeature]:
+        summary, columns = self.profile.dense, self.roles.dense
+        if summary is None:
+            return []
+        means, varies = summary.moments.mean[:, 0], summary.extent.varies[:, 0]
+        # Filled values sit at the mean: they add weight and no squares.
+        deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
+        is_used, is_scaled, features = np.zeros(len(means), bool), np.ones(len(means)), []
+        for column, span in zip(columns, dense_spans(columns), strict=True):
+            if varies[span].any():
+                is_used[span], is_scaled[span] = (
+                    True,
+                    column.kind != BOOLEAN or self.settings.scaling == "sample",
+                )
+                features.append(dense_feature(column, span, means, clip))
+            else:
+                self.left_out[
+                    CONSTANT if summary.moments.weight[span].any() else LEFT_OUT[kinds.EMPTY]
+                ].append(column.name)
+        centre = means if self.settings.intercept else np.zeros(len(means))
+        scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
+        mass = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
+        parts = centre, scale, means, mass, np.full(len(means), self.profile.counts.used), is_scaled
+        self.scalings.append(Scaling(*(part[is_used] for part in parts)))
+        return features
+
+    def sparse(self) -> list[SparseFeature]:
+        learn = {CATEGORICAL: self._categorical, TEXT: self._text}
+        summaries = self.profile.sparse or {}
+        features = [learn.get(c.kind, self._vector)(c.name, summaries[c.name]) for c in self.roles.sparse]
+        return [feature for feature in features if feature]
+
+    def _named(self, counts: Counts) -> Counts:
+        counts = counts.tidy()
+        return counts.take(pc.sort_indices(counts.names).to_numpy()).heaviest(self.settings.max_levels)
+
+    def _categorical(self, name: str, counts: Counts) -> SparseFeature | None:
+        counts, profile = self._named(counts), self.profile
+        levels = counts.names.to_pylist()
+        if len(levels) == 1 and not counts.overflowed:
+            self.left_out[LEFT_OUT[kinds.EMPTY] if levels == [MISSING] else CONSTANT].append(name)
+            return None
+        known = counts.rows[1:] if levels[0] == MISSING else counts.rows
+        known_rows = profile.counts.used - (counts.rows.sum() - known.sum())
+        is_identifier = len(known) >= kinds.FEWEST_IDENTIFIERS and known[known > 1].sum() < 0.2 * known_rows
+        if is_identifier and name not in self.roles.chosen:
+            self.left_out[LEFT_OUT[kinds.IDENTIFIER]].append(name)
+            return None
+        shares, rows, reference = counts.weights / profile.weight, counts.rows, None
+        if counts.overflowed:
+            shares, rows = (
+                np.append(shares, 1 - shares.sum()),
+                np.append(rows, profile.counts.used - rows.sum()),
+            )
+        if self.with_references and self.settings.intercept:
+            commonest = int(counts.weights.argmax())
+            reference, shares, rows = (
+                levels.pop(commonest),
+                np.delete(shares, commonest),
+                np.delete(rows, commonest),
+            )
+        self.scalings.append(Scaling.unscaled(shares, shares, rows))
+        return Categorical(name, tuple(levels), counts.overflowed, reference)
+
+    def _text(self, name: str, counts: Counts) -> SparseFeature | None:
+        counts, weight = self._named(counts), self.profile.weight
+        if not len(counts.names):
+            self.left_out[LEFT_OUT[kinds.EMPTY]].append(name)
+            return None
+        shares = counts.weights / weight
+        idf = np.round(1 - np.log(np.minimum(shares, 1)), 6)
+        # An estimate, from texts of average length. It only steers the optimiser.
+        values = idf * TEXT_LENGTH / np.sqrt(shares @ idf**2)
+        self.scalings.append(Scaling.unscaled(shares * values, shares * values**2, counts.rows))
+        return Text(name, tuple(counts.names.to_pylist()), idf)
+
+    def _vector(self, name: str, positions: PositionSums) -> SparseFeature | None:
+        rows, (present, mean, square) = positions.sums[0], positions.sums[1:] / self.profile.weight
+        variance = square - mean**2
+        varies = variance > 1e-12 * square
+        if not varies.any():
+            self.left_out[CONSTANT].append(name)
+            return None
+        is_scaled = (mean != present) | (square != present) | (self.settings.scaling == "sample")
+        scale = np.where(varies, np.where(is_scaled, np.sqrt(np.abs(variance)), 1), np.inf)
+        self.scalings.append(Scaling(np.zeros(len(mean)), scale, mean, square / scale**2, rows, is_scaled))
+        return SparseVector(name, len(mean))
+
+
+def notice_wild(host: Host, columns: list[Column], sample: Sample, extent: Extent) -> None:
+    low, high = sample.quantiles(np.array([0.01, 0.99])).T
+    beyond = np.maximum(extent.high[:, 0] - high, low - extent.low[:, 0])
+    wild = np.flatnonzero((high > low) & (beyond > _WILD_SPREADS * (high - low)))
+    if len(wild):
+        terms = [term for column in columns for term in column.terms()]
+        host.notice(
+            f"Wild values in {listed(terms[term] for term in wild)}: they lie far outside the rest, "
+            "and can outweigh it. Correct them, or train with --clip."
+        )
+
+
+def learn_encoding(
+    roles: Roles, profile: Profile, settings: Settings, clip: Limits | None, host: Host, with_references: bool
+) -> tuple[Encoding, Scaling]:
+    """With references, each categorical's commonest level gets no term, as a fit with no penalty requires."""
+    learner = _Learner(roles, profile, settings, with_references)
+    encoding = Encoding(tuple(learner.dense(clip)), tuple(learner.sparse()))
+    for reason, names in learner.left_out.items():
+        notice_left_out(host, names, reason)
+    if pooled := [feature.name for feature in encoding.categorical if feature.pooled]:
+        host.notice(
+            f"Pooled the levels of {listed(pooled)} beyond the {settings.max_levels:,} commonest (--max-levels)."
+        )
+    if profile.dense and profile.sample:
+        notice_wild(host, roles.dense, profile.sample, profile.dense.extent)
+    limits.refuse_above(
+        limits.FEATURES, encoding.width, "encoded features", "Lower --max-levels, or exclude columns."
+    )
+    return encoding, Scaling.joined(learner.scalings)
+
+
+def typical_effects(encoding: Encoding, scaling: Scaling, slopes: np.ndarray) -> dict[str, np.ndarray]:
+    spans = {feature.name: encoding.spans[feature.name] for feature in encoding.sparse}
+    return {name: scaling.mean[span] @ slopes[span] for name, span in spans.items()}

@@ -1,0 +1,84 @@
+"""The sufficient statistics of a least-squares line on each attribute. Arrays are (attributes, groups)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrcore.profile.moments import Extent, Moments, Runs, ratio
+from lrcore.profile.numbers import Tile
+
+_NEARLY_EXACT = 1e-3  # below this share of the target's squares, a subtraction would lose the error's digits
+
+
+@dataclass(frozen=True)
+class Target:
+    """One block's target, with what every complete attribute needs from it."""
+
+    values: np.ndarray  # (1, rows)
+    weights: np.ndarray | None
+    moments: Moments
+    centred: np.ndarray
+    weighted: np.ndarray  # centred times weights
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Target":
+        centred = values.copy() if weights is None else np.broadcast_to(values, weights.shape).copy()
+        moments = Moments.centring(centred, weights, runs)
+        return cls(values, weights, moments, centred, centred if weights is None else centred * weights)
+
+
+@dataclass(frozen=True)
+class Lines:
+    # Over the rows where the attribute is known:
+    rows: np.ndarray
+    x: Moments
+    y: Moments
+    extent: Extent
+    products: np.ndarray
+    residual: np.ndarray  # the squared error of the best line
+    # Over the others:
+    y_missing: Moments
+
+    @classmethod
+    def of(cls, tile: Tile, whole: Target, runs: Runs) -> "Lines":
+        weights, values, target = tile.clear_missing(whole.weights), tile.values, whole
+        rows = runs.lengths[None]
+        y_missing = Moments(*np.zeros((4, 1, len(runs.starts))))
+        if tile.missing is not None:
+            rows = rows - runs.reduce(np.add, tile.missing.astype(np.int64))
+            target = Target.of(whole.values, weights, runs)
+            y_missing = Target.of(
+                whole.values, tile.missing * (1.0 if whole.weights is None else whole.weights), runs
+            ).moments
+        x, y = Moments.centring(values, weights, runs), target.moments
+        varies = tile.extent.varies
+        x = Moments(x.weight, x.centre, x.rest, x.squares * varies)
+        products = (runs.dot(values, target.weighted) - x.weight * x.rest * y.rest) * varies
+        slope = ratio(products, x.squares)
+        residual = y.squares - slope * products
+        if (residual < _NEARLY_EXACT * y.squares).any():
+            errors = target.centred - runs.spread(slope) * values - runs.spread(y.rest - slope * x.rest)
+            residual = runs.dot(errors * errors, weights)
+        return cls(rows, x, y, tile.extent, products, residual, y_missing)
+
+    @classmethod
+    def none(cls, groups: int) -> "Lines":
+        """For a table with no attributes."""
+        empty = np.zeros((0, groups))
+        moments = Moments(empty, empty, empty, empty)
+        return cls(empty, moments, moments, Extent(empty, empty), empty, empty, moments)
+
+    @property
+    def slope(self) -> np.ndarray:
+        return ratio(self.products, self.x.squares) * self.extent.varies
+
+    def __add__(self, other: "Lines") -> "Lines":
+        (x_gap, between), (y_gap, _) = self.x.gap(other.x), self.y.gap(other.y)
+        x, products = self.x + other.x, self.products + other.products + between * x_gap * y_gap
+        slope = ratio(products, x.squares)
+        # Each side's own error, plus the cost of bending it to the common line: sums only, so no digits are lost.
+        residual = self.residual + other.residual + between * (y_gap - slope * x_gap) ** 2
+        for side in (self, other):
+            residual += side.x.squares * (ratio(side.products, side.x.squares) - slope) ** 2
+        extent, y_missing = self.extent + other.extent, self.y_missing + other.y_missing
+        return Lines(self.rows + other.rows, x, self.y + other.y, extent, products, residual, y_missing)

@@ -1,0 +1,138 @@
+"""The coarse space in which curvature is held as a full matrix.
+
+It has a slot for the intercept, for each dense term and for each common level. A column's remaining levels,
+its tail, share one slot. The directions that make one-hot data hard, such as raising all of a column's levels
+and lowering the intercept, therefore lie inside it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from lrcore.encode.design import Design
+
+_MOST_SLOTS = 1100
+_MOST_EXACT_SLOTS = 4000
+_MOST_COUPLED = 800  # slots times classes up to which the classes share one matrix
+_LEAST_SAMPLED_ROWS = 8  # a level needs these for the sample to tell its curvature
+
+
+@dataclass(frozen=True)
+class CoarseSpace:
+    slots: np.ndarray  # for each term; dense terms have the first slots
+    is_tail: np.ndarray
+    is_coupled: bool  # otherwise each class has a matrix of its own
+
+    @classmethod
+    def choose(
+        cls,
+        owners: np.ndarray,
+        dense: int,
+        sampled: np.ndarray,
+        sample_rows: int | None,
+        outputs: int,
+        wants_exact: bool,
+    ) -> "CoarseSpace":
+        """`owners` and `sampled` give each term's column, and its rows in the sample; `dense` counts the intercept.
+
+        `sample_rows` is None when the sample is all the data.
+        """
+        terms = len(owners)
+        if terms * outputs <= (
+            _MOST_EXACT_SLOTS if wants_exact else _MOST_COUPLED if sample_rows is None else dense
+        ):
+            return cls(np.arange(terms), np.zeros(terms, bool), terms * outputs <= _MOST_EXACT_SLOTS)
+        most = _MOST_SLOTS if outputs == 1 else max(_MOST_COUPLED // outputs, min(dense, 256))
+        most = max(1, min(most, (sample_rows or 4 * most) // 4))
+        rank = np.concatenate([np.full(dense, np.inf), sampled[dense:]])
+        head = np.argsort(-rank, kind="stable")[:most]
+        is_tail = np.ones(terms, bool)
+        is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 2)]] = False
+        # Each tail takes the place of its first term. Dense terms have one tail among them.
+        tail = np.flatnonzero(is_tail)
+        _, firsts, members = np.unique(
+            np.where(tail < dense, -1, owners[tail]), return_index=True, return_inverse=True
+        )
+        leaders = np.arange(terms)
+        leaders[tail] = tail[firsts][members]
+        slots = np.unique(leaders, return_inverse=True)[1]
+        return cls(
+            slots,
+            is_tail & (np.bincount(slots)[slots] > 1),
+            (slots.max() + 1) * outputs <= _MOST_COUPLED + 200,
+        )
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.slots.max()) + 1
+
+    @cached_property
+    def has_tail(self) -> bool:
+        return self.size < len(self.slots)
+
+    @cached_property
+    def adder(self) -> sparse.csc_array:
+        """Sums (terms, outputs) into (slots, outputs)."""
+        terms = len(self.slots)
+        return sparse.csc_array((np.ones(terms), self.slots, np.arange(terms + 1)), shape=(self.size, terms))
+
+    def project(self, design: Design) -> "Projected":
+        dense_slots = int(self.slots[: design.first_sparse].max()) + 1
+        values = design.scaled_dense()
+        if dense_slots < design.first_sparse:
+            values = np.vstack([values[: dense_slots - 2], values[dense_slots - 2 :].sum(axis=0)])
+        parts, matrix = [np.ones((1, design.rows), design.dtype), values], design.sparse
+        if matrix is not None:
+            columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
+            entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
+            matrix = sparse.csr_array(entries, shape=(design.rows, self.size - dense_slots))
+            # A dense product does some hundreds of multiplications in the time that a sparse one does one.
+            if matrix.shape[1] * design.rows < 20 * matrix.nnz:
+                parts, matrix = [*parts, matrix.toarray().T], None
+            else:
+                matrix.sum_duplicates()
+        return Projected(np.vstack(parts), matrix, self.is_coupled)
+
+
+@dataclass(frozen=True)
+class Projected:
+    """Rows in the coarse space."""
+
+    dense: np.ndarray  # (slots, rows)
+    sparse: sparse.csr_array | None  # (rows, the remaining slots)
+    is_coupled: bool
+
+    @cached_property
+    def _by_slot(self) -> sparse.csr_array:
+        assert self.sparse is not None
+        return sparse.csr_array(self.sparse.T)
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        roots = np.sqrt(np.maximum(weights, 0))
+        dense = self.dense * roots
+        among_dense = (dense @ dense.T).astype(np.float64)
+        if self.sparse is None:
+            return among_dense
+        by_slot = self._by_slot
+        weighted = sparse.csr_array(
+            (by_slot.data * weights[by_slot.indices], by_slot.indices, by_slot.indptr), by_slot.shape
+        )
+        across = weighted @ self.dense.T
+        return np.block([[among_dense, across.T], [across, (weighted @ self.sparse).toarray()]])
+
+    def hessian(self, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """From (outputs, rows) of probabilities: one matrix, ordered by slot and then output, or one for each output."""
+        grams = np.array([self.gram(weights * chance * (1 - chance)) for chance in chances])
+        outputs, slots, _ = grams.shape
+        if outputs == 1 or not self.is_coupled:
+            return grams
+        hessian = np.empty((slots, outputs, slots, outputs))
+        for one in range(outputs):
+            hessian[:, one, :, one] = grams[one]
+            for other in range(one):
+                hessian[:, one, :, other] = hessian[:, other, :, one] = -self.gram(
+                    weights * chances[one] * chances[other]
+                )
+        return hessian.reshape(1, slots * outputs, slots * outputs)

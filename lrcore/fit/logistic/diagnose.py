@@ -1,0 +1,114 @@
+"""Columns that make a fit mislead: collinear ones, levels with one class, and those that give the label away."""
+
+import numpy as np
+
+from lrcore.columns.names import listed
+from lrcore.encode.encoding import Encoding
+from lrcore.fit.inference import independent_terms
+from lrcore.fit.logistic.examples import Examples
+from lrcore.host import Host
+
+_INSPECTED_ROWS = 2000
+_MOST_COMPARED_TERMS = 300
+_GIVEAWAY = 0.98  # the share of the no-model errors that one column alone removes
+
+
+def aliased_terms(grams: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    outputs = grams.shape[1] // len(is_free)
+    first_class = grams[:, ::outputs, ::outputs] * np.outer(is_free, is_free)
+    return np.flatnonzero(is_free & ~independent_terms(first_class)[0])
+
+
+def level_classes(skipped_fold: int, block: Examples) -> np.ndarray:
+    """(sparse terms, 2): how much of each term lies in rows of either class."""
+    is_training = block.folds != skipped_fold
+    sides = np.array([is_training & (block.labels == label) for label in (0, 1)], block.design.dtype)
+    return block.design.sparse_square_sums(sides).astype(float)
+
+
+def notice_pure_levels(host: Host, encoding: Encoding, counts: np.ndarray) -> None:
+    first = len(encoding.fill)
+    is_pure = np.r_[np.zeros(first, bool), (counts > 0).sum(axis=1) == 1]
+    pure = [
+        (feature, flags)
+        for feature in encoding.categorical
+        if (flags := is_pure[encoding.spans[feature.name]]).any()
+    ]
+    if pure:
+        (feature, flags), count = pure[0], sum(int(flags.sum()) for _, flags in pure)
+        host.notice(
+            f"Separated levels in {listed(feature.name for feature, _ in pure)}: {count:,} with one class only, "
+            f"such as {feature.terms()[flags.argmax()]!r}. The penalty keeps their coefficients finite."
+        )
+
+
+def _fewest_errors(values: np.ndarray, is_class: np.ndarray) -> np.ndarray:
+    """For each row of values, the errors of the best single cut at telling the class from the rest."""
+    order = np.argsort(values, axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    # Calling everything above the cut the class is wrong for its members below and the others above.
+    errors = np.where(is_class, 1, -1).astype(np.int32)[order].cumsum(axis=1)[:, :-1] + (~is_class).sum()
+    errors = np.minimum(errors, len(is_class) - errors)
+    return np.where(ordered[:, 1:] > ordered[:, :-1], errors, len(is_class)).min(
+        axis=1, initial=len(is_class)
+    )
+
+
+def _inspected(sample: Examples) -> Examples:
+    """Some rows of the sample: up to half from the commonest class, so that rare classes are all there."""
+    is_common = sample.labels == np.bincount(sample.labels).argmax()
+    most = max(100, min(_INSPECTED_ROWS, (1 << 18) // sample.design.first_sparse)) // 2
+    sides = [np.flatnonzero(side) for side in (is_common, ~is_common)]
+    return sample.take(np.concatenate([rows[:: -(-len(rows) // most) or 1] for rows in sides]))
+
+
+def giveaway_columns(encoding: Encoding, sample: Examples) -> list[str]:
+    sample = _inspected(sample)
+    sizes = np.bincount(sample.labels)
+    is_common, allowed = sample.labels == sizes.argmax(), (1 - _GIVEAWAY) * (sample.rows - sizes.max())
+    if is_common.all():
+        return []
+    errors = _fewest_errors(sample.design.dense, is_common)
+    found = encoding.columns_of(np.flatnonzero(errors <= allowed)) if np.count_nonzero(sizes) == 2 else []
+    if encoding.categorical and sample.design.sparse is not None:
+        entries = sample.design.sparse.tocoo()
+        pairs, counts = np.unique(
+            entries.col.astype(np.int64) * len(sizes) + sample.labels[entries.row], return_counts=True
+        )
+        terms, labels = len(encoding.fill) + pairs // len(sizes), pairs % len(sizes)
+        for feature in encoding.categorical:
+            span = encoding.spans[feature.name]
+            own = slice(*np.searchsorted(terms, [span.start, span.stop]))
+            starts = np.flatnonzero(np.diff(terms[own], prepend=-1))
+            reference = sizes - np.bincount(labels[own], counts[own], len(sizes))
+            right = reference.max() + (np.maximum.reduceat(counts[own], starts).sum() if len(starts) else 0)
+            # A level seen once always fits its row, so only repeated levels are evidence.
+            if sample.rows - right <= allowed and 2 * (len(starts) + bool(reference.any())) <= sample.rows:
+                found.append(feature.name)
+    return found
+
+
+def collinear_terms(encoding: Encoding, sample: Examples) -> list[str]:
+    """Dense terms that the earlier ones explain, judged on the sample."""
+    terms = len(encoding.fill)
+    if not 1 < terms <= min(_MOST_COMPARED_TERMS, sample.rows // 3):
+        return []
+    values = sample.design.take(slice(None, None, max(1, sample.rows // (5 * _INSPECTED_ROWS)))).dense.astype(
+        float
+    )
+    values -= values.mean(axis=1, keepdims=True)
+    gram = values @ values.T
+    names = [term for feature in encoding.dense for term in feature.terms()]
+    return [names[term] for term in np.flatnonzero((gram.diagonal() > 0) & ~independent_terms(gram[None])[0])]
+
+
+def notice_columns(host: Host, encoding: Encoding, sample: Examples, is_penalised: bool) -> None:
+    if leaking := giveaway_columns(encoding, sample):
+        host.notice(
+            f"The classes are separated by {listed(leaking)} alone, or nearly. If that is known only after "
+            "the outcome, it leaks the label: leave it out with --exclude."
+        )
+    if is_penalised and (collinear := collinear_terms(encoding, sample)):
+        host.notice(
+            f"Collinear with earlier columns: {listed(collinear)}. The penalty shares their effect among them."
+        )

@@ -1,0 +1,267 @@
+"""The contest: SGD members for each penalty, the best of each polished, and all judged on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from lrcore.errors import DataError
+from lrcore.fit.logistic.coarse import CoarseSpace
+from lrcore.fit.logistic.diagnose import aliased_terms
+from lrcore.fit.logistic.examples import NO_FOLD, Examples
+from lrcore.fit.logistic.polish import Polisher
+from lrcore.fit.logistic.prepare import Prepared, driver_rows
+from lrcore.fit.logistic.sgd import Epoch, Members
+from lrcore.fit.logistic.track import Penalty, Terms, Track
+from lrcore.host import Host
+from lrcore.metrics.classification import ClassTotals
+from lrcore.profile.sample import THINNING, block_random
+from lrcore.settings import Settings
+
+# Newton decrements, as shares of the objective. The final step is taken too, and gains several more digits.
+_JUDGED = 1e-5
+_RANKED = 1e-4  # the leader and its neighbours are this close to their optima before the contest ends
+_FINAL = 1e-8
+_FINAL_ON_DRIVER = 1e-10
+_FINAL_EXACT = 1e-12
+_WORTH_INTERPOLATING = 5e-5
+_COEFFICIENTS_AT_ONCE = 16_000_000
+
+
+@dataclass(eq=False)
+class Member:
+    penalty: Penalty
+    rate: float
+    resample: int
+    tracks: list[Track] = field(default_factory=list)  # one a fold
+    sgd_loss: float = np.inf
+    polished_loss: float | None = None
+    auc: float | None = None
+    is_interpolated: bool = False
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.array([track.at.point if track.at else track.trial for track in self.tracks])
+
+    @property
+    def held_out_loss(self) -> float:
+        visits = [track.at for track in self.tracks if track.at]
+        weight = sum(visit.held_weight for visit in visits)
+        return (
+            sum(visit.held_loss for visit in visits) / weight
+            if len(visits) == len(self.tracks) and weight
+            else np.inf
+        )
+
+    @property
+    def demerit(self) -> tuple[float, float]:
+        return -(self.auc or 0), self.sgd_loss if self.polished_loss is None else self.polished_loss
+
+    def entry(self, is_kept: bool) -> dict[str, Any]:
+        entry = {"l2": self.penalty.l2, "l1": self.penalty.l1, "learning_rate": self.rate}
+        optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
+        losses = {"sgd_loss": self.sgd_loss, "polished_loss": self.polished_loss}
+        losses = {
+            name: loss if loss is not None and np.isfinite(loss) else None for name, loss in losses.items()
+        }
+        return entry | {name: value for name, value in optional.items() if value} | losses | {"kept": is_kept}
+
+
+def held_out_totals(
+    members: Sequence[np.ndarray], threshold: float, block: Examples
+) -> tuple[ClassTotals | None, ...]:
+    """For each member's (folds, terms, outputs): its metrics on the rows that each fold did not train on."""
+    rows = np.flatnonzero(block.folds >= 0)
+    if not len(rows):
+        return (None,) * len(members)
+    if len(members[0]) == 1:
+        block = block.take(rows)
+    rows = np.arange(block.rows)
+    margins = (block.margins(points)[block.folds, :, rows].astype(float) for points in members)
+    return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
+
+
+def _thinned(share: float, seed: int, skipped_fold: int, block: Examples) -> list[Examples]:
+    random = block_random(seed, block.key, THINNING)
+    rows = np.sort(random.choice(block.rows, random.binomial(block.rows, share), replace=False))
+    return [block.take(rows[block.folds[rows] != skipped_fold])]
+
+
+class Ensemble:
+    def __init__(
+        self, prepared: Prepared, settings: Settings, penalties: Sequence[Penalty], host: Host
+    ) -> None:
+        self.prepared, self.settings, self.host, self.passes = prepared, settings, host, prepared.passes
+        scaling, shares = prepared.scaling, prepared.class_weights / prepared.class_weights.sum()
+        self.is_plain = list(penalties) == [(0, 0)]
+        self.final_fold = 0 if prepared.split.method == "data" else NO_FOLD
+        self.terms = Terms(
+            np.r_[0, scaling.penalty_factors(settings, prepared.profile.weight)][:, None],
+            np.r_[settings.intercept, np.isfinite(scaling.scale)][:, None].astype(bool),
+            np.r_[1, (scaling.mean - scaling.centre) / scaling.scale][:, None],
+            np.r_[1, scaling.mass][:, None],
+        )
+        self.base = np.zeros((len(self.terms.mass), 1 if len(shares) == 2 else len(shares)))
+        if len(shares) == 2 and settings.intercept and not prepared.roles.offset:
+            self.base[0] = np.log(shares[1] / shares[0])
+        self._null_loss = float(-shares @ np.log(shares))
+        self.members: list[Member] = []
+        self.aliased = np.empty(0, int)
+        self.sample = prepared.whole
+        if self.sample is None:
+            rows = driver_rows(settings, len(prepared.encoding.fill))
+            thin = partial(
+                _thinned, min(1, rows / prepared.profile.counts.used), settings.seed, self.final_fold
+            )
+            self.passes.ride(thin, self._take_sample)
+        self._polisher: Polisher | None = None
+
+    def _take_sample(self, parts: list[Examples]) -> None:
+        self.sample = Examples.stacked(parts)
+
+    @property
+    def polisher(self) -> Polisher:
+        if self._polisher is None:
+            prepared, sample = self.prepared, self.sample
+            assert sample is not None
+            is_whole = prepared.whole is not None
+            space = CoarseSpace.choose(
+                np.r_[-1, prepared.encoding.owners],
+                sample.design.first_sparse,
+                np.r_[np.inf, prepared.scaling.rows * sample.rows / prepared.profile.counts.used],
+                None if is_whole else sample.rows,
+                self.base.shape[1],
+                wants_exact=self.is_plain,
+            )
+            is_exact = self.is_plain and not space.has_tail and space.is_coupled
+            self._polisher = Polisher(
+                self.passes, self.terms, space, sample, is_whole, is_exact, self._null_loss / 100, self.host
+            )
+        return self._polisher
+
+    def _new_track(self, penalty: Penalty, fold: int, start: np.ndarray) -> Track:
+        return Track(penalty, fold, start, _JUDGED)
+
+    def final_track(self, penalty: Penalty, start: np.ndarray) -> Track:
+        tolerance = (
+            _FINAL_EXACT if self.is_plain else _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
+        )
+        return Track(penalty, self.final_fold, start, tolerance)
+
+    def _rates(self, is_search: bool) -> tuple[float, ...]:
+        return (0.3, 1.0) if is_search and self.settings.polish else (0.1, 0.3, 1.0)
+
+    def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:
+        """All penalties at once, unless their coefficients would crowd the memory."""
+        each = (
+            self.base.size
+            * self.prepared.split.folds
+            * len(self._rates(True))
+            * max(1, self.settings.bootstrap)
+        )
+        size = max(1, _COEFFICIENTS_AT_ONCE // each)
+        return [penalties[start : start + size] for start in range(0, len(penalties), size)]
+
+    def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
+        """The epochs, then one pass that gives every member its held-out loss and its gradient."""
+        settings, folds = self.settings, range(self.prepared.split.folds)
+        resamples = range(1, settings.bootstrap + 1) or [0]
+        members = [Member(*setting) for setting in product(penalties, self._rates(is_search), resamples)]
+        rows = [(*member.penalty, member.rate, fold, member.resample) for member in members for fold in folds]
+        table, points = Members(*map(np.array, zip(*rows, strict=True))), self.base[None]
+        epochs = settings.epochs or (1 if settings.polish else 10)
+        for number in range(epochs):
+            self.host.progress(f"SGD: epoch {number + 1} of {epochs}, {len(members)} members")
+            weighted, weights = self.passes.fold(Epoch(points, table, self.terms, settings.seed, number))
+            points = np.nan_to_num(weighted / np.maximum(weights, 1e-300)[:, None, None], posinf=0, neginf=0)
+        if points.shape[2] > 1:
+            points -= points.mean(axis=2, keepdims=True)
+        for member, own in zip(members, np.split(points, len(members)), strict=True):
+            member.tracks = [self._new_track(member.penalty, fold, own[fold]) for fold in folds]
+        self.host.progress("Judging the members on held-out rows")
+        self._judge(members)
+        self.members += members
+        return members
+
+    def _judge(self, members: list[Member]) -> None:
+        tracks, polisher = [track for member in members for track in member.tracks], self.polisher
+        if polisher.needs_exact:
+            # At the base rate the Hessian shows which terms are collinear, and nothing else.
+            base = self.final_track(Penalty(0, 0), self.base)
+            polisher.visit([*tracks, base], base)
+            self.aliased = aliased_terms(polisher.exact_grams(base), self.terms.is_free[:, 0])
+            self.terms.is_free[self.aliased] = False
+        else:
+            polisher.visit(tracks)
+        for member in members:
+            member.sgd_loss = member.held_out_loss
+        if not any(track.at and track.at.held_weight for track in members[0].tracks):
+            raise DataError(
+                "No row was held out, so the members cannot be judged. Hold out more, or use --folds."
+            )
+
+    def polish(self, members: list[Member], refit_each: bool) -> tuple[list[Member], list[Track]]:
+        """Polish the best member of every penalty. With `refit_each`, their fits on all rows share the passes."""
+        by_penalty: dict[Penalty, Member] = {}
+        for member in sorted(members, key=lambda member: member.sgd_loss):
+            if by_penalty.setdefault(member.penalty, member) is not member:
+                member.tracks = []
+        rivals = [by_penalty[penalty] for penalty in dict.fromkeys(member.penalty for member in members)]
+        for member in rivals:
+            is_poor = any(not (track.at and track.at.value < self._null_loss) for track in member.tracks)
+            if is_poor or len(self.aliased):
+                member.tracks = [
+                    self._new_track(track.penalty, track.fold, self.base) for track in member.tracks
+                ]
+        tracks = [track for member in rivals for track in member.tracks]
+        self.polisher.start(tracks)
+        finals = (
+            [self.final_track(member.penalty, member.tracks[0].trial) for member in rivals]
+            if refit_each
+            else []
+        )
+        self.polisher.run(tracks + finals, "Polishing", partial(_is_ranked, rivals, refit_each))
+        for member in rivals:
+            member.polished_loss = member.held_out_loss
+        return rivals, finals
+
+    def interpolate(self, rivals: list[Member]) -> list[Member]:
+        """One more member, at the bottom of the parabola through the leader and its neighbours in log penalty."""
+        place = min(range(len(rivals)), key=lambda place: rivals[place].demerit)
+        if not 0 < place < len(rivals) - 1:
+            return []
+        three = rivals[place - 1 : place + 2]
+        losses = np.array([member.polished_loss for member in three], float)
+        if not np.isfinite(losses).all():
+            return []
+        (before, at, after), leader = losses, three[1]
+        bend = before - 2 * at + after
+        if (before - after) ** 2 <= 8 * bend * _WORTH_INTERPOLATING * at or bend <= 0:
+            return []
+        l2 = leader.penalty.l2 * (three[2].penalty.l2 / leader.penalty.l2) ** ((before - after) / (2 * bend))
+        member = replace(leader, penalty=Penalty(float(f"{l2:.3g}"), 0.0), is_interpolated=True)
+        member.tracks = [
+            self._new_track(member.penalty, fold, point) for fold, point in enumerate(leader.points)
+        ]
+        self.polisher.run(member.tracks, "Trying a penalty in between", partial(_is_ranked, [member], True))
+        member.polished_loss = member.held_out_loss
+        self.members.append(member)
+        return [member]
+
+    def measure_auc(self, members: list[Member]) -> None:
+        totals = self.passes.fold(partial(held_out_totals, [member.points for member in members], 0.5))
+        for member, own in zip(members, totals, strict=True):
+            member.auc = own.present(["", " "])["auc"]
+
+
+def _is_ranked(rivals: list[Member], needs_all: bool) -> bool:
+    losses = [member.held_out_loss for member in rivals]
+    leader = int(np.argmin(losses))
+    close = rivals if needs_all else rivals[max(0, leader - 1) : leader + 2]
+    is_visited = all(track.at for member in rivals for track in member.tracks)
+    return is_visited and all(
+        track.is_done or track.decrement <= _RANKED for member in close for track in member.tracks
+    )

@@ -1,0 +1,180 @@
+"""Takes many tracks to their optima together. They share every pass, and one measurement of the curvature."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lrcore.fit.logistic.coarse import CoarseSpace
+from lrcore.fit.logistic.curvature import CoarseMatrix, Curvature
+from lrcore.fit.logistic.examples import Examples, Passes
+from lrcore.fit.logistic.losses import chances_from, losses_and_slopes
+from lrcore.fit.logistic.objective import Objective
+from lrcore.fit.logistic.track import Penalty, Terms, Track
+from lrcore.host import Host
+
+_MOST_ROUNDS = 500
+_STALE = 2e-3  # the fall of the objective after which curvature is measured again
+_SLOW = 0.1  # a decrement that shrinks by less than this in a step
+_CHEAP_SIZE = 300  # slots times outputs for which a Gram matrix costs about as much as a pass
+
+
+class Polisher:
+    """Curvature comes from the driver's sample, or from the pass itself where the sample will not do."""
+
+    def __init__(
+        self, passes: Passes, terms: Terms, space: CoarseSpace, sample: Examples, is_whole: bool, needs_exact: bool,
+        least_value: float, host: Host,
+    ) -> None:  # fmt: skip
+        self.passes, self.terms, self.space, self._host = passes, terms, space, host
+        self._sample, self._projected, self._is_whole = sample, space.project(sample.design), is_whole
+        self._least_value, self.needs_exact = least_value, needs_exact
+        self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if needs_exact else 1e-10
+        self._distrusts_sample = not is_whole and self._misses_dense_mass()
+        self._coarse: dict[float, CoarseMatrix] = {}
+        self._reference: Track | None = None
+        self._measured: Track | None = None  # whose Gram matrix the last pass returned
+        self.grams: np.ndarray | None = None
+
+    def _misses_dense_mass(self) -> bool:
+        """A wild value, in the sample or out of it, makes its curvature wrong."""
+        values = self._projected.dense[: self._sample.design.first_sparse]
+        if self.space.is_tail[: len(values)].any():
+            return False
+        weights = self._sample.weights_where(np.ones(self._sample.rows, bool))
+        seen, known = (
+            np.einsum("tr,tr,r->t", values, values, weights) / weights.sum(),
+            self.terms.mass[: len(values), 0],
+        )
+        return bool(((seen > 3 * known) | (seen < known / 3)).any())
+
+    def _is_cheap(self, track: Track) -> bool:
+        return self.space.size * track.trial.shape[1] <= _CHEAP_SIZE
+
+    @staticmethod
+    def _choose_reference(tracks: Sequence[Track]) -> Track:
+        """Whose curvature all will share: of those that need most accuracy, the one with the middle penalty."""
+        least = min(track.tolerance for track in tracks)
+        keenest = sorted(
+            (track for track in tracks if track.tolerance == least), key=lambda track: sum(track.penalty)
+        )
+        return keenest[len(keenest) // 2]
+
+    def _is_stale(self, reference: Track) -> bool:
+        if (
+            self._reference is None
+            or self._reference.penalty != reference.penalty
+            or reference.moved > _STALE
+        ):
+            return True
+        is_slow = reference.decrement > _SLOW * reference.previous_decrement
+        return self.needs_exact or (self._is_cheap(reference) and (self._is_whole or is_slow))
+
+    def visit(self, tracks: Sequence[Track], reference: Track | None = None) -> list[Track]:
+        """One pass, at every track's trial point. Returns the tracks that moved there."""
+        from_pass = False
+        if reference and not self._is_whole and self._is_stale(reference):
+            is_slow = (
+                reference.decrement > _SLOW * reference.previous_decrement and reference.decrement < _STALE
+            )
+            self._distrusts_sample |= is_slow and self._is_cheap(reference)
+            from_pass = self.needs_exact or self._distrusts_sample
+        has_sparse = self._sample.design.sparse is not None
+        with_diagonals = has_sparse and self.space.has_tail and self._reference is not None
+        with_diagonals &= any(track.moved > _STALE for track in tracks)
+        gram_of = (tracks.index(reference), self.space) if reference and from_pass else None
+        points = np.array([track.trial for track in tracks])
+        sums = self.passes.fold(
+            Objective(points, np.array([track.fold for track in tracks], np.int8), with_diagonals, gram_of)
+        )
+        moved, self._measured = [], None
+        for number, track in enumerate(tracks):
+            if track.observe(self.terms, sums.totals[number], sums.gradients[number]):
+                moved.append(track)
+                weight = sums.totals[number, 0] or 1
+                if with_diagonals:
+                    track.diagonal, track.curvature = sums.diagonals[number] / weight, None
+                if gram_of and track is reference:
+                    self.grams, self._measured = sums.gram / weight, track
+        return moved
+
+    def exact_grams(self, track: Track) -> np.ndarray:
+        """With `needs_exact`, the Hessian at the point of the track that was the last pass's reference."""
+        assert track.at is not None
+        grams = self._sampled_grams(track.at.point, track.fold) if self._is_whole else self.grams
+        assert grams is not None
+        return grams
+
+    def _sampled_grams(self, point: np.ndarray, fold: int) -> np.ndarray:
+        sample = self._sample
+        slopes = losses_and_slopes(sample.margins(point[None]), sample.labels)[1]
+        weights = sample.weights_where(sample.folds != fold)
+        return self._projected.hessian(chances_from(slopes, sample.labels)[0], weights) / (
+            float(weights.sum()) or 1
+        )
+
+    def _diagonal(self, track: Track) -> np.ndarray:
+        """Measured for sparse terms once a pass has done so. Otherwise from the intercept's curvature."""
+        assert self.grams is not None
+        outputs = track.trial.shape[1]
+        diagonal = self.terms.mass * (
+            self.grams[0].diagonal()[:outputs] if len(self.grams) == 1 else self.grams[:, 0, 0]
+        )
+        if track.diagonal is not None:
+            diagonal[self._sample.design.first_sparse :] = track.diagonal
+        return diagonal
+
+    def _top_up(self, reference: Track) -> None:
+        """A slot that the sample happened to miss must not look flat."""
+        assert self.grams is not None
+        known = self.space.adder @ self._diagonal(reference)
+        known[: self.space.slots[self._sample.design.first_sparse - 1] + 1] = 0
+        seen = np.einsum("bii->bi", self.grams)
+        np.maximum(seen, 0.3 * (known.reshape(1, -1) if len(seen) == 1 else known.T), out=seen)
+
+    def advance(self, moved: Sequence[Track], reference: Track) -> None:
+        """Give each track that moved its next step, measuring the curvature again if it is stale."""
+        if reference.at and reference in moved and (self._measured or self._is_stale(reference)):
+            if not self._measured:
+                self.grams = self._sampled_grams(reference.at.point, reference.fold)
+                if not self._is_whole:
+                    self._top_up(reference)
+            if (
+                (self._is_whole or self._measured is reference)
+                and not self.space.has_tail
+                and self.space.is_coupled
+            ):
+                reference.secants = []  # the Hessian is exact, and old steps could only spoil it
+            self._reference, self._coarse, reference.moved = reference, {}, 0.0
+        for track in moved:
+            track.curvature = self._curvature(track)
+            track.moved = track.moved if track is reference else 0.0
+            track.advance(self.terms, self._least_value)
+
+    def _curvature(self, track: Track) -> Curvature:
+        assert self.grams is not None
+        l2, ridge = track.penalty.l2, self.terms.ridge(Penalty(track.penalty.l2, 0))
+        if l2 not in self._coarse:
+            self._coarse[l2] = CoarseMatrix.penalised(
+                self.space, self.grams, ridge, self.terms.is_free, self._damping
+            )
+        if track.curvature and track.curvature.coarse is self._coarse[l2]:
+            return track.curvature
+        return Curvature(
+            self.space, self._coarse[l2], self._diagonal(track) + ridge if self.space.has_tail else ridge
+        )
+
+    def start(self, tracks: Sequence[Track]) -> None:
+        """Give the first step to tracks that a pass has already visited."""
+        if visited := [track for track in tracks if track.at]:
+            self.advance(visited, self._choose_reference(visited))
+
+    def run(
+        self, tracks: Sequence[Track], stage: str, is_settled: Callable[[], bool] = lambda: False
+    ) -> None:
+        for _ in range(_MOST_ROUNDS):
+            active = [track for track in tracks if not track.is_done]
+            if not active or is_settled():
+                return
+            self._host.progress(f"{stage}: pass {self.passes.made + 1}")
+            reference = self._choose_reference(active)
+            self.advance(self.visit(active, reference), reference)

@@ -1,0 +1,254 @@
+"""Simple regression: a line on each attribute, in one pass, and the one with the least squared error wins.
+
+Rows where an attribute is missing are predicted by their own mean, so all attributes are judged on all rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from lrcore import limits
+from lrcore.columns.cells import Cells
+from lrcore.columns.column import SPARSE, VECTOR, Column
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.features import SparseVector
+from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
+from lrcore.fit.groups import Grouped, in_group_order, pooled
+from lrcore.fit.inference import INTERCEPT, inference_by_term, inference_rows
+from lrcore.fit.lines import Lines, Target
+from lrcore.host import Host
+from lrcore.model.model import SIMPLE, Model
+from lrcore.profile.drift import dense_bins
+from lrcore.profile.labelled import RowCounts, labelled
+from lrcore.profile.moments import Extent, Moments, ratio
+from lrcore.profile.numbers import Limits, checked_tiles, clip_limits, stacked
+from lrcore.profile.roles import Roles, assign_roles, notice_left_out
+from lrcore.profile.sample import SAMPLING, Sample, block_random
+from lrcore.seam import Data, MergedByField, Rows, block_rows, merge
+from lrcore.settings import Settings
+
+_TIE = 1e-10  # errors this close are equal, so the earlier column wins however the rows were split
+
+
+@dataclass(frozen=True)
+class SimpleTotals(MergedByField):
+    rows: np.ndarray
+    target: Moments
+    target_extent: Extent
+    lines: Lines
+
+
+def summarise(
+    roles: Roles, clip: Limits | None, seed: int, rows: Rows
+) -> tuple[RowCounts, Any, Sample | None]:
+    terms = sum(column.width for column in roles.columns)
+    height = 2 * block_rows(terms)
+    if rows.table.num_rows > height and any(column.kind == VECTOR for column in roles.columns):
+        # Sparse vectors are made dense here, so their blocks may be far too tall.
+        starts = range(0, rows.table.num_rows, height)
+        pieces = (
+            Rows(rows.table.slice(start, height), (rows.key[0], rows.key[1] + start)) for start in starts
+        )
+        return reduce(merge, (summarise(roles, clip, seed, piece) for piece in pieces))
+    block = labelled(roles, rows)
+    if not block.counts.used:
+        return block.counts, None, None
+    block, keys, runs = in_group_order(block, roles.by)
+    values = (block.target if block.offsets is None else block.target - block.offsets)[None]
+    target = Target.of(values, None if block.weights is None else block.weights[None], runs)
+    sample, sampled = Sample.blank(terms, runs.rows, block_random(seed, rows.key, SAMPLING))
+    parts = []
+    with block.rows.naming_origin():
+        for tile in checked_tiles(block.rows.table, roles.dense, clip, runs):
+            tile.values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
+            parts.append((Lines.of(tile, target, runs), len(tile.values)))
+    lines = stacked(parts) if parts else Lines.none(len(keys))
+    totals = SimpleTotals(runs.lengths[None], target.moments, Extent.of(values, runs), lines)
+    return block.counts, Grouped(keys, totals) if roles.by else totals, sample
+
+
+class _Fits:
+    """Every attribute's line in every group, and each group's winner."""
+
+    def __init__(self, totals: SimpleTotals, terms: list[str]) -> None:
+        lines, self.totals, self.terms = totals.lines, totals, terms
+        self.total = totals.target.squares * totals.target_extent.varies
+        self.slope = lines.slope * totals.target_extent.varies
+        self.intercept = (lines.y.centre - self.slope * lines.x.centre) + (
+            lines.y.rest - self.slope * lines.x.rest
+        )
+        self.error = np.where(lines.extent.varies, lines.residual + lines.y_missing.squares, self.total)
+        self.error = np.minimum(self.error, self.total)
+        self.r2 = ratio(self.total - self.error, self.total)
+        self.is_useful = lines.extent.varies & (self.r2 > 1e-14)
+
+    def ranking(self) -> list[dict[str, Any]]:
+        """Of the first group."""
+        order = np.lexsort((self.error[:, 0], ~self.is_useful[:, 0])).tolist()
+        winner = int(self.winners()[0])
+        order.sort(key=lambda term: term != winner)
+        missing = self.totals.rows - self.totals.lines.rows
+        columns = {
+            "r2": self.r2,
+            "squared_error": self.error,
+            "slope": self.slope,
+            "intercept": self.intercept,
+        }
+        values = {
+            name: part[:, 0].tolist()
+            for name, part in (columns | {"missing": missing, "useful": self.is_useful}).items()
+        }
+        return [
+            {"attribute": self.terms[term]} | {name: values[name][term] for name in values} for term in order
+        ]
+
+    def winners(self) -> np.ndarray:
+        if not self.terms:
+            return np.full(self.total.shape[1], -1)
+        error = np.where(self.is_useful, self.error, np.inf)
+        is_best = error <= error.min(axis=0) * (1 + _TIE) + 1e-26 * self.total
+        return np.where(self.is_useful.any(axis=0), is_best.argmax(axis=0), -1)
+
+    def records(self) -> list[dict[str, Any]]:
+        lines, winners, mean = self.totals.lines, self.winners(), self.totals.target.mean[0]
+
+        def won(values: np.ndarray, otherwise: Any) -> np.ndarray:
+            chosen = values[winners, np.arange(len(winners))] if self.terms else otherwise
+            return np.where(winners >= 0, chosen, otherwise)
+
+        slope, intercept, freedom = won(self.slope, 0.0), won(self.intercept, mean), won(lines.rows - 2, 0)
+        with np.errstate(all="ignore"):
+            variance = np.where(freedom > 0, won(lines.residual, 0.0) / freedom, np.nan)
+            slope_error = np.sqrt(variance / won(lines.x.squares, 0.0))
+            intercept_error = np.sqrt(
+                variance / won(lines.x.weight, 0.0) + (slope_error * won(lines.x.mean, 0.0)) ** 2
+            )
+        tests = zip(
+            inference_rows(intercept, intercept_error, freedom),
+            inference_rows(slope, slope_error, freedom),
+            strict=True,
+        )
+        columns = {
+            "rows": self.totals.rows[0],
+            "intercept": intercept,
+            "slope": slope,
+            "r2": won(self.r2, 0.0),
+            "rmse": np.sqrt(won(self.error, self.total[0]) / self.totals.target.weight[0]),
+            "if_missing": won(np.where(lines.y_missing.weight > 0, lines.y_missing.mean, mean), mean),
+        }
+        records = [
+            dict(zip(columns, row, strict=True))
+            for row in zip(*(part.tolist() for part in columns.values()), strict=True)
+        ]
+        for record, winner, rows in zip(records, winners.tolist(), tests, strict=True):
+            attribute = self.terms[winner] if winner >= 0 else None
+            record["attribute"] = attribute
+            record["coefficients"] = {} if attribute is None else {attribute: record["slope"]}
+            record["inference"] = inference_by_term([INTERCEPT, attribute or ""], rows)
+            record["status"] = (
+                "too few rows" if record["rows"] < 3 else "ok" if winner >= 0 else "no useful attribute"
+            )
+        return records
+
+
+@dataclass(frozen=True)
+class _Widths:
+    widths: np.ndarray
+
+    def __add__(self, other: "_Widths") -> "_Widths":
+        return _Widths(np.maximum(self.widths, other.widths))
+
+
+def _widths(names: list[str], rows: Rows) -> _Widths:
+    return _Widths(np.array([SparseVector.parse(Cells.of(rows.table, name)).shape[1] for name in names]))
+
+
+def _with_dense_vectors(data: Data, roles: Roles) -> Roles:
+    """Sparse vectors have no stated width, so a pass over them alone comes first."""
+    names = [column.name for column in roles.sparse]
+    found = data.rows(names).fold(partial(_widths, names)) if names else None
+    vectors = [
+        Column(name, VECTOR, width=int(width))
+        for name, width in zip(names, found.widths if found else [], strict=False)
+    ]
+    columns = (*roles.dense, *(vector for vector in vectors if vector.width))
+    limits.refuse_above(
+        limits.COLUMNS,
+        sum(column.width for column in columns),
+        "attributes",
+        "Use `train logistic`, or fewer.",
+    )
+    return replace(roles, columns=columns)
+
+
+def _encoding(
+    roles: Roles, sparse: set[str], winners: set[str], means: np.ndarray, clip: Limits | None
+) -> Encoding:
+    spans = zip(roles.dense, dense_spans(roles.dense), strict=True)
+    used = [(column, span) for column, span in spans if winners.intersection(column.terms())]
+    return Encoding(
+        tuple(dense_feature(column, span, means, clip) for column, span in used if column.name not in sparse),
+        tuple(SparseVector(column.name, column.width) for column, _ in used if column.name in sparse),
+    )
+
+
+def train_simple(data: Data, settings: Settings, host: Host) -> Model:
+    settings.check_for(SIMPLE)
+    roles = assign_roles(data, settings, host, has_classes=False, numbers_only=True)
+    sparse = {column.name for column in roles.columns if column.kind == SPARSE}
+    roles = _with_dense_vectors(data, roles)
+    clip = clip_limits(data, roles) if settings.clip else None
+    host.progress("Summing each attribute's statistics")
+    counts, found, sample = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed)) or (
+        RowCounts(),
+        None,
+        None,
+    )
+    counts.check(roles.target, host)
+    assert sample is not None
+
+    terms, groups, totals = [term for column in roles.dense for term in column.terms()], [], found
+    if roles.by:
+        found = found.sorted()
+        totals, records = pooled(found.state, len(found.keys)), _Fits(found.state, terms).records()
+        groups = [
+            {"key": key} | record for key, record in zip(found.key_parts(len(roles.by)), records, strict=True)
+        ]
+    fits = _Fits(totals, terms)
+    [overall] = fits.records()
+    is_constant = ~totals.lines.extent.varies[:, 0]
+    notice_left_out(host, [term for term, flag in zip(terms, is_constant, strict=True) if flag], CONSTANT)
+    notice_wild(host, roles.dense, sample, totals.lines.extent)
+    if overall["attribute"] is None:
+        host.notice("No attribute is useful, so the model predicts the target's mean.")
+    elif overall["r2"] > 1 - 1e-12 and counts.used >= 20:
+        host.notice(
+            f"{overall['attribute']!r} predicts the target exactly. Check that it is not a copy of it."
+        )
+
+    winners = {record["attribute"] for record in (overall, *groups)}
+    encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
+    details = {name: overall[name] for name in ("rows", "attribute", "slope", "r2")}
+    baseline = float(np.sqrt(fits.total[0, 0] / totals.target.weight[0, 0]))
+    details |= {
+        "ranking": fits.ranking(),
+        "training": {"rmse": overall["rmse"], "r2": overall["r2"], "baseline": {"rmse": baseline}},
+    }
+    details |= {"inference": overall["inference"]} if overall["inference"] else {}
+    details |= {"notices": host.notices, "settings": settings.changed()}
+    details["profile"] = dense_bins(roles.dense, sample, Encoding(encoding.dense))
+    return Model(
+        SIMPLE,
+        roles.target,
+        encoding,
+        np.array([overall["intercept"]]),
+        np.array([overall["coefficients"].get(term, 0.0) for term in encoding.terms()]).reshape(-1, 1),
+        weight=roles.weight,
+        offset=roles.offset,
+        if_missing=overall["if_missing"],
+        by=roles.by,
+        groups=groups,
+        details=details,
+    )

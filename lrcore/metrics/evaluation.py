@@ -1,0 +1,150 @@
+"""`evaluate`: a model's metrics, and its columns' drift, in one pass over new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lrcore import limits
+from lrcore.columns.labels import class_numbers
+from lrcore.columns.levels import KEY_SEPARATOR, to_keys
+from lrcore.columns.names import Names
+from lrcore.errors import DataError
+from lrcore.host import Host
+from lrcore.metrics.classification import ClassTotals
+from lrcore.metrics.regression import RegressionTotals
+from lrcore.model.model import Model
+from lrcore.profile.drift import bin_counts, stability
+from lrcore.profile.labelled import RowCounts, labelled
+from lrcore.profile.roles import Roles, default_weight
+from lrcore.score.margins import Margins, Tally, needed_columns
+from lrcore.score.scorer import Binding
+from lrcore.seam import Data, MergedByField, Rows
+
+
+@dataclass(frozen=True)
+class Totals(MergedByField):
+    tally: Tally
+    bins: dict[str, np.ndarray]
+    counts: RowCounts | None = None
+    overall: Any = None
+    segments: dict[str, Any] | None = None
+
+
+class Evaluator:
+    """Metrics need the target. Without that column, only drift and the counts of gaps are measured."""
+
+    def __init__(self, model: Model, data: Data, weight: str | None = None, by: tuple[str, ...] = ()) -> None:
+        names = Names(data.schema.names)
+        self.model, self.by = model, tuple(names[name] for name in by)
+        self.binding = Binding(needed_columns(model), data.schema.names)
+        target = names.get(model.target)
+        # The training weights apply where the new data has them too.
+        weight = (
+            names[weight]
+            if weight
+            else (model.weight and names.get(model.weight)) or default_weight(data.schema)
+        )
+        self.roles = (
+            Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by) if target else None
+        )
+        self.columns = list(dict.fromkeys(self.binding.columns + (self.roles.names if self.roles else [])))
+
+    def outcomes(self, rows: Rows) -> tuple[RowCounts, np.ndarray, np.ndarray, np.ndarray | None]:
+        """The rows that count, as positions in the block, with their targets and weights."""
+        assert self.roles
+        block = labelled(self.roles, rows)
+        counts, places, targets, weights = (
+            block.counts,
+            np.flatnonzero(block.kept),
+            block.target,
+            block.weights,
+        )
+        if self.model.classes:
+            with block.rows.naming_origin():
+                targets = class_numbers(targets, self.model.classes, self.roles.target)
+            if (unlabelled := int((targets < 0).sum())) > 0:
+                counts += RowCounts(-unlabelled, unlabelled)
+                known = targets >= 0
+                places, targets, weights = (
+                    places[known],
+                    targets[known],
+                    None if weights is None else weights[known],
+                )
+        return counts, places, targets, weights
+
+    def _metrics(self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Any:
+        if self.model.classes:
+            return ClassTotals.of(margins, targets, weights, self.model.threshold)
+        return RegressionTotals.of(margins[:, 0], targets, weights)
+
+    def __call__(self, rows: Rows) -> Totals:
+        table = self.binding(rows.table)
+        with rows.naming_origin():
+            parts = Margins(self.model, table)
+            margins = parts.total()
+            bins = bin_counts(self.model.encoding, self.model.details.get("profile", {}), table)
+        if not self.roles:
+            return Totals(parts.tally, bins)
+        counts, places, targets, weights = self.outcomes(rows)
+        if not counts.used:
+            return Totals(parts.tally, bins, counts)
+        margins, segments = margins[places], {}
+        if self.by:
+            keys = to_keys(rows.table, self.by)
+            limits.refuse_above(
+                limits.SEGMENTS, len(keys.names), "segments", "Give --by a column with fewer values."
+            )
+            codes = keys.codes[places]
+            order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys.names))
+            for key, own in zip(keys.names.to_pylist(), np.split(order, sizes.cumsum()[:-1]), strict=True):
+                if len(own):
+                    segments[key] = self._metrics(
+                        margins[own], targets[own], None if weights is None else weights[own]
+                    )
+        return Totals(parts.tally, bins, counts, self._metrics(margins, targets, weights), segments)
+
+    def _present(self, metrics: Any) -> dict[str, Any]:
+        return metrics.present(self.model.class_names) if self.model.classes else metrics.present()
+
+    def present(self, totals: Totals | None, host: Host) -> dict[str, Any]:
+        if totals is None:
+            raise DataError("The data has no rows. Check the input.")
+        result: dict[str, Any] = {"rows": totals.tally.rows}
+        if self.roles and totals.counts and totals.counts.no_target < totals.tally.rows:
+            totals.counts.check(self.roles.target, host)
+            result = self._present(totals.overall) | (
+                {"weight_column": self.roles.weight} if self.roles.weight else {}
+            )
+        else:
+            host.notice(
+                f"The data has no values for the target {self.model.target!r}, so only drift is measured."
+            )
+        if totals.segments:
+            result["by"] = list(self.by)
+            result["segments"] = {
+                ", ".join(part or "(missing)" for part in key.split(KEY_SEPARATOR)): without_curves(
+                    self._present(metrics)
+                )
+                for key, metrics in sorted(totals.segments.items())
+            }
+        result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
+        return result | {
+            "drift": stability(self.model.details.get("profile", {}), totals.bins),
+            "notices": host.notices,
+        }
+
+
+def without_curves(metrics: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in metrics.items() if name not in ("roc", "precision_recall")}
+
+
+def evaluate(
+    model: Model, data: Data, host: Host, weight: str | None = None, by: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    evaluator = Evaluator(model, data, weight, by)
+    levels = {evaluator.binding.found[feature.name] for feature in model.encoding.categorical}
+    host.progress("Evaluating")
+    return evaluator.present(
+        data.rows(evaluator.columns or data.schema.names[:1], levels).fold(evaluator), host
+    )

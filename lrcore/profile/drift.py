@@ -1,0 +1,121 @@
+"""Population stability: how far each column's distribution has moved since training.
+
+The model stores, for each column, some bins and the share of training rows in each. The last bin is "missing".
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore.columns.cells import Cells
+from lrcore.columns.column import Column, tiles
+from lrcore.columns.levels import MISSING, positions, to_levels
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.features import Categorical
+from lrcore.profile.counts import Counts
+from lrcore.profile.sample import Sample
+from lrcore.profile.stage import Profile
+
+_DECILES = np.arange(1, 10) / 10
+_NAMED_BINS = 20
+_LEAST_SHARE = 1e-4  # an empty bin would make the index infinite
+MODERATE, MAJOR = 0.1, 0.25
+
+
+def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
+    """Bins end at their edge, so that a value common in training, such as 0, has a bin to itself."""
+    known = np.count_nonzero(~np.isnan(values))
+    return np.diff([0, *(np.count_nonzero(values <= edge) for edge in edges), known, len(values)])
+
+
+def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dict[str, Any]:
+    terms = [(column.name, term) for column in columns for term in column.terms()]
+    used = [number for number, (name, _) in enumerate(terms) if name in encoding.spans]
+    values = sample.values[used]
+    bins = {}
+    for number, row, deciles in zip(
+        used, values, Sample(sample.lots, values).quantiles(_DECILES).tolist(), strict=True
+    ):
+        edges = sorted({edge for edge in deciles if edge == edge})
+        bins[terms[number][1]] = {"edges": edges, "shares": _rounded(_number_counts(row, edges))}
+    return bins
+
+
+def _sparse_bins(
+    encoding: Encoding, summaries: dict[str, Any], term_rows: np.ndarray, rows: int
+) -> dict[str, Any]:
+    """Levels are counted by row; words and vector positions by their share of all entries."""
+    bins = {}
+    for feature in encoding.sparse:
+        if isinstance(feature, Categorical):
+            counts: Counts = summaries[feature.name].tidy()
+            top = counts.take(np.argsort(-counts.rows, kind="stable")[: _NAMED_BINS + 1])
+            named = dict(zip(top.names.to_pylist(), top.rows.tolist(), strict=True))
+            named.pop(MISSING, None)
+            missing = counts.rows[pc.equal(counts.names, MISSING).to_numpy(zero_copy_only=False)].sum()
+            shares = [*named.values(), rows - sum(named.values()) - missing, missing]
+            bins[feature.name] = {"levels": list(named), "shares": _rounded(np.array(shares))}
+        else:
+            entries = term_rows[encoding.spans[feature.name]]
+            terms = np.argsort(-entries, kind="stable")[:_NAMED_BINS]
+            shares = [*entries[terms], entries.sum() - entries[terms].sum(), 0]
+            bins[feature.name] = {"terms": terms.tolist(), "shares": _rounded(np.array(shares))}
+    return bins
+
+
+def training_bins(
+    columns: list[Column], profile: Profile, encoding: Encoding, term_rows: np.ndarray
+) -> dict[str, Any]:
+    dense = dense_bins(columns, profile.sample, encoding) if profile.sample else {}
+    return dense | _sparse_bins(encoding, profile.sparse or {}, term_rows, profile.counts.used)
+
+
+def _rounded(counts: np.ndarray) -> list[float]:
+    return np.round(counts / max(counts.sum(), 1), 6).tolist()
+
+
+def bin_counts(encoding: Encoding, bins: dict[str, Any], table: pa.Table) -> dict[str, np.ndarray]:
+    """One block's rows in each stored bin."""
+    counts: dict[str, np.ndarray] = {}
+    terms = [term for feature in encoding.dense for term in feature.terms()]
+    for span, tile in tiles(table, encoding.dense_columns):
+        if encoding.limits:
+            np.clip(tile, encoding.limits[0][span, None], encoding.limits[1][span, None], out=tile)
+        for term, values in zip(terms[span], tile, strict=True):
+            if term in bins:
+                counts[term] = _number_counts(values, bins[term]["edges"])
+    for feature in encoding.sparse:
+        if feature.name not in bins:
+            continue
+        stored, cells = bins[feature.name], Cells.of(table, feature.name)
+        if "levels" in stored:
+            levels, other = to_levels(cells), len(stored["levels"])
+            index = {level: number for number, level in enumerate(stored["levels"])} | {MISSING: other + 1}
+            counts[feature.name] = np.bincount(
+                positions(levels.names, index, other), levels.totals(), other + 2
+            )
+        else:
+            parsed = feature.parse(cells)
+            entries = np.bincount(feature.matrix(parsed).indices, minlength=feature.width)
+            named = entries[stored["terms"]]
+            counts[feature.name] = np.array([*named, getattr(parsed, "present", parsed).nnz - named.sum(), 0])
+    return counts
+
+
+def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, Any]:
+    """For each column, most changed first: its index, a verdict, and both distributions."""
+    drift = {}
+    for name, seen in counts.items():
+        shares = seen / max(seen.sum(), 1)
+        before, now = (np.maximum(side, _LEAST_SHARE) for side in (bins[name]["shares"], shares))
+        index = float((now - before) @ np.log(now / before))
+        verdict = "major" if index >= MAJOR else "moderate" if index >= MODERATE else "stable"
+        drift[name] = {
+            "psi": index,
+            "shift": verdict,
+            "training": bins[name]["shares"],
+            "now": _rounded(seen),
+        }
+    return dict(sorted(drift.items(), key=lambda entry: -entry[1]["psi"]))

@@ -1,0 +1,110 @@
+"""The rows of a block that count: those with a target and a weight above zero."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lrcore.columns.cells import Cells
+from lrcore.columns.column import DATETIME
+from lrcore.columns.dates import to_milliseconds
+from lrcore.columns.kinds import kind_of_type
+from lrcore.columns.labels import to_labels
+from lrcore.columns.levels import MISSING, Levels
+from lrcore.columns.numbers import to_numbers
+from lrcore.errors import BadValue, DataError
+from lrcore.host import Host
+from lrcore.profile.roles import Roles
+from lrcore.seam import MergedByField, Rows
+
+
+@dataclass(frozen=True)
+class RowCounts(MergedByField):
+    used: int = 0
+    no_target: int = 0
+    no_weight: int = 0
+
+    def check(self, target: str, host: Host) -> None:
+        if not self.used:
+            if self.no_weight:
+                raise DataError("Every row with a target has weight 0, so there is nothing to use.")
+            cause = (
+                f"No row has a value for the target {target!r}" if self.no_target else "The data has no rows"
+            )
+            raise DataError(f"{cause}. Check the input.")
+        if self.no_target:
+            host.notice(f"Ignored {self.no_target:,} rows with no value for {target!r}.")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    rows: Rows
+    target: Any  # Levels for classes, otherwise numbers
+    weights: np.ndarray | None
+    offsets: np.ndarray | None
+    counts: RowCounts
+    kept: np.ndarray  # for each row of the original block
+
+
+def subset(rows: Rows, kept: np.ndarray) -> Rows:
+    ends = np.cumsum([count for _, count in rows.origins], dtype=int)
+    origins = tuple(
+        (name, int(kept[end - count : end].sum()))
+        for (name, count), end in zip(rows.origins, ends, strict=True)
+    )
+    return replace(rows, table=rows.table.filter(kept), origins=origins)
+
+
+def _numeric_target(cells: Cells) -> np.ndarray:
+    try:
+        values = (
+            to_milliseconds(cells, None) if kind_of_type(cells.array.type) == DATETIME else to_numbers(cells)
+        )
+    except BadValue as error:
+        raise cells.refuse(
+            error.row, "but this target must be a number. For classes, use `train logistic`."
+        ) from None
+    if np.isinf(values).any():
+        raise cells.refuse(int(np.isinf(values).argmax()), "but a target must be finite.")
+    return values
+
+
+def _checked(rows: Rows, name: str, matters: np.ndarray, least: float, rule: str) -> np.ndarray:
+    cells = Cells.of(rows.table, name)
+    values = to_numbers(cells)
+    wrong = matters & ~(np.isfinite(values) & (values >= least))
+    if wrong.any():
+        row = int(wrong.argmax())
+        if np.isnan(values[row]):
+            raise BadValue(f"Column {name!r} has a missing value, but {rule}.", row)
+        raise cells.refuse(row, f"but {rule}.")
+    return values
+
+
+def labelled(roles: Roles, rows: Rows) -> Labelled:
+    cells = Cells.of(rows.table, roles.target)
+    with rows.naming_origin():
+        target: Any = to_labels(cells) if roles.has_classes else _numeric_target(cells)
+        if roles.has_classes:
+            is_label = [
+                text != MISSING and text not in roles.missing_labels for text in target.names.to_pylist()
+            ]
+            known = np.ones(len(target.codes), bool) if all(is_label) else np.array(is_label)[target.codes]
+        else:
+            known = ~np.isnan(target)
+        weights = offsets = None
+        if roles.weight:
+            weights = _checked(rows, roles.weight, known, 0, "every weight must be a number, 0 or more")
+        kept = known if weights is None else known & (weights > 0)
+        if roles.offset:
+            offsets = _checked(rows, roles.offset, kept, -np.inf, "every offset must be a finite number")
+    if roles.class_weights:
+        by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
+        weights = by_class[target.codes] * (1 if weights is None else weights)
+    used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
+    counts = RowCounts(used, len(kept) - with_target, with_target - used)
+    if used < len(kept):
+        rows = subset(rows, kept)
+        target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]
+        weights, offsets = (None if values is None else values[kept] for values in (weights, offsets))
+    return Labelled(rows, target, weights, offsets, counts, kept)

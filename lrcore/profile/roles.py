@@ -1,0 +1,173 @@
+"""Which column plays which part, settled from the settings and the first rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pyarrow as pa
+
+from lrcore import limits
+from lrcore.columns import kinds
+from lrcore.columns.cells import Cells, blank_missing, is_text
+from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, Column
+from lrcore.columns.names import Names, listed
+from lrcore.errors import DataError, UsageError
+from lrcore.host import Host
+from lrcore.seam import HEAD_ROWS, Blocks, Data, Rows
+from lrcore.settings import Settings
+
+WEIGHT_METADATA = b"lrspark.weight"  # a source whose format has row weights names their column here
+
+LEFT_OUT = {
+    kinds.EMPTY: "no values",
+    kinds.IDENTIFIER: "nearly every value is different, as in an id (keep one with --categorical or --text)",
+    kinds.UNSUPPORTED: "a type that cannot be used",
+}
+_LATE_VALUES = 1000
+_UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: str
+    columns: tuple[Column, ...] = ()
+    has_classes: bool = False
+    weight: str | None = None
+    offset: str | None = None
+    by: tuple[str, ...] = ()
+    holdout: Column | None = None  # a time or a group
+    chosen: frozenset[str] = frozenset()  # columns whose kind the user gave
+    missing_labels: frozenset[str] = frozenset()
+    class_weights: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def dense(self) -> list[Column]:
+        return [column for column in self.columns if column.is_dense]
+
+    @property
+    def sparse(self) -> list[Column]:
+        return [column for column in self.columns if not column.is_dense]
+
+    @property
+    def names(self) -> list[str]:
+        parts = [self.target, self.weight, self.offset, *self.by, self.holdout and self.holdout.name]
+        return list(dict.fromkeys([*(column.name for column in self.columns), *filter(None, parts)]))
+
+    def rows(self, data: Data) -> Blocks[Rows]:
+        return data.rows(self.names, {column.name for column in self.columns if column.kind == CATEGORICAL})
+
+
+def default_weight(schema: pa.Schema) -> str | None:
+    return (schema.metadata or {}).get(WEIGHT_METADATA, b"").decode() or None
+
+
+def notice_left_out(host: Host, names: Sequence[str], reason: str) -> None:
+    if names:
+        host.notice(f"Left out {listed(names)}: {reason}.")
+
+
+@dataclass(frozen=True)
+class _FirstValues:
+    cells: Cells
+
+    def __add__(self, other: "_FirstValues") -> "_FirstValues":
+        if len(self.cells.array) >= _LATE_VALUES or self.cells.array.type != other.cells.array.type:
+            return self
+        return _FirstValues(
+            replace(self.cells, array=pa.concat_arrays([self.cells.array, other.cells.array]))
+        )
+
+
+def _first_values(names: Sequence[str], rows: Rows) -> dict[str, _FirstValues]:
+    found = {}
+    for name in names:
+        cells = Cells.of(rows.table, name)
+        known = (blank_missing(cells.array) if is_text(cells.array.type) else cells.array).drop_null()
+        if len(known):
+            found[name] = _FirstValues(replace(cells, array=pa.concat_arrays([known[:_LATE_VALUES]])))
+    return found
+
+
+def _infer(data: Data, names: Sequence[str], date_format: str | None) -> dict[str, Column]:
+    by_type = {name: kinds.kind_of_type(data.schema.field(name).type) for name in names}
+    columns = {name: Column(name, kind) for name, kind in by_type.items() if kind}
+    unknown = [name for name in names if name not in columns]
+    if unknown:
+        head = data.head(unknown).slice(0, HEAD_ROWS)
+        columns |= {name: kinds.infer_column(Cells.of(head, name), date_format) for name in unknown}
+    # A column may be empty at the top of the data and filled further down.
+    if late := [name for name in unknown if columns[name].kind == kinds.EMPTY]:
+        found = data.rows(late).fold(partial(_first_values, late)) or {}
+        columns |= {name: kinds.infer_column(values.cells, date_format) for name, values in found.items()}
+    return columns
+
+
+def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for kind, wanted in (
+        (CATEGORICAL, settings.categorical),
+        (TEXT, settings.text),
+        (NUMERIC, settings.numeric),
+    ):
+        for name in map(names.__getitem__, wanted):
+            if given.setdefault(name, kind) != kind:
+                raise UsageError(f"Column {name!r} cannot be both {given[name]} and {kind}.")
+    return given
+
+
+def _holdout_column(data: Data, settings: Settings, names: Names) -> Column | None:
+    if settings.holdout_group:
+        return Column(names[settings.holdout_group], CATEGORICAL)
+    if not settings.holdout_time:
+        return None
+    name = names[settings.holdout_time]
+    column = _infer(data, [name], settings.date_format)[name]
+    if column.kind not in (NUMERIC, DATETIME):
+        raise DataError(f"--holdout-time needs dates or numbers, but column {name!r} is {column.kind}.")
+    return column
+
+
+def assign_roles(
+    data: Data, settings: Settings, host: Host, has_classes: bool, numbers_only: bool = False
+) -> Roles:
+    names = Names(data.schema.names)
+    roles = Roles(
+        names[settings.target],
+        has_classes=has_classes,
+        weight=names[settings.weight] if settings.weight else default_weight(data.schema),
+        offset=names[settings.offset] if settings.offset else None,
+        by=tuple(names[name] for name in settings.by),
+        holdout=_holdout_column(data, settings, names),
+    )
+    asked = {names[name]: None for name in settings.features}
+    if roles.target in asked or roles.target in (roles.weight, roles.offset, *roles.by):
+        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
+    excluded = {names[name] for name in settings.exclude} | (set() if asked else set(roles.names))
+    if unnamed := [
+        name for name in data.schema.names if not asked and name not in excluded and _UNNAMED.fullmatch(name)
+    ]:
+        # Unless no column has a name, as in Spark's reading of a file with no header.
+        if not _UNNAMED.fullmatch(roles.target):
+            notice_left_out(
+                host, unnamed, "no name in the header, as with a saved row index (keep one with --features)"
+            )
+            excluded.update(unnamed)
+    candidates = [name for name in asked or data.schema.names if name not in excluded]
+    limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
+
+    given = _given_kinds(settings, names)
+    inferred = _infer(data, [name for name in candidates if name not in given], settings.date_format)
+    columns, left_out = [], defaultdict(list)
+    for name in candidates:
+        column = inferred.get(name) or Column(name, given[name])
+        if column.kind in LEFT_OUT and not (numbers_only and column.kind == kinds.IDENTIFIER):
+            left_out[LEFT_OUT[column.kind]].append(name)
+        elif numbers_only and not (column.is_dense or column.kind == SPARSE):
+            left_out["not numeric"].append(name)
+        else:
+            columns.append(column)
+    for reason, skipped in left_out.items():
+        notice_left_out(host, skipped, reason)
+    return replace(roles, columns=tuple(columns), chosen=frozenset(given))

@@ -1,0 +1,132 @@
+"""Everything that can be asked of training, checked once. Flags, config keys and keywords all end here."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+from lrcore.errors import UsageError
+
+_NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by")
+_CHOICES = {
+    "class_weight": (None, "balanced"),
+    "select": ("log_loss", "auc"),
+    "scaling": ("population", "sample", "none"),
+}
+_WHOLE_NUMBERS = {
+    "epochs": (1, 10_000),
+    "bootstrap": (0, 1000),
+    "folds": (2, 100),
+    "seed": (0, 2**63),
+    "max_levels": (1, 10**7),
+    "sample_rows": (16, 10**7),
+}
+_LOGISTIC_ONLY = (
+    "positive", "l1", "polish", "epochs", "bootstrap", "class_weight", "folds", "holdout", "holdout_time",
+    "holdout_group", "select", "threshold", "intercept",
+)  # fmt: skip
+_NOT_FOR = {
+    "logistic": ("by",),
+    "linear": _LOGISTIC_ONLY,
+    "simple": (*_LOGISTIC_ONLY, "l2", "categorical", "text"),
+}
+THRESHOLD_RULES = ("f1", "youden")
+
+
+def flag(name: str) -> str:
+    return "--" + {"polish": "no-polish", "intercept": "no-intercept"}.get(name, name).replace("_", "-")
+
+
+def as_tuple(value: Any) -> tuple:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
+
+
+def _is_number(value: Any) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, bool) and math.isfinite(value)
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    features: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    date_format: str | None = None
+    max_levels: int = 200_000
+    clip: bool = False
+    weight: str | None = None
+    offset: str | None = None
+    by: tuple[str, ...] = ()
+    positive: Any = None
+    class_weight: str | None = None
+    l2: tuple[float, ...] = ()
+    l1: tuple[float, ...] = ()
+    intercept: bool = True
+    scaling: str = "population"  # the standard deviation on which penalties are measured
+    polish: bool = True
+    epochs: int | None = None
+    bootstrap: int = 0
+    folds: int | None = None
+    holdout: float | None = None
+    holdout_time: str | None = None
+    holdout_group: str | None = None
+    select: str = "log_loss"
+    threshold: float | str | None = None
+    seed: int = 0
+    sample_rows: int = 50_000  # what the driver holds; smaller data is fitted there whole
+
+    def __post_init__(self) -> None:
+        for name in _NAME_LISTS:
+            object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
+        for name in ("target", "weight", "offset", "holdout_time", "holdout_group"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
+        for name in ("l2", "l1"):
+            penalties = as_tuple(getattr(self, name))
+            self._require(name, all(_is_number(value) and value >= 0 for value in penalties), "0 or more")
+            object.__setattr__(self, name, tuple(sorted(set(map(float, penalties)))))
+        self._check_values()
+        if self.holdout_time and (self.holdout_group or self.folds):
+            raise UsageError(
+                "--holdout-time holds out the latest rows, so it goes with neither --folds nor --holdout-group."
+            )
+        if self.holdout and self.folds:
+            raise UsageError("Give --holdout or --folds, not both.")
+
+    def _check_values(self) -> None:
+        for name, choices in _CHOICES.items():
+            self._require(name, getattr(self, name) in choices, " or ".join(filter(None, choices)))
+        for name in ("clip", "polish", "intercept"):
+            self._require(name, getattr(self, name) in (True, False), "true or false")
+        for name, (least, most) in _WHOLE_NUMBERS.items():
+            value = getattr(self, name)
+            is_valid = hasattr(value, "__index__") and least <= value <= most
+            self._require(name, is_valid or value is None, f"a whole number from {least} to {most:,}")
+        for name, words in (("holdout", ()), ("threshold", THRESHOLD_RULES)):
+            value = getattr(self, name)
+            is_valid = value is None or value in words or (_is_number(value) and 0 < value < 1)
+            self._require(name, is_valid, " or ".join(["between 0 and 1", *words]))
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise UsageError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from their defaults, as JSON values."""
+        values = {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
+        }
+        plain = {name: value.item() if hasattr(value, "item") else value for name, value in values.items()}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
+
+    def check_for(self, kind: str) -> None:
+        for name in self.changed():
+            if name in _NOT_FOR[kind]:
+                raise UsageError(f"{flag(name)} does not apply to {kind} regression.")
+        if kind == "linear" and len(self.l2) > 1 and self.by:
+            raise UsageError("With --by, give one value for --l2.")
