@@ -1,0 +1,170 @@
+"""The benchmark's tables: seeded, written once with PyArrow's default settings, and kept in data/.
+
+Features are named x0, x1... (numbers), c0, c1... (levels) and `text`. The class is `y`; the number is `amount`.
+"""
+
+import gzip
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as csv
+import pyarrow.parquet as pq
+
+DATA = Path(__file__).parent / "data"
+LEAST_ROWS = 1000
+LEVELS = (50_000, 30_000, 20_000, 10_000, 6000, 4000, 2000, 1000, 800, 500, 300, 150, 100, 60, 40, 24, 12, 7, 4, 3)  # fmt: skip
+
+
+def named(prefix, columns):
+    return {f"{prefix}{number}": column for number, column in enumerate(columns)}
+
+
+def draw_class(rng, margins):
+    """From the logistic model, or from softmax when there is a row of margins for each class."""
+    if margins.ndim == 1:
+        return (margins + rng.logistic(size=len(margins)) > 0).astype(np.int64)
+    return (margins + rng.gumbel(size=margins.shape)).argmax(axis=0)
+
+
+def zipf(levels, quantiles):
+    shares = np.cumsum(1 / np.arange(1, levels + 1))
+    return np.searchsorted(shares / shares[-1], quantiles)
+
+
+# A maker draws the true model from `truth`, which every file shares, and its rows from `rng`.
+
+
+def numbers(truth, rng, rows, columns=50, classes=2, extras=False):
+    """Five shared factors give each column half its variance. Half of the columns have no effect."""
+    loadings = truth.normal(size=(columns, 5))
+    loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+    z = (loadings @ rng.normal(size=(5, rows)) + rng.normal(size=(columns, rows))) * 0.5**0.5
+    slopes = truth.normal(size=(classes, columns)) * (np.arange(columns) % 2) * 2 / columns**0.5
+    margins = slopes @ z
+    scales = truth.permutation(np.geomspace(0.01, 1000, columns))[:, None]
+    made = named("x", (z + truth.normal(size=(columns, 1))) * scales)
+    made["y"] = draw_class(rng, margins[0] - 0.5 if classes == 2 else margins)
+    made["amount"] = 100 + 10 * (margins[0] + rng.normal(size=rows))
+    if extras:
+        made |= {"weight": rng.uniform(0.2, 3, rows), "offset": rng.normal(0, 0.3, rows)}
+        made["group"] = rng.integers(max(rows // 5, 1), size=rows)  # of four files: 20 rows a group
+    return made
+
+
+def clicks(truth, rng, rows, correlation=0.0):
+    """With correlation, that share of a column's cells follow from the row's level in the first column."""
+    x = rng.normal(size=(10, rows))
+    margins = truth.normal(0, 0.2, 10) @ x - 2
+    made, first = named("x", x), None
+    for number, levels in enumerate(LEVELS):
+        codes = zipf(levels, rng.random(rows))
+        implied = zipf(levels, truth.random(LEVELS[0]))
+        if first is None:
+            first = codes
+        else:
+            codes = np.where(rng.random(rows) < correlation, implied[first], codes)
+        margins += truth.normal(0, 0.3, levels)[codes]
+        names = pa.array([f"{name:08x}" for name in truth.choice(2**32, levels, replace=False)])
+        made[f"c{number}"] = names.take(codes)
+    return made | {"y": draw_class(rng, margins)}
+
+
+def text(truth, rng, rows, vocabulary=30_000, length=20):
+    words = np.array(["".join(word) for word in truth.choice(list("abcdefghijklmnop"), (vocabulary, 7))])
+    codes = zipf(vocabulary, rng.random((rows, length)))
+    margins = truth.normal(0, 0.4, vocabulary)[codes].sum(axis=1)
+    return {"text": [" ".join(row) for row in words[codes].tolist()], "y": draw_class(rng, margins)}
+
+
+def write_gzip(table, path):
+    with gzip.open(path, "wb", compresslevel=1) as file:
+        csv.write_csv(table, file)
+
+
+def write_json(table, path):
+    table.to_pandas().to_json(path, orient="records", lines=True)
+
+
+def write_libsvm(table, path):
+    from sklearn.datasets import dump_svmlight_file
+
+    x = table.to_pandas().filter(regex="^x").to_numpy()
+    dump_svmlight_file(x, table["y"].to_numpy(), str(path), zero_based=False)
+
+
+def write_arff(table, path):
+    header = "".join(f"@attribute {name} numeric\n" for name in table.column_names)
+    with open(path, "wb") as file:
+        file.write(f"@relation numbers\n{header}@data\n".encode())
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+WRITERS = {
+    "parquet": pq.write_table,
+    "csv": csv.write_csv,
+    "csv.gz": write_gzip,
+    "jsonl": write_json,
+    "libsvm": write_libsvm,
+    "arff": write_arff,
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    maker: Callable
+    rows: int
+    files: int = 4
+    format: str = "parquet"
+
+
+narrow = partial(numbers, columns=20)
+TABLES = {
+    "dense": Table(numbers, 4_000_000),
+    "clicks": Table(clicks, 2_000_000),
+    "clicks_correlated": Table(partial(clicks, correlation=0.8), 2_000_000),
+    "dense_tenth": Table(numbers, 400_000),
+    "columns_500": Table(partial(numbers, columns=500), 400_000),
+    "wide": Table(partial(numbers, columns=1000), 200_000),
+    "tiny": Table(narrow, 1000, 1),
+    "tiny_csv": Table(narrow, 1000, 1, "csv"),
+    "medium": Table(partial(numbers, extras=True), 500_000),
+    "groups": Table(partial(numbers, columns=5, extras=True), 2_000_000),
+    "classes_5": Table(partial(narrow, classes=5), 500_000),
+    "classes_100": Table(partial(narrow, classes=100), 50_000),
+    "text": Table(text, 200_000),
+    "one_file": Table(narrow, 4_000_000, 1),
+    "small_files": Table(narrow, 1_000_000, 2000),
+    "csv": Table(narrow, 1_000_000, 1, "csv"),
+}
+for _format in WRITERS:
+    TABLES[f"small_{_format}"] = Table(narrow, 1000, 1, _format)
+    TABLES[f"large_{_format}"] = Table(narrow, 200_000, 1, _format)
+
+
+def make(name, scale=1.0):
+    """The table's one file, or the folder of its files."""
+    table = TABLES[name]
+    rows = max(round(table.rows * scale), LEAST_ROWS)
+    table = replace(table, rows=rows, files=min(table.files, rows // 250))
+    folder = DATA / f"{name}-{rows}"
+    if not folder.exists():
+        unfinished = DATA / f"{folder.name}.unfinished"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir(parents=True)
+        for number, ids in enumerate(np.array_split(np.arange(rows), table.files)):
+            columns = table.maker(np.random.default_rng(0), np.random.default_rng([1, number]), len(ids))
+            path = unfinished / f"part-{number:04}.{table.format}"
+            WRITERS[table.format](pa.table({"id": ids} | columns), path)
+        unfinished.rename(folder)
+    return str(folder if table.files > 1 else folder / f"part-0000.{table.format}")
+
+
+if __name__ == "__main__":
+    for _name in sys.argv[1:] or TABLES:
+        print(make(_name), flush=True)
