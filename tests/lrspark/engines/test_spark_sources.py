@@ -194,3 +194,16 @@ def test_a_bare_path_means_the_default_file_system(spark, tmp_path, mounted):
     finally:
         spark.conf.unset("fs.defaultFS")
     assert (tmp_path / "m.json").read_text() == "{}"
+
+
+def test_only_json_may_lack_a_column_when_spark_fetches_it(spark, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"x": 1}\n')
+    (tmp_path / "in.csv").write_text("x\n1\n")
+
+    def absent_values(name):
+        source = open_source(spark, [str(tmp_path / name)], ReadOptions(), "spark", may_be_absent=["x", "z"])
+        return values(source.rows(["x", "z"]), "z")
+
+    assert absent_values("in.jsonl") == [None]
+    with pytest.raises(DataError, match=r"no column 'z' in .*in\.csv"):
+        absent_values("in.csv")

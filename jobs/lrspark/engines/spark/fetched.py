@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lrcore.columns.names import listed
+from lrcore.columns.names import Names, listed
 from lrcore.errors import DataError
 from lrcore.seam import HEAD_ROWS, Rows
 from lrspark.engines.source import Scorer, Tally
@@ -95,7 +95,13 @@ class FetchedSource:
     """`frame` is Spark's binaryFile view of `files`."""
 
     def __init__(
-        self, spark: Any, frame: Any, files: list[File], options: ReadOptions, searched: Sequence[str]
+        self,
+        spark: Any,
+        frame: Any,
+        files: list[File],
+        options: ReadOptions,
+        searched: Sequence[str],
+        may_be_absent: Sequence[str],
     ) -> None:
         for file in files:
             if file.size > LARGEST_FILE:
@@ -113,7 +119,13 @@ class FetchedSource:
             raise DataError(f"There is no data in {listed(searched)}: no header and no rows.")
         schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
         folders = pa.schema(map(untyped, dict(pair for file in files for pair in file.partition)))
-        self.schema = unify([*schemas, ("the folders' names", folders)])
+        stored = unify([*schemas, ("the folders' names", folders)])
+        # A JSON key that no record has is null. In any other format, the parser names the file that lacks it.
+        names = Names(stored.names)
+        absent = [
+            pa.field(name, pa.null()) for name in dict.fromkeys(may_be_absent) if names.get(name) is None
+        ]
+        self.schema = pa.schema([*stored, *absent], stored.metadata)
         self.description = f"{len(files):,} text file{'s' * (len(files) != 1)}, fetched whole by Spark"
 
     def _blocks(self, frame: Any, origin: Any) -> SparkBlocks:

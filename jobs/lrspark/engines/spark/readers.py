@@ -39,7 +39,7 @@ def choose_source(
             if reader == "arrow" or (reader == "auto" and _suits_arrow(spark, places)):
                 places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
                 return FileSource(spark, open_files(places, options).allowing_absent(may_be_absent), places)
-            return _through_spark(spark, places, options)
+            return _through_spark(spark, places, options, may_be_absent)
         except TableFolder as table:
             return open_table_folder(spark, table, places)
 
@@ -62,7 +62,9 @@ def _catalog_table(spark: Any, paths: list[str], reader: str) -> Source:
         raise DataError(f"Table {name!r} cannot be read: {reason(error)}.") from error
 
 
-def _through_spark(spark: Any, places: list[str], options: ReadOptions) -> Source:
+def _through_spark(
+    spark: Any, places: list[str], options: ReadOptions, may_be_absent: Sequence[str]
+) -> Source:
     uris = [hadoop_uri(place) for place in places]
     try:
         contents = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(uris)
@@ -74,7 +76,7 @@ def _through_spark(spark: Any, places: list[str], options: ReadOptions) -> Sourc
     refuse_table_files(spark, list(sizes))
     files = [File(name, size, _folder_values(name, uris)) for name, size in sorted(sizes.items())]
     if options.format != "parquet" and (options.format or any(file.extension != "parquet" for file in files)):
-        return FetchedSource(spark, contents, files, options, places)
+        return FetchedSource(spark, contents, files, options, places, may_be_absent)
     keys = {key for file in files for key, _ in file.partition}
     with settings(spark, {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}):
         read = spark.read.options(mergeSchema=True, recursiveFileLookup=not keys)

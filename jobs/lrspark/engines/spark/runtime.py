@@ -26,7 +26,7 @@ def cores(spark: Any) -> int:
     if not is_connect(spark):
         return spark.sparkContext.defaultParallelism
     # A range is cut into as many partitions as the server has cores.
-    return spark.range(100_000).selectExpr("max(spark_partition_id()) + 1").first()[0]
+    return spark.range(100_000).selectExpr("spark_partition_id() AS n").selectExpr("max(n) + 1").first()[0]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The Spark session for one command."""
 
 import io
+import logging
 import os
 import shutil
 import sys
@@ -37,6 +38,9 @@ def spark_session(master: str | None) -> Iterator[Any]:
     if not is_remote and (running := SparkSession.getActiveSession() or SparkSession._instantiatedSession):
         yield running
         return
+    # From Spark 4, these print every failed query's JVM trace, though we go on to explain it.
+    for name in "SQLQueryContextLogger", "DataFrameQueryContextLogger":
+        logging.getLogger(name).disabled = True
     with ExitStack() as stack:
         with explained("starting"):
             spark = _connect(str(master)) if is_remote else _start(master, stack)
