@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +23,9 @@ RAW_BLOCK_BYTES = 32 * MB
 @contextmanager
 def local_threads() -> Iterator[None]:
     """Hold BLAS to one thread, since ours already fill the cores."""
+    if not find_spec("threadpoolctl"):  # a cluster's driver that runs from the zip
+        yield
+        return
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, user_api="blas"):

@@ -33,6 +33,10 @@ class HadoopStorage:
         with self._at(path) as (filesystem, place):
             return filesystem.makeQualified(place).toString()
 
+    def matches(self, pattern: str) -> bool:
+        with self._at(pattern) as (filesystem, place):
+            return bool(filesystem.globStatus(place))
+
     def kind(self, path: str) -> Kind:
         with self._at(path) as (filesystem, place):
             if not filesystem.exists(place):

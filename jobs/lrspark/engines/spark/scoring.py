@@ -13,8 +13,8 @@ from lrcore.seam import Rows
 from lrspark.engines.source import Scorer
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.frames import Transfer, arrow_type, frame_schema
-from lrspark.engines.spark.runtime import Parcel
-from lrspark.engines.spark.shipping import ship
+from lrspark.engines.spark.runtime import Parcel, is_connect
+from lrspark.engines.spark.shipping import ship, with_code
 
 __all__ = ["frame_schema", "score_frame"]
 
@@ -48,7 +48,10 @@ def score_frame(frame: Any, scorer: Scorer) -> Any:
             ]
         )
         # The DataFrame is lazy, so the broadcast is left to Spark's cleaner, which frees it with the plan.
-        scored = sent.mapInArrow(partial(_score_batches, Parcel(spark, (transfer, scorer))), returned)
+        task = partial(_score_batches, Parcel(spark, (transfer, scorer)))
+        scored = sent.mapInArrow(
+            with_code(task) if is_connect(spark) and frame.isStreaming else task, returned
+        )
         if any(as_text):
             scored = scored.select(
                 [

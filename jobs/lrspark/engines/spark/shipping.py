@@ -4,11 +4,13 @@
 """
 
 import io
+import os
+import pickle
 import sys
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -62,6 +64,26 @@ def ship(spark: Any) -> None:
             else:
                 owner.addPyFile(_saved()[1])
             _shipped.add(owner)
+
+
+def with_code(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The function, carrying the zip itself. A streaming query on Connect does not see the artifacts."""
+    from pyspark import cloudpickle
+
+    path = _saved()[1]
+    name, code, pickled = os.path.basename(path), Path(path).read_bytes(), cloudpickle.dumps(function)
+
+    # Nested, so that it is pickled by value. It may use nothing but the standard library.
+    def call(argument: Any) -> Any:
+        # Spark lists the artifact on the path even where it has not fetched it.
+        if not any(entry.endswith(name) and os.path.exists(entry) for entry in sys.path):
+            scratch = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0]  # Spark cleans it up
+            copy = Path(tempfile.mkdtemp(dir=scratch or None), name)
+            copy.write_bytes(code)
+            sys.path.insert(0, str(copy))
+        return pickle.loads(pickled)(argument)
+
+    return call
 
 
 if __name__ == "__main__":

@@ -8,7 +8,9 @@ from typing import Any
 from lrcore.errors import DataError
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.engines.spark.places import hadoop_uri
+from lrspark.engines.spark.runtime import is_connect
 from lrspark.engines.spark.sources import FrameSource
+from lrspark.output.hadoop import HadoopStorage
 from lrspark.output.storage import canonical
 from lrspark.sources.discover import TableFolder
 
@@ -23,13 +25,15 @@ _ACID_FOLDER = re.compile(r"/(base_\d{7,}|(delete_)?delta_\d{7,}_\d{7,})[^/]*/")
 
 def _matches(spark: Any, pattern: str) -> bool:
     try:
-        return bool(spark.read.format("binaryFile").load(pattern).columns)
-    except SPARK_ERRORS:
+        if not is_connect(spark):
+            return HadoopStorage(spark).matches(pattern)
+        return bool(spark.read.format("binaryFile").load(pattern).columns)  # Connect has no other way to look
+    except (OSError, *SPARK_ERRORS):
         return False
 
 
 def refuse_table_files(spark: Any, names: Sequence[str]) -> None:
-    """Look for a table's log above the files, through Spark, which on Connect is the only way to look."""
+    """Look for a table's log in every folder above the files."""
     by_store: dict[str, list[str]] = {}
     for name in names:
         if acid := _ACID_FOLDER.search(name):

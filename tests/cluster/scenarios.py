@@ -1,0 +1,150 @@
+"""Checks with a driver of their own: `scenarios.py MASTER NAME...`. A master of `-` is spark-submit's."""
+
+import os
+import resource
+import sys
+import tempfile
+import uuid
+
+import numpy as np
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.ml.linalg import Vectors
+
+import lrspark
+from lrcore.errors import DataError
+from lrcore.score.scorer import Scorer
+from lrspark.engines.spark import open_source
+from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.session import spark_session
+from lrspark.sources.options import ReadOptions
+
+
+def table(spark, rows, partitions, width=2):
+    columns = [f"randn({n}) AS x{n}" for n in range(width)]
+    frame = spark.range(0, rows, 1, partitions).selectExpr(*columns, "rand(99) AS u")
+    return frame.selectExpr("*", "u < 1 / (1 + exp(x1 - 2 * x0)) AS y").drop("u")
+
+
+def assert_near_the_truth(frame, rows):
+    """The labels were drawn with a margin of 2 x0 - x1."""
+    probe = {name: [0.0, 0.0, 0.0] for name in frame.columns} | {"x0": [0.0, 1.0, 0.0], "x1": [0.0, 0.0, 1.0]}
+    found = scores(lrspark.train_logistic(frame, target="y", l2=0), probe)
+    np.testing.assert_allclose(np.log(found / (1 - found)), [0, 2, -1], atol=20 / rows**0.5)
+
+
+def scores(model, columns):
+    return lrspark.score(model, pa.table(columns))["probability"].to_numpy()
+
+
+def assert_equal_to_local(frame):
+    here = frame.toPandas()
+    models = [lrspark.train_logistic(data, target="y", l2=0.001) for data in (frame, here)]
+    np.testing.assert_allclose(scores(models[0], here), scores(models[1], here), atol=1e-4)
+
+
+def unstable_frames(spark):
+    assert_equal_to_local(table(spark, 30_000, 3).repartition(7))
+    # No two scans of this one agree.
+    fresh = "reflect('java.lang.Math', 'random')"
+    frame = spark.range(0, 100_000, 1, 3).selectExpr(
+        *(f"4 * cast({fresh} AS double) - 2 AS {name}" for name in ("x0", "x1")),
+        f"cast({fresh} AS double) AS u",
+    )
+    frame = frame.selectExpr("x0", "x1", "u < 1 / (1 + exp(x1 - 2 * x0)) AS y")
+    assert_near_the_truth(frame.repartition(5), 100_000)
+
+
+def many_partitions(spark):
+    def peak_mb():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+    assert_near_the_truth(table(spark, 20_000, 2), 20_000)
+    before = peak_mb()
+    blocks = open_source(spark, table(spark, 20_000, 2000), ReadOptions()).rows(["x0"])
+    kept, total = blocks.keep(lambda rows: (rows, np.full(25_000, len(rows.table))))  # 400 MB in all
+    assert set(total) == {20_000}
+    assert kept.fold(lambda rows: [rows.key]) == [(partition, 0) for partition in range(2000)]
+    kept.release()
+    assert peak_mb() - before < 30
+
+
+def training_on_many_partitions(spark):
+    assert_equal_to_local(table(spark, 20_000, 2000))
+
+
+def larger_than_memory(spark):
+    frame = table(spark, 3_000_000, 2, width=50)  # 1.2 GB
+    assert_near_the_truth(frame, 3_000_000)
+    peaks = open_source(spark, frame.limit(9).repartition(4), ReadOptions()).rows(["x0"])
+    assert max(peaks.fold(lambda rows: [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss])) < 2**20
+
+
+def cache_is_used_and_released(spark):
+    calls = tempfile.mkdtemp(dir=os.getcwd())
+
+    def noted(rows):
+        open(os.path.join(calls, uuid.uuid4().hex), "w").close()
+        return rows.table["x0"].to_numpy(), len(rows.table)
+
+    def fail(_):
+        raise DataError("Clean.")
+
+    before = spark.sql("SET").collect()
+    first, count = open_source(spark, table(spark, 90_000, 3), ReadOptions()).rows(["x0"]).keep(noted)
+    second, _ = first.keep(lambda x: (x, None))
+    first.release()
+    assert count == second.fold(len) == second.fold(len) == 90_000
+    assert len(os.listdir(calls)) == 3
+    try:
+        second.fold(fail)
+    except DataError as error:
+        assert str(error) == "Clean."
+    else:
+        raise AssertionError("the error was lost")
+    second.release()
+    assert not second.cache.channel.frame.storageLevel.useDisk
+    assert spark.sql("SET").collect() == before
+
+
+def refused_caching(spark):
+    """As on a serverless endpoint."""
+    refusals = []
+
+    def refuse(*_):
+        refusals.append(1)
+        raise PySparkException("PERSIST TABLE is not supported")
+
+    frame = table(spark, 20_000, 3)
+    persist, type(frame).persist = type(frame).persist, refuse
+    assert_equal_to_local(frame)
+    type(frame).persist = persist
+    assert refusals
+
+
+def streaming(spark):
+    frame, folder = table(spark, 2000, 2), tempfile.mkdtemp(dir=os.getcwd())
+    model = lrspark.train_logistic(frame.toPandas(), target="y", l2=0.001)  # so no worker has the code yet
+    frame.write.parquet(f"{folder}/in")
+    stream = spark.readStream.schema(frame.schema).option("maxFilesPerTrigger", 1).parquet(f"{folder}/in")
+    query = score_frame(stream, Scorer(model, frame_schema(stream))).writeStream.trigger(availableNow=True)
+    query.start(f"{folder}/out", checkpointLocation=f"{folder}/state").awaitTermination()
+    scored = spark.read.parquet(f"{folder}/out").toPandas()
+    assert len(scored) == 2000
+    np.testing.assert_allclose(scored["probability"], scores(model, scored[["x0", "x1"]]), atol=1e-12)
+
+
+def arrow_map(spark):
+    frame = table(spark, 500, 2)
+    model = lrspark.train_logistic(frame, target="y", l2=0.001)
+    odd = spark.createDataFrame([(1.0, 0.5, Vectors.dense([1, 2]))], ["x0", "x1", "a.`b"])
+    (row,) = score_frame(odd, Scorer(model, frame_schema(odd))).collect()
+    assert row["a.`b"] == Vectors.dense([1, 2])
+    assert abs(row.probability - scores(model, {"x0": [1.0], "x1": [0.5]})[0]) < 1e-12
+
+
+if __name__ == "__main__":
+    master, *names = sys.argv[1:]
+    with spark_session(None if master == "-" else master) as session:
+        for name in names:
+            globals()[name](session)
