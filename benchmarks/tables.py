@@ -1,14 +1,17 @@
 """The benchmark's tables: seeded, written once with PyArrow's default settings, and kept in data/.
 
-Features are named x0, x1... (numbers), c0, c1... (levels) and `text`. The class is `y`; the number is `amount`.
+Features are x0, x1... (numbers), c0, c1... (levels) and `text`. The targets are `y`, a class, and `amount`.
+Run this file to make them all, or the named ones, ahead of the benchmark.
 """
 
 import gzip
+import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,9 @@ import pyarrow.parquet as pq
 
 DATA = Path(__file__).parent / "data"
 LEAST_ROWS = 1000
-LEVELS = (50_000, 30_000, 20_000, 10_000, 6000, 4000, 2000, 1000, 800, 500, 300, 150, 100, 60, 40, 24, 12, 7, 4, 3)  # fmt: skip
+TEST_ROWS = 200_000
+LEVELS = (50_000, 30_000, 20_000, 10_000, 6000, 4000, 2000, 1000, 800, 500)
+LEVELS += (300, 150, 100, 60, 40, 24, 12, 7, 4, 3)
 
 
 def named(prefix, columns):
@@ -128,12 +133,11 @@ TABLES = {
     "dense": Table(numbers, 4_000_000),
     "clicks": Table(clicks, 2_000_000),
     "clicks_correlated": Table(partial(clicks, correlation=0.8), 2_000_000),
+    "clicks_small": Table(clicks, 20_000),
     "dense_tenth": Table(numbers, 400_000),
     "columns_500": Table(partial(numbers, columns=500), 400_000),
     "wide": Table(partial(numbers, columns=1000), 200_000),
-    "tiny": Table(narrow, 1000, 1),
-    "tiny_csv": Table(narrow, 1000, 1, "csv"),
-    "medium": Table(partial(numbers, extras=True), 500_000),
+    "medium": Table(partial(numbers, extras=True), 1_000_000),
     "groups": Table(partial(numbers, columns=5, extras=True), 2_000_000),
     "classes_5": Table(partial(narrow, classes=5), 500_000),
     "classes_100": Table(partial(narrow, classes=100), 50_000),
@@ -147,22 +151,44 @@ for _format in WRITERS:
     TABLES[f"large_{_format}"] = Table(narrow, 200_000, 1, _format)
 
 
-def make(name, scale=1.0):
-    """The table's one file, or the folder of its files."""
-    table = TABLES[name]
-    rows = max(round(table.rows * scale), LEAST_ROWS)
-    table = replace(table, rows=rows, files=min(table.files, rows // 250))
+def row_count(name, scale):
+    return max(round(TABLES[name].rows * scale), LEAST_ROWS)
+
+
+def make(name, scale=1.0, for_testing=False):
+    """The table's one file, or the folder of its files. Test rows are further draws from the same model."""
+    table, rows = TABLES[name], row_count(name, scale)
+    files, stream = min(table.files, rows // 250), 1
+    if for_testing:
+        name, rows, files, stream = f"{name}_test", min(rows, TEST_ROWS), 1, 2
     folder = DATA / f"{name}-{rows}"
     if not folder.exists():
         unfinished = DATA / f"{folder.name}.unfinished"
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        for number, ids in enumerate(np.array_split(np.arange(rows), table.files)):
-            columns = table.maker(np.random.default_rng(0), np.random.default_rng([1, number]), len(ids))
+        for number, ids in enumerate(np.array_split(np.arange(rows), files)):
+            columns = table.maker(np.random.default_rng(0), np.random.default_rng([stream, number]), len(ids))
             path = unfinished / f"part-{number:04}.{table.format}"
             WRITERS[table.format](pa.table({"id": ids} | columns), path)
         unfinished.rename(folder)
-    return str(folder if table.files > 1 else folder / f"part-0000.{table.format}")
+        os.sync()  # or the writing would go on during a timing
+    return str(folder if files > 1 else folder / f"part-0000.{table.format}")
+
+
+@cache
+def feature_names(name):
+    random = np.random.default_rng(0)
+    return [
+        column for column in TABLES[name].maker(random, random, 1) if re.fullmatch(r"[xc]\d+|text", column)
+    ]
+
+
+def read(path, columns=None):
+    """A Parquet or CSV table, by the library's fastest ordinary route."""
+    if path.endswith(".csv"):
+        return csv.read_csv(path, convert_options=csv.ConvertOptions(include_columns=columns))
+    levels = [column for column in columns or () if column.startswith("c")]
+    return pq.read_table(path, columns=columns, read_dictionary=levels)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,62 @@
+"""Our side of each case. Further keywords go to lrspark as they are."""
+
+from functools import cache, partial
+
+import numpy as np
+from judges import Fit
+from measure import scratch
+
+import lrspark
+
+
+def predictions(model, source):
+    scored = lrspark.score(model, source, keep=[])
+    if len(model.classes) > 2:
+        return np.column_stack([scored[f"probability_{name}"] for name in model.class_names])
+    return np.asarray(scored["probability" if model.classes else "prediction"])
+
+
+def fit_of(model):
+    return Fit(partial(predictions, model), model.details.get("passes"))
+
+
+def logistic(data, source=None, **keywords):
+    source = data.path if source is None else source
+    return fit_of(
+        lrspark.train_logistic(source, "y", **{"features": data.features, "l2": data.l2} | keywords)
+    )
+
+
+def search(data, **keywords):
+    return logistic(data, l2=data.penalties, **keywords)
+
+
+def simple(data, source=None, **keywords):
+    source = data.path if source is None else source
+    return lrspark.train_simple(source, "amount", features=data.features, **keywords)
+
+
+def groups(data, **keywords):
+    model = simple(data, by="group", **keywords)
+    records = [group for group in model.groups if group["rows"] > 2]
+    return lambda: [group["r2"] for group in sorted(records, key=lambda group: int(group["key"][0]))]
+
+
+def linear(data):
+    return fit_of(lrspark.train_linear(data.path, "amount", features=data.features))
+
+
+@cache
+def trained(data):
+    return lrspark.train_logistic(data.path, "y", features=data.features, l2=data.l2)
+
+
+def score(data, **keywords):
+    output = scratch("ours-on-spark" if "spark" in keywords else "ours.parquet")
+    lrspark.score(trained(data), data.path, output=output, overwrite=True, keep=["id"], **keywords)
+    return output
+
+
+def evaluate(data):
+    metrics = lrspark.evaluate(trained(data), data.path)
+    return [metrics[key] for key in ("log_loss", "accuracy", "auc")]
