@@ -11,6 +11,7 @@ from lrcore.encode.features import Categorical, indicators
 from lrcore.encode.learn import Scaling, dense_spans
 from lrcore.profile.stage import Staged
 
+_STRIP = 1024
 _FEW_OUTPUTS = 2  # up to here, one matrix-vector product each beats a matrix product
 
 
@@ -50,15 +51,12 @@ class Design:
             ).T
         return margins
 
-    def sums(self, factors: np.ndarray) -> np.ndarray:
-        """Each term summed over the rows: from (outputs, rows) of factors to (terms, outputs)."""
-        sums = np.empty((self.width, len(factors)))
-        sums[0] = factors.sum(axis=1)
-        dense = _product(factors, self.dense.T).T
-        sums[1 : self.first_sparse] = dense * self.scale[:, None] + self.shift[:, None] * sums[0]
-        if self.sparse is not None:
-            sums[self.first_sparse :] = _sparse_product(self.sparse.T, factors.T)
-        return sums
+    def sums(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From (outputs, rows) to each term's sum over the rows: the dense (terms, outputs), then the sparse."""
+        totals = factors.sum(axis=1).astype(np.float64)
+        dense = _product(factors, self.dense.T).T * self.scale[:, None] + self.shift[:, None] * totals
+        others = dense[:0] if self.sparse is None else _sparse_product(self.sparse.T, factors.T)
+        return np.vstack([totals, dense]), others
 
     def sparse_square_sums(self, factors: np.ndarray) -> np.ndarray:
         """The same for the squares of the sparse terms alone."""
@@ -101,6 +99,14 @@ def _sparse_product(matrix: sparse.sparray, right: np.ndarray) -> np.ndarray:
     return np.array([matrix @ column for column in right.T]).T
 
 
+def _transposed(values: np.ndarray) -> np.ndarray:
+    """A strip at a time, which stays in the processor's cache."""
+    result = np.empty(values.shape[::-1], values.dtype)
+    for start in range(0, len(result), _STRIP):
+        result[start : start + _STRIP] = values[:, start : start + _STRIP].T
+    return result
+
+
 class Designer:
     """Turns staged blocks into designs, once the whole profile is known."""
 
@@ -140,4 +146,4 @@ class Designer:
             np.where(lookup < 0, -1, lookup + start).astype(np.int32).take(levels.codes, out=out, mode="clip")
             start += feature.width
         # One byte a value keeps the cache small.
-        return indicators(np.ascontiguousarray(terms.T), width, np.int8)
+        return indicators(_transposed(terms), width, np.int8)

@@ -9,7 +9,8 @@ import numpy as np
 
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, SPARSE, TEXT, Column
-from lrcore.columns.levels import MISSING, Levels, positions, to_levels
+from lrcore.columns.levels import Levels, to_levels
+from lrcore.encode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -144,14 +145,14 @@ class Categorical(SparseFeature):
         return [f"{self.name}={name}" for name in names]
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        index = dict(zip(self.levels, range(len(self.levels)), strict=True))
-        return index if self.reference is None else index | {self.reference: -1}
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.levels if self.reference is None else (*self.levels, self.reference))
 
     def _lookup(self, parsed: Levels) -> tuple[np.ndarray, np.ndarray]:
         """Each name's term, or -1 for none, and whether the name is unknown."""
-        terms = positions(parsed.names, self._index, unknown=-2)
-        unknown = terms == -2
+        terms = self._vocabulary.find(parsed.names)
+        unknown = terms < 0
+        terms[terms == len(self.levels)] = -1
         terms[unknown] = len(self.levels) if self.pooled else -1
         return terms, unknown
 
@@ -162,7 +163,7 @@ class Categorical(SparseFeature):
         return indicators(self.terms_of(parsed)[parsed.codes, None], self.width)
 
     def _gaps(self, parsed: Levels, unknown: np.ndarray) -> tuple[int, int]:
-        if not unknown.any() and MISSING not in self._index:
+        if not unknown.any() and not self._vocabulary.has_missing:
             return 0, 0
         rows, missing = parsed.totals(), parsed.is_missing()
         return int(rows[missing].sum()), int(rows[unknown & ~missing].sum())
@@ -206,11 +207,11 @@ class Text(SparseFeature):
         return to_words(cells)
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        return dict(zip(self.words, range(self.width), strict=True))
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
 
     def matrix(self, parsed: "Words") -> "csr_array":
-        columns = positions(parsed.names, self._index)[parsed.present.indices]
+        columns = self._vocabulary.find(parsed.names)[parsed.present.indices]
         matrix = _kept_entries(self.idf[columns], columns, parsed.present.indptr, self.width)
         counts = np.diff(matrix.indptr)
         rows = np.repeat(np.arange(len(counts)), counts)
@@ -218,7 +219,7 @@ class Text(SparseFeature):
         return matrix
 
     def gaps(self, parsed: "Words") -> tuple[int, int]:
-        is_known = positions(parsed.names, self._index) >= 0
+        is_known = self._vocabulary.find(parsed.names) >= 0
         missing = int((np.diff(parsed.present.indptr) == 0).sum())
         return missing, int((~(parsed.present @ is_known)).sum()) - missing
 

@@ -16,6 +16,7 @@ from lrcore.encode.design import Design
 _MOST_SLOTS = 1100
 _MOST_EXACT_SLOTS = 4000
 _MOST_COUPLED = 800  # slots times classes up to which the classes share one matrix
+_MOST_COUPLED_CLASSES = 30  # each pair of classes costs a Gram matrix
 _LEAST_SAMPLED_ROWS = 8  # a level needs these for the sample to tell its curvature
 
 
@@ -35,34 +36,29 @@ class CoarseSpace:
         outputs: int,
         wants_exact: bool,
     ) -> "CoarseSpace":
-        """`owners` and `sampled` give each term's column, and its rows in the sample; `dense` counts the intercept.
+        """`owners` and `sampled` give each term's column and its rows in the sample.
 
-        `sample_rows` is None when the sample is all the data.
+        `dense` counts the intercept. `sample_rows` is None when the sample is all the data.
         """
         terms = len(owners)
-        if terms * outputs <= (
-            _MOST_EXACT_SLOTS if wants_exact else _MOST_COUPLED if sample_rows is None else dense
-        ):
-            return cls(np.arange(terms), np.zeros(terms, bool), terms * outputs <= _MOST_EXACT_SLOTS)
+        if wants_exact and terms * outputs <= _MOST_EXACT_SLOTS:
+            return cls(np.arange(terms), np.zeros(terms, bool), is_coupled=True)
         most = _MOST_SLOTS if outputs == 1 else max(_MOST_COUPLED // outputs, min(dense, 256))
-        most = max(1, min(most, (sample_rows or 4 * most) // 4))
+        most = min(most, max(dense if dense < 100 else 1, sample_rows // 4)) if sample_rows else most
         rank = np.concatenate([np.full(dense, np.inf), sampled[dense:]])
         head = np.argsort(-rank, kind="stable")[:most]
         is_tail = np.ones(terms, bool)
-        is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 2)]] = False
-        # Each tail takes the place of its first term. Dense terms have one tail among them.
+        is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 0)]] = False
+        # Each tail takes the place of its first term. The dense terms have one tail among them.
         tail = np.flatnonzero(is_tail)
-        _, firsts, members = np.unique(
-            np.where(tail < dense, -1, owners[tail]), return_index=True, return_inverse=True
-        )
+        columns = np.where(tail < dense, -1, owners[tail])
+        _, firsts, members = np.unique(columns, return_index=True, return_inverse=True)
         leaders = np.arange(terms)
         leaders[tail] = tail[firsts][members]
         slots = np.unique(leaders, return_inverse=True)[1]
-        return cls(
-            slots,
-            is_tail & (np.bincount(slots)[slots] > 1),
-            (slots.max() + 1) * outputs <= _MOST_COUPLED + 200,
-        )
+        size = (slots.max() + 1) * outputs
+        is_coupled = outputs == 1 or (outputs <= _MOST_COUPLED_CLASSES and size <= 1.5 * _MOST_COUPLED)
+        return cls(slots, is_tail & (np.bincount(slots)[slots] > 1), is_coupled)
 
     @cached_property
     def size(self) -> int:

@@ -12,6 +12,8 @@ from scipy.linalg import lapack
 
 from lrcore.fit.logistic.coarse import CoarseSpace
 
+_LEAST_TAIL_SCALE = 0.3
+
 
 def damped_cholesky(matrix: np.ndarray, damping: float) -> np.ndarray:
     """Collinear terms and rounding can leave a Gram matrix short of positive definite."""
@@ -89,14 +91,22 @@ class Curvature:
         """Each term's weight in its slot's coordinate."""
         return np.where(self.space.is_tail[:, None], self.tail / self._totals[self.space.slots], 1)
 
-    def solve(self, vector: np.ndarray) -> np.ndarray:
+    def solve(self, vector: np.ndarray, tail_scale: float = 1.0) -> np.ndarray:
         if not self.space.has_tail:
             return self.coarse.solve(vector)
         sums = self.space.adder @ vector
-        by_slot = self.coarse.solve(sums) - self._is_shared * sums / self._totals
+        by_slot = self.coarse.solve(sums) - tail_scale * self._is_shared * sums / self._totals
         result = vector * self._inverse
-        result += by_slot.take(self.space.slots, axis=0)
+        result *= tail_scale
+        result += by_slot.astype(result.dtype).take(self.space.slots, axis=0)
         return result
+
+    def tail_scale(self, change: np.ndarray) -> float:
+        """By how much the tails' diagonal overshoots, from a secant. Levels that occur together cause that."""
+        sums = self.space.adder @ change
+        coarse = np.vdot(sums, self.coarse.solve(sums))
+        tails = np.vdot(change, change * self._inverse) - np.vdot(sums, self._is_shared * sums / self._totals)
+        return float(np.clip((1 - coarse) / max(tails, 1e-300), _LEAST_TAIL_SCALE, 1))
 
     def among(self, chosen: np.ndarray) -> "Restricted":
         """For these positions of the flattened coefficients."""

@@ -8,6 +8,7 @@ import numpy as np
 from lrcore.fit.logistic.curvature import Curvature, cholesky_solve, damped_cholesky
 
 _MOST_SOLVED_DIRECTLY = 1200
+_FIRST_TAIL_SCALE = 0.5
 _SWEEPS = 40
 _ROUNDS = 5
 
@@ -26,10 +27,12 @@ def smooth_step(gradient: np.ndarray, curvature: Curvature, secants: Sequence[Se
     for secant in reversed(secants):
         amounts.append(float(secant.step @ direction))
         direction -= amounts[-1] * secant.change
-    direction = curvature.solve(direction.reshape(gradient.shape)).ravel().astype(direction.dtype, copy=False)
+    scale = _FIRST_TAIL_SCALE
     if secants and curvature.space.has_tail:
-        change = secants[-1].change
-        direction /= float(change @ curvature.solve(change.reshape(gradient.shape)).ravel())
+        scale = curvature.tail_scale(secants[-1].change.reshape(gradient.shape))
+    direction = (
+        curvature.solve(direction.reshape(gradient.shape), scale).ravel().astype(direction.dtype, copy=False)
+    )
     for secant, amount in zip(secants, reversed(amounts), strict=True):
         direction += (amount - float(secant.change @ direction)) * secant.step
     return direction.reshape(gradient.shape).astype(float, copy=False)

@@ -25,8 +25,10 @@ from lrcore.settings import Settings
 _JUDGED = 1e-5
 _RANKED = 1e-4  # the leader and its neighbours are this close to their optima before the contest ends
 _FINAL = 1e-8
+_FINAL_WIDE = 1e-7
 _FINAL_ON_DRIVER = 1e-10
 _FINAL_EXACT = 1e-12
+_MANY_COEFFICIENTS = 20_000
 _WORTH_INTERPOLATING = 5e-5
 _COEFFICIENTS_AT_ONCE = 16_000_000
 
@@ -146,10 +148,12 @@ class Ensemble:
         return Track(penalty, fold, start, _JUDGED)
 
     def final_track(self, penalty: Penalty, start: np.ndarray) -> Track:
-        tolerance = (
-            _FINAL_EXACT if self.is_plain else _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
+        tolerance = _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
+        if self.base.size > _MANY_COEFFICIENTS:
+            tolerance = _FINAL_WIDE
+        return Track(
+            penalty, self.final_fold, start, _FINAL_EXACT if self.polisher.needs_exact else tolerance
         )
-        return Track(penalty, self.final_fold, start, tolerance)
 
     def _rates(self, is_search: bool) -> tuple[float, ...]:
         return (0.3, 1.0) if is_search and self.settings.polish else (0.1, 0.3, 1.0)

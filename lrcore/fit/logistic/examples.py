@@ -50,9 +50,12 @@ class Examples:
             margins += self.offsets
         return margins.reshape(members, outputs, -1)
 
-    def sums(self, factors: np.ndarray) -> np.ndarray:
+    def sums(self, factors: np.ndarray, out: np.ndarray) -> np.ndarray:
         """From (members, outputs, rows) to each term's sum over the rows: (members, terms, outputs)."""
-        return by_member(self.design.sums(factors.reshape(-1, self.rows)), len(factors))
+        dense, sparse = self.design.sums(factors.reshape(-1, self.rows))
+        out[:, : len(dense)] = by_member(dense, len(factors))
+        out[:, len(dense) :] = by_member(sparse, len(factors))
+        return out
 
     def weights_where(self, chosen: np.ndarray) -> np.ndarray:
         weights = chosen.astype(self.design.dtype)

@@ -43,7 +43,11 @@ class Objective:
         sides = block.weights_where(np.stack([~is_held, is_held], axis=1))  # (folds, 2, rows)
         totals, gram = np.empty((members, 2, 2)), None
         totals[:, :, 0] = sides.sum(axis=2)[places]
-        gradients, diagonals = [], []
+        gradients, diagonals = np.empty(self.coefficients.shape), None
+        if self.with_diagonals:
+            diagonals = np.empty(
+                (members, block.design.width - block.design.first_sparse, outputs), np.float32
+            )
         for group in member_groups(members, block.rows * outputs):
             losses, slopes = losses_and_slopes(block.margins(self.coefficients[group]), block.labels)
             totals[group, :, 1] = [
@@ -54,19 +58,12 @@ class Objective:
                 member, space = self.gram_of
                 chances = chances_from(slopes[member - group.start, None], block.labels)[0]
                 gram = space.project(block.design).hessian(chances, sides[places[member], 0])
-            if self.with_diagonals:
+            if diagonals is not None:
                 chances = chances_from(slopes, block.labels)
                 chances *= 1 - chances
                 chances *= weights
-                diagonals.append(
-                    by_member(block.design.sparse_square_sums(chances.reshape(-1, block.rows)), len(slopes))
-                )
+                squares = block.design.sparse_square_sums(chances.reshape(-1, block.rows))
+                diagonals[group] = by_member(squares, len(slopes))
             slopes *= weights
-            gradients.append(block.sums(slopes))
-        return Sums(
-            totals.reshape(-1, 4), _joined(gradients), _joined(diagonals) if diagonals else None, gram
-        )
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            block.sums(slopes, out=gradients[group])
+        return Sums(totals.reshape(-1, 4), gradients, diagonals, gram)

@@ -138,7 +138,8 @@ class Epoch:
             ) + 1 / batch.rows
             curvature = seen if curvature is None else (curvature + seen) / 2
             slopes *= shares
-            gradient = batch.sums(slopes) + ridge * points
+            gradient = batch.sums(slopes, out=np.empty_like(points))
+            gradient += ridge * points
             if l1.any():
                 gradient += l1 * factors * np.sign(points)
             gradient *= self.terms.is_free

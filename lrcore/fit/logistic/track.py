@@ -8,7 +8,7 @@ import numpy as np
 from lrcore.fit.logistic.curvature import Curvature
 from lrcore.fit.logistic.directions import Secant, proximal_step, smooth_step
 
-_REMEMBERED = 8
+_REMEMBERED = 10
 _MOST_REJECTIONS = 12
 _ROUNDING = 1e-5  # of a loss summed in float32
 _MANY_COEFFICIENTS = 100_000  # from here, secants are held in float32
