@@ -22,7 +22,7 @@ _WHOLE_NUMBERS = {
 }
 _LOGISTIC_ONLY = (
     "positive", "l1", "polish", "epochs", "bootstrap", "class_weight", "folds", "holdout", "holdout_time",
-    "holdout_group", "select", "threshold", "intercept",
+    "holdout_group", "select", "threshold", "intercept", "scaling",
 )  # fmt: skip
 _NOT_FOR = {
     "logistic": ("by",),
@@ -44,6 +44,13 @@ def as_tuple(value: Any) -> tuple:
 
 def _is_number(value: Any) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(value)
+    value = value.item() if hasattr(value, "item") else value
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Settings:
         self._check_values()
         if self.holdout_time and (self.holdout_group or self.folds):
             raise UsageError(
-                "--holdout-time holds out the latest rows, so it goes with neither --folds nor --holdout-group."
+                "--holdout-time holds out the latest rows, so it cannot go with --folds or --holdout-group."
             )
         if self.holdout and self.folds:
             raise UsageError("Give --holdout or --folds, not both.")
@@ -103,8 +110,9 @@ class Settings:
             self._require(name, getattr(self, name) in (True, False), "true or false")
         for name, (least, most) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
-            is_valid = hasattr(value, "__index__") and least <= value <= most
-            self._require(name, is_valid or value is None, f"a whole number from {least} to {most:,}")
+            is_valid = hasattr(value, "__index__") and not isinstance(value, bool) and least <= value <= most
+            is_unset = value is None and name in ("epochs", "folds")
+            self._require(name, is_valid or is_unset, f"a whole number from {least} to {most:,}")
         for name, words in (("holdout", ()), ("threshold", THRESHOLD_RULES)):
             value = getattr(self, name)
             is_valid = value is None or value in words or (_is_number(value) and 0 < value < 1)
@@ -116,13 +124,8 @@ class Settings:
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults, as JSON values."""
-        values = {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if getattr(self, field.name) != field.default
-        }
-        plain = {name: value.item() if hasattr(value, "item") else value for name, value in values.items()}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
+        defaults = {field.name: field.default for field in fields(self)}
+        return {name: _plain(value) for name, value in vars(self).items() if value != defaults[name]}
 
     def check_for(self, kind: str) -> None:
         for name in self.changed():

@@ -1,5 +1,6 @@
-"""The Python interface. Data is a path or a list of paths, a Spark DataFrame, or a pandas, Polars or Arrow table.
+"""The Python interface.
 
+Data is a path or a list of paths, a Spark DataFrame, or a pandas, Polars or Arrow table.
 Keywords are the command's flags. With `spark=`, paths are read by that session's executors.
 """
 
@@ -26,19 +27,16 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     if "no_polish" in keywords:
         keywords["polish"] = not keywords.pop("no_polish")
     refuse_unknown(keywords, _SETTINGS | READING_KEYWORDS)
-    settings = Settings(
-        **{name: value for name, value in keywords.items() if name in _SETTINGS and value is not None}
-    )
+    chosen = {name: value for name, value in keywords.items() if name in _SETTINGS and value is not None}
+    if "target" not in chosen:
+        raise UsageError("Give the name of the column to predict as target=.")
+    settings = Settings(**chosen)
     settings.check_for(kind)
     if validation is not None and kind != LOGISTIC:
         raise UsageError(f"--validation does not apply to {kind} regression. Use `evaluate`.")
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
-    needed = [
-        settings.target,
-        *settings.features,
-        *settings.by,
-        *filter(None, (settings.weight, settings.offset)),
-    ]
+    roles = filter(None, (settings.weight, settings.offset))
+    needed = [settings.target, *settings.features, *settings.by, *roles]
     source = open_data(data, spark, reading, needed)
     # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
     if kind == LOGISTIC:
@@ -78,13 +76,13 @@ def _checked(model: Any) -> Model:
 
 
 def score(
-    model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None, prefix: str = "",
-    reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None, spark: Any = None,
-    **reading: Any,
+    model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
+    prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
+    spark: Any = None, **reading: Any,
 ) -> Any:  # fmt: skip
-    """A table gives the same kind of table, a dictionary gives a dictionary, and a path gives an Arrow table.
+    """A table gives the same kind of table, a dictionary of one row gives another, and a path gives Arrow.
 
-    With `output`, the rows are written there, and the counts of rows, missing and unseen values are returned.
+    With `output`, rows are written there, and the counts of rows, missing and unseen values are returned.
     """
     kept = None if keep is None else tuple(map(str, as_tuple(keep)))
     request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing)
@@ -115,7 +113,7 @@ def evaluate(
     needed = needed_columns(_checked(model))
     source = open_data(data, spark, reading, [*needed, model.target], needed)
     with hosting(source) as host:
-        return evaluate(model, source, host, weight, as_tuple(by))
+        return evaluate(model, source, host, weight, tuple(map(str, as_tuple(by))))
 
 
 def report(

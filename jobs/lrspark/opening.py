@@ -39,7 +39,10 @@ def open_data(
     refuse_unknown(reading, READING_KEYWORDS)
     given = {name: value for name, value in reading.items() if value is not None}
     reader, paths = given.pop("reader", "auto"), paths_in(data)
-    options = ReadOptions(**given | {"names": as_tuple(given.get("names")), "needed": tuple(needed)})
+    names = tuple(map(str, as_tuple(given.pop("names", None))))
+    options = ReadOptions(names=names, needed=tuple(needed), **given)
+    if reader not in ("auto", "arrow", "spark"):
+        raise UsageError(f"--reader must be auto, arrow or spark, not {reader!r}.")
     if is_spark_frame(data) or (spark is not None and paths):
         from lrspark.engines.spark import open_source
 

@@ -37,9 +37,9 @@ class Column:
             from lrcore.columns.vectors import to_dense
 
             return to_dense(cells, self.width).T
-        return (to_milliseconds(cells, self.date_format) if self.kind == DATETIME else to_numbers(cells))[
-            None
-        ]
+        if self.kind == DATETIME:
+            return to_milliseconds(cells, self.date_format)[None]
+        return to_numbers(cells)[None]
 
 
 def tiles(table: pa.Table, columns: Sequence[Column]) -> Iterator[tuple[slice, np.ndarray]]:

@@ -1,5 +1,7 @@
 """Dates and times, as milliseconds since 1970. A time with no zone counts as UTC on every machine."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,16 +10,21 @@ from lrcore.columns.cells import Cells, blank_missing, floats, is_text
 from lrcore.errors import DataError
 
 ISO = "iso"
+# These cannot be taken for one another, so any model reads them.
+_PLAIN_DAYS = (
+    "%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y",
+)  # fmt: skip
 _DAYS = (
-    "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
-    "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y",
+    *_PLAIN_DAYS, "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
+    "%d-%b-%y",
 )  # fmt: skip
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_ISO_SHAPE = r"^\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
-_ZONED = r"[T ].*(Z|[-+]\d\d(:?\d\d)?)$"
+_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
+_ISO_SHAPE = rf"^\d{{4}}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?{_ZONE}?)?$"
 _DATE_SHAPE = (
     r"^(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})([T ]\d.*)?$"
 )
+_FIELD_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%b": r"\pL+", "%B": r"\pL+"}
 _PER_MILLISECOND = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}
 _FOURTH_CENTURY = -5e13
 
@@ -35,8 +42,10 @@ def _only(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def _read_iso(texts: pa.Array) -> np.ndarray:
+    # Databases put a space before the zone.
+    texts = pc.replace_substring_regex(texts, rf" (?:UTC|GMT|{_ZONE})$", r"\1")
     texts = pc.replace_substring_regex(_only(texts, _ISO_SHAPE), r"(\.\d{6})\d+", r"\1")
-    zoned = pc.match_substring_regex(texts, _ZONED)
+    zoned = pc.match_substring_regex(texts, rf"[T ].*{_ZONE}$")
     nothing = pa.scalar(None, texts.type)
     try:
         local = pc.if_else(zoned, nothing, texts).cast(pa.timestamp("us"))
@@ -49,15 +58,30 @@ def _read_iso(texts: pa.Array) -> np.ndarray:
     return np.fmax(_milliseconds(local), _milliseconds(universal))
 
 
-def _read(texts: pa.Array, pattern: str) -> np.ndarray:
-    """NaN where the pattern does not fit. Spreadsheets drop a time of midnight, so times are optional."""
-    if pattern == ISO:
-        return _read_iso(texts)
-    values = np.full(len(texts), np.nan)
-    for time in _TIMES if pattern in _DAYS else ("",):
-        read = _milliseconds(pc.strptime(texts, pattern + time, "s", error_is_null=True))
-        # %Y would take a two-digit year as one in antiquity.
-        values = np.fmax(values, np.where(read > _FOURTH_CENTURY, read, np.nan))
+def _read_exactly(texts: pa.Array, pattern: str) -> np.ndarray:
+    times = pc.strptime(texts, pattern, "s", error_is_null=True)
+    values = _milliseconds(times)
+    # %Y would take a two-digit year as one in antiquity.
+    is_real = values > _FOURTH_CENTURY
+    if is_real.any() and "%d" in pattern and "%z" not in pattern:
+        # Arrow takes the 31st of February for a day in March.
+        before_day = re.escape(pattern.partition("%d")[0])
+        before_day = re.sub("%.", lambda field: _FIELD_SHAPES.get(field[0], field[0]), before_day)
+        is_late = pc.match_substring_regex(texts, f"^{before_day}(29|30|31)")
+        is_real &= floats(pc.and_(is_late, pc.less(pc.day(times), 29))) == 0
+    return np.where(is_real, values, np.nan)
+
+
+def _read(texts: pa.Array, *patterns: str) -> np.ndarray:
+    """By the first pattern that fits, or NaN. Spreadsheets drop a time of midnight, so times are optional."""
+    values, unread = np.full(len(texts), np.nan), np.arange(len(texts))
+    for pattern in patterns:
+        for time in _TIMES if pattern in _DAYS else ("",):
+            if not len(unread):
+                return values
+            rest = texts.take(unread)
+            values[unread] = _read_iso(rest) if pattern == ISO else _read_exactly(rest, pattern + time)
+            unread = unread[np.isnan(values[unread])]
     return values
 
 
@@ -79,14 +103,14 @@ def infer_date_format(cells: Cells, given: str | None) -> str | None:
         differ = np.flatnonzero(np.abs(readings[rival] - readings[best]) > 0)
         if len(differ):
             raise DataError(
-                f"Column {cells.name!r} holds dates such as {texts[int(differ[0])].as_py()!r}, which could be "
-                f"day first or month first. Give --date-format '{best}' or --date-format '{rival}'."
+                f"Column {cells.name!r} holds dates such as {texts[int(differ[0])].as_py()!r}, which could "
+                f"be day first or month first. Give --date-format '{best}' or --date-format '{rival}'."
             )
     return best
 
 
 def to_milliseconds(cells: Cells, pattern: str | None) -> np.ndarray:
-    """Float64, NaN where missing. ISO 8601 is always understood, beside the pattern seen in training."""
+    """Float64, NaN where missing. Dates that leave no doubt are read beside the pattern of training."""
     array = cells.decoded()
     if pa.types.is_temporal(array.type):
         return _milliseconds(array)
@@ -100,15 +124,13 @@ def to_milliseconds(cells: Cells, pattern: str | None) -> np.ndarray:
         except pa.ArrowInvalid:
             pass
     coded = blank_missing(array).dictionary_encode()
-    distinct = _read_iso(coded.dictionary)
-    if pattern and pattern != ISO:
-        distinct = np.fmax(distinct, _read(coded.dictionary, pattern))
+    distinct = _read(coded.dictionary, *dict.fromkeys([pattern or ISO, ISO, *_PLAIN_DAYS]))
     codes = coded.indices.fill_null(len(distinct)).to_numpy()
     unreadable = np.flatnonzero(np.isnan(distinct))
     if len(unreadable):
         form = "2024-01-31" if pattern in (None, ISO) else f"2024-01-31 or {pattern}"
         raise cells.refuse(
             int(np.argmax(codes == unreadable[0])),
-            f"which is not a date in the form {form}. Correct it, or train with --date-format.",
+            f"which is not a date in the form {form}. Write it so, or train with --date-format.",
         )
     return np.append(distinct, np.nan)[codes]

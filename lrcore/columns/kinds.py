@@ -84,13 +84,9 @@ def _kind_of_vector(cells: Cells) -> Column:
     known = Cells(cells.name, cells.array.drop_null())
     matrix = to_sparse(known)
     rows, width = matrix.shape
-    is_full = matrix.nnz == rows * width
+    is_dense = matrix.nnz == rows * width or (width <= _WIDEST_DENSE_VECTOR and matrix.nnz * 4 > rows * width)
     has_fixed_width = declared_size(known) or not pa.types.is_struct(known.array.type) or _all_dense(known)
-    if (
-        has_fixed_width
-        and width
-        and (is_full or (width <= _WIDEST_DENSE_VECTOR and matrix.nnz * 4 > rows * width))
-    ):
+    if width and has_fixed_width and is_dense:
         return Column(cells.name, VECTOR, width=width)
     return Column(cells.name, SPARSE if pa.types.is_struct(known.array.type) else UNSUPPORTED)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lrcore import limits
 from lrcore.columns.cells import MISSING_TOKENS, Cells, is_text
-from lrcore.columns.levels import MISSING, Levels, spelt, to_levels
+from lrcore.columns.levels import MISSING, Levels, loosely, spelt, to_levels
 from lrcore.columns.names import folded, listed
 from lrcore.errors import DataError
 from lrcore.seam import UNTYPED
@@ -70,7 +70,13 @@ def order_classes(texts: Collection[str], positive: Label | None, target: str) -
     ordered = in_natural_order(texts)
     if len(ordered) < 2:
         raise DataError(
-            f"The target {target!r} has only one class, {listed(ordered)}. A classifier needs rows of two or more."
+            f"The target {target!r} has only one class, {listed(ordered)}. "
+            "A classifier needs rows of two or more."
+        )
+    if len(ordered) > 2 and len({loosely(text) for text in ordered}) == 2 and max(map(len, ordered)) > 1:
+        raise DataError(
+            f"The target {target!r} spells its two classes in several ways: {listed(ordered)}. "
+            "Spell each in one way."
         )
     if positive is None:
         return ordered

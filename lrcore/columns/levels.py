@@ -47,6 +47,20 @@ def spelt(text: str) -> str:
     return text.lower().partition(".")[0] if _RESPELT.match(text) else text
 
 
+def loosely(level: str) -> str:
+    """The same for levels that differ only as typing slips do: in case, width or a last full stop."""
+    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+
+
+def lookalikes(cells: Cells) -> list[str]:
+    """Two levels that are probably one, or none."""
+    first: dict[str, str] = {}
+    for level in to_levels(cells).names.to_pylist():
+        if level and first.setdefault(loosely(level), level) != level:
+            return [first[loosely(level)], level]
+    return []
+
+
 def _spelt_all(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
@@ -92,6 +106,10 @@ def to_keys(table: pa.Table, columns: tuple[str, ...]) -> Levels:
         parts = keys.names.take(pairs // size), other.names.take(pairs % size)
         keys = Levels(codes, pc.binary_join_element_wise(*parts, separator))
     return keys
+
+
+def group_name(levels: list[str]) -> str:
+    return ", ".join(level or "(missing)" for level in levels)
 
 
 def positions(names: pa.Array, index: dict[str, int], unknown: int = -1) -> np.ndarray:

@@ -45,7 +45,6 @@ class Names:
         if found is None:
             close = difflib.get_close_matches(wanted, self._available, n=1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
-            raise DataError(
-                f"There is no column {wanted!r} in {self._where}. {hint}Its columns are {listed(self._available, 20)}."
-            )
+            known = listed(self._available, 20)
+            raise DataError(f"There is no column {wanted!r} in {self._where}. {hint}Its columns are {known}.")
         return found

@@ -45,9 +45,9 @@ def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]
     """The values, NaN where missing or unreadable, and the rows that are unreadable."""
     texts = blank_missing(texts)
     # With a decimal comma, a point can only be a thousands mark, which the slow path checks.
-    direct = (
-        texts if decimal == "." else pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
-    )
+    direct = texts
+    if decimal == ",":
+        direct = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     try:
         return floats(direct), np.empty(0, np.intp)
     except pa.ArrowInvalid:

@@ -1,4 +1,4 @@
-"""The sufficient statistics of least squares on all terms: their means and centred products, for each group."""
+"""The sufficient statistics of least squares on all terms: means and centred products, for each group."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -32,9 +32,8 @@ class Comoments:
                 products[:, :, group] = run @ run.T
         else:
             for term in range(len(values)):
-                products[term, term:] = products[term:, term] = runs.dot(
-                    values[term:], values[term : term + 1]
-                )
+                sums = runs.dot(values[term:], values[term : term + 1])
+                products[term, term:] = products[term:, term] = sums
         products -= moments.weight * moments.rest[:, None] * moments.rest
         # Rounding must not make a constant look as if it varied.
         return cls(runs.lengths[None], moments, products * (varies[:, None] & varies))
@@ -59,9 +58,8 @@ class Comoments:
     def in_units(self, shift: np.ndarray, scale: np.ndarray) -> "Comoments":
         """The statistics of value * scale + shift, for each term."""
         old, scale = self.moments, scale[:, None]
-        moments = Moments(
-            old.weight, shift[:, None] + 0 * old.centre, old.mean * scale, old.squares * scale**2
-        )
+        centre = np.broadcast_to(shift[:, None], old.centre.shape)
+        moments = Moments(old.weight, centre, old.mean * scale, old.squares * scale**2)
         return Comoments(self.rows, moments, self.products * (scale[:, None] * scale))
 
     def __add__(self, other: "Comoments") -> "Comoments":

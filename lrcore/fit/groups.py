@@ -76,8 +76,10 @@ class Grouped(Generic[State]):
         order = pc.sort_indices(self.keys).to_numpy().astype(np.intp)
         return Grouped(self.keys.take(order), select(self.state, order))
 
-    def key_parts(self, columns: int) -> list[list[str]]:
-        return [key.split(KEY_SEPARATOR, columns - 1) for key in self.keys.to_pylist()]
+    def keyed(self, records: list[dict[str, Any]], columns: int) -> list[dict[str, Any]]:
+        """Each group's record, with its level in each of the columns."""
+        pairs = zip(self.keys.to_pylist(), records, strict=True)
+        return [{"key": key.split(KEY_SEPARATOR, columns - 1)} | record for key, record in pairs]
 
 
 def refuse_too_many(cells: int) -> None:
@@ -98,12 +100,6 @@ def in_group_order(block: Labelled, by: tuple[str, ...]) -> tuple[Labelled, pa.A
     )
     # Rows no longer lie file by file, so an error can only name all of the block's files.
     origins = ((" or ".join(name for name, _ in block.rows.origins[:3]), rows),) if block.rows.origins else ()
-    ordered = Labelled(
-        Rows(block.rows.table.take(order), block.rows.key, origins),
-        target,
-        weights,
-        offsets,
-        block.counts,
-        block.kept,
-    )
+    moved = Rows(block.rows.table.take(order), block.rows.key, origins)
+    ordered = Labelled(moved, target, weights, offsets, block.counts, block.kept)
     return ordered, keys.names, Runs(np.cumsum(sizes) - sizes, rows)

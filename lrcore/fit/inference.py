@@ -1,5 +1,6 @@
 """Standard errors and what follows from them, and the terms that cannot have any."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,14 @@ def plain(values: np.ndarray) -> list[Any]:
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
+def as_records(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def inference_rows(
     estimates: np.ndarray, errors: np.ndarray, freedom: np.ndarray | None = None
 ) -> list[dict[str, Any]]:
-    """Two-sided tests and 95% intervals: Student's t with degrees of freedom, otherwise Wald's z with odds ratios."""
+    """Two-sided tests and 95% intervals: Student's t given the freedom, else Wald's z with odds ratios."""
     from scipy import special
 
     with np.errstate(all="ignore"):
@@ -27,20 +32,30 @@ def inference_rows(
             p, reach = 2 * special.ndtr(-np.abs(statistic)), special.ndtri(0.975) * errors
         else:
             distinct, places = np.unique(freedom, return_inverse=True)
-            p, reach = (
-                2 * special.stdtr(freedom, -np.abs(statistic)),
-                special.stdtrit(distinct, 0.975)[places] * errors,
-            )
-        columns = {
-            "se": errors,
-            "statistic": statistic,
-            "p": p,
-            "low": estimates - reach,
-            "high": estimates + reach,
-        }
+            p = 2 * special.stdtr(freedom, -np.abs(statistic))
+            reach = special.stdtrit(distinct, 0.975)[places] * errors
+        columns = {"se": errors, "statistic": statistic, "p": p}
+        columns |= {"low": estimates - reach, "high": estimates + reach}
         if freedom is None:
             columns["odds_ratio"] = np.exp(estimates)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain, columns.values()), strict=True)]
+    return as_records({name: plain(values) for name, values in columns.items()})
+
+
+def variance_analysis(total: float, error: float, rows: int, terms: int) -> dict[str, Any]:
+    """The F test of a least-squares fit against the mean, from their squared errors."""
+    freedom = rows - 1 - terms
+    with np.errstate(all="ignore"):
+        variance = np.float64(error) / freedom
+        figures = [1 - variance * (rows - 1) / total, (total - error) / variance / terms, np.sqrt(variance)]
+    return {"df": freedom} | dict(
+        zip(("adjusted_r2", "f", "residual_sd"), plain(np.array(figures)), strict=True)
+    )
+
+
+def training_metrics(total: float, error: float, weight: float) -> dict[str, Any]:
+    """As `evaluate` names them, from the squared errors of the mean and of the model."""
+    r2 = float(max(1 - error / total, 0)) if total else 0.0
+    return {"rmse": math.sqrt(error / weight), "r2": r2, "baseline": {"rmse": math.sqrt(total / weight)}}
 
 
 def inference_by_term(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -49,7 +64,7 @@ def inference_by_term(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> d
 
 
 def independent_terms(grams: np.ndarray) -> np.ndarray:
-    """For (batch, terms, terms) of Gram matrices: which terms are not a combination of the terms before them."""
+    """For (batch, terms, terms) of Gram matrices: which terms are no combination of those before them."""
     lengths = np.sqrt(np.maximum(np.einsum("bii->bi", grams), 0))
     usable = lengths > 0
     lengths = np.where(usable, lengths, np.inf)
@@ -63,9 +78,8 @@ def independent_terms(grams: np.ndarray) -> np.ndarray:
     # Cholesky again, a term at a time, passing over each term that adds nothing.
     factor = np.zeros_like(correlations)
     for term in range(grams.shape[1]):
-        left = (
-            correlations[:, term:, term] - (factor[:, term:, :term] @ factor[:, term, :term, None])[:, :, 0]
-        )
+        explained = factor[:, term:, :term] @ factor[:, term, :term, None]
+        left = correlations[:, term:, term] - explained[:, :, 0]
         usable[:, term] &= left[:, 0] > _ALIASED_BELOW
         factor[:, term:, term] = left / np.sqrt(np.where(usable[:, term], left[:, 0], np.inf))[:, None]
     return usable

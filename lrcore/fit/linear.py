@@ -1,14 +1,16 @@
 """Linear regression on all terms, by least squares or ridge.
 
-The objective is  weighted mean squared error / 2  +  (l2 / 2) * sum(b^2),  with b scaled as for logistic fits.
+The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b scaled as in logistic fits.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lrcore import limits
+from lrcore.columns.column import tiles
 from lrcore.columns.names import listed
 from lrcore.encode.design import Design, Designer
 from lrcore.encode.encoding import Encoding
@@ -18,29 +20,44 @@ from lrcore.fit.groups import Grouped, in_group_order, pooled, refuse_too_many
 from lrcore.fit.inference import (
     ALIASED,
     INTERCEPT,
+    as_records,
     independent_terms,
     inference_by_term,
     inference_rows,
     inverse_among,
+    training_metrics,
+    variance_analysis,
 )
 from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.drift import training_bins
 from lrcore.profile.labelled import RowCounts, labelled
-from lrcore.profile.moments import ratio
+from lrcore.profile.moments import Runs, ratio
 from lrcore.profile.numbers import clip_limits
 from lrcore.profile.roles import assign_roles
 from lrcore.profile.stage import Profile, Stager
 from lrcore.seam import Data, Rows
 from lrcore.settings import Settings
 
+_ROUNDING = 1e-28  # squares below this share of the squared mean are those of a constant
 _MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
 
 
-def summarise(stager: Stager, designer: Designer | None, rows: Rows) -> tuple[Profile | None, Any]:
+def _exact_dense(stager: Stager, encoding: Encoding | None, rows: Rows) -> Iterator[np.ndarray]:
+    """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
+    known = encoding or Encoding()
+    clip = known.limits if encoding else stager.limits
+    for span, tile in tiles(rows.table, known.dense_columns if encoding else stager.roles.dense):
+        values = np.clip(tile, clip[0][span, None], clip[1][span, None]) if clip else tile.copy()
+        yield np.where(np.isnan(values), known.fill[span, None], values) if encoding else values
+
+
+def summarise(
+    stager: Stager, encoding: Encoding | None, designer: Designer | None, rows: Rows
+) -> tuple[Profile | None, Any]:
     """A block's profile and statistics, in which the target is term 0.
 
-    With no designer, only a block of complete numbers has statistics: the others need fill values and levels.
+    Before the encoding is known, only a block of complete numbers has statistics.
     """
     block = labelled(stager.roles, rows)
     if not block.counts.used:
@@ -52,33 +69,41 @@ def summarise(stager: Stager, designer: Designer | None, rows: Rows) -> tuple[Pr
         return profile, None
     design = designer(staged) if designer else Design(staged.dense, staged.shift, staged.scale, None)
     target = block.target if block.offsets is None else block.target - block.offsets
-    parts = [target[None] - target[0], design.dense]
-    if design.sparse is None or stager.roles.by:
+    if stager.roles.by:
         refuse_too_many(design.width**2 * len(keys))
-        values = np.vstack(parts if design.sparse is None else [*parts, design.sparse.T.toarray()])
+        sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
+        values = np.vstack([target, *_exact_dense(stager, encoding, block.rows), *sparse])
         statistics = Comoments.of(values, block.weights, runs)
     else:
-        statistics = Comoments.with_sparse(np.vstack(parts), design.sparse, block.weights)
+        statistics = _of_all_rows(design, target, block.weights)
+    return None if designer else profile, Grouped(keys, statistics)
+
+
+def _of_all_rows(design: Design, target: np.ndarray, weights: np.ndarray | None) -> Comoments:
+    values = np.vstack([target - target[0], design.dense])
+    if design.sparse is None:
+        statistics = Comoments.of(values, weights, Runs.whole(design.rows))
+    else:
+        statistics = Comoments.with_sparse(values, design.sparse, weights)
     padding = design.width - design.first_sparse
     shift = np.concatenate([target[:1], design.shift, np.zeros(padding)])
-    scale = np.concatenate([[1], design.scale, np.ones(padding)])
-    return None if designer else profile, Grouped(keys, statistics.in_units(shift, scale))
+    return statistics.in_units(shift, np.concatenate([[1], design.scale, np.ones(padding)]))
 
 
 class _Fits:
     """The solution in every group. Arrays are (groups, terms)."""
 
-    def __init__(self, statistics: Comoments, l2: float, is_scaled: np.ndarray) -> None:
+    def __init__(self, statistics: Comoments, l2: float, scaling: Scaling) -> None:
         products = np.moveaxis(statistics.products, 2, 0)
-        grams, across, self.total = products[:, 1:, 1:], products[:, 1:, 0], products[:, 0, 0]
+        grams, across = products[:, 1:, 1:], products[:, 1:, 0]
         self.rows, self.weight, self.l2 = statistics.rows[0], statistics.moments.weight[0], l2
-        self.means = statistics.moments.mean.T[:, 1:]
-        squares = np.einsum("gii->gi", grams)
-        self.varies = squares > 1e-28 * self.weight[:, None] * self.means**2
+        means, squares = statistics.moments.mean.T, np.einsum("gii->gi", products)
+        varies = squares > _ROUNDING * self.weight[:, None] * means**2
+        self.means, self.varies = means[:, 1:], varies[:, 1:] & np.isfinite(scaling.scale)
+        self.total, across = squares[:, 0] * varies[:, 0], across * varies[:, :1]
         penalised = grams * (self.varies[:, :, None] & self.varies[:, None, :])
-        np.einsum("gii->gi", penalised)[:] += (
-            l2 * np.where(is_scaled, squares, self.weight[:, None]) * self.varies
-        )
+        ridge = l2 * np.where(scaling.is_scaled, squares[:, 1:], self.weight[:, None])
+        np.einsum("gii->gi", penalised)[:] += ridge * self.varies
         self.usable = independent_terms(penalised)
         self.inverse = inverse_among(penalised, self.usable)
         self.slopes = _times(self.inverse, across)
@@ -87,9 +112,8 @@ class _Fits:
         self.intercepts = statistics.moments.mean[0] - (self.means * self.slopes).sum(axis=1)
         explained = (self.slopes * (2 * across - _times(grams, self.slopes))).sum(axis=1)
         self.error = np.maximum(self.total - explained, 0)
-        self.freedom = (
-            self.rows - 1 - (np.einsum("gij,gij->g", self.inverse, grams) if l2 else self.usable.sum(axis=1))
-        )
+        fitted = np.einsum("gij,gij->g", self.inverse, grams) if l2 else self.usable.sum(axis=1)
+        self.freedom = self.rows - 1 - fitted
 
     def cross_validation_error(self) -> float:
         """Generalised cross-validation: the mean squared error to expect on new rows."""
@@ -113,16 +137,12 @@ class _Fits:
             "r2": ratio(self.total - self.error, self.total),
             "rmse": np.sqrt(self.error / self.weight),
         }
-        records = [
-            dict(zip(columns, row, strict=True))
-            for row in zip(*(part.tolist() for part in columns.values()), strict=True)
-        ]
+        records = as_records({name: values.tolist() for name, values in columns.items()})
         for group, (record, slopes) in enumerate(zip(records, self.slopes.tolist(), strict=True)):
             record["coefficients"] = dict(zip(terms, slopes, strict=True))
             if tests:
-                record["inference"] = inference_by_term(
-                    [INTERCEPT, *terms], tests[group * width : (group + 1) * width]
-                )
+                own = tests[group * width : (group + 1) * width]
+                record["inference"] = inference_by_term([INTERCEPT, *terms], own)
         return records
 
 
@@ -136,7 +156,7 @@ def _gather(
     """One pass for a table of complete numbers, otherwise two."""
     roles = stager.roles
     host.progress("Profiling the columns")
-    profile, found = roles.rows(data).fold(partial(summarise, stager, None)) or (None, None)
+    profile, found = roles.rows(data).fold(partial(summarise, stager, None, None)) or (None, None)
     profile = profile or Profile(RowCounts())
     profile.counts.check(roles.target, host)
     encoding, scaling = learn_encoding(
@@ -149,9 +169,9 @@ def _gather(
     if not is_complete or len(encoding.dense) < len(roles.dense):
         host.progress("Summing the products of the terms")
         in_own_units = Scaling.unscaled(scaling.mean, scaling.mass, scaling.rows)
-        _, found = roles.rows(data).fold(
-            partial(summarise, stager, Designer(roles.dense, encoding, in_own_units))
-        ) or (None, None)
+        designer = Designer(roles.dense, encoding, in_own_units)
+        _, found = roles.rows(data).fold(partial(summarise, stager, encoding, designer)) or (None, None)
+    assert found is not None
     return profile, encoding, scaling, found
 
 
@@ -162,24 +182,23 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
     stager = Stager(roles, settings.max_levels, settings.seed, clip, exact=True)
     profile, encoding, scaling, found = _gather(data, stager, settings, host)
 
+    found = found.sorted() if roles.by else found
     terms, statistics = encoding.terms(), pooled(found.state, len(found.keys))
-    candidates = [_Fits(statistics, l2, scaling.is_scaled) for l2 in settings.l2 or [0.0]]
+    candidates = [_Fits(statistics, l2, scaling) for l2 in settings.l2 or [0.0]]
     fits = min(candidates, key=_Fits.cross_validation_error)
-    [overall], groups = fits.records(terms), []
-    if roles.by:
-        found = found.sorted()
-        records = _Fits(found.state, fits.l2, scaling.is_scaled).records(terms)
-        groups = [
-            {"key": key} | record for key, record in zip(found.key_parts(len(roles.by)), records, strict=True)
-        ]
+    each = _Fits(found.state, fits.l2, scaling) if roles.by else fits
+    [overall] = fits.records(terms)
+    groups = found.keyed(each.records(terms), len(roles.by)) if roles.by else []
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         host.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
-    baseline = {"rmse": float(np.sqrt(fits.total[0] / fits.weight[0]))}
     details = {"rows": overall["rows"], "r2": overall["r2"], "l2": fits.l2}
-    details["training"] = {"rmse": overall["rmse"], "r2": overall["r2"], "baseline": baseline}
+    details["training"] = training_metrics(fits.total[0], each.error.sum(), fits.weight[0])
     if overall.get("inference"):
         details["inference"] = overall["inference"]
+        details["analysis"] = variance_analysis(
+            fits.total[0], fits.error[0], overall["rows"], int(fits.usable.sum())
+        )
     else:
         details["no_inference"] = "the fit is penalised" if fits.l2 else "there are no more rows than terms"
     if len(candidates) > 1:

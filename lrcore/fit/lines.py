@@ -47,9 +47,8 @@ class Lines:
         if tile.missing is not None:
             rows = rows - runs.reduce(np.add, tile.missing.astype(np.int64))
             target = Target.of(whole.values, weights, runs)
-            y_missing = Target.of(
-                whole.values, tile.missing * (1.0 if whole.weights is None else whole.weights), runs
-            ).moments
+            missing_weights = tile.missing * (1.0 if whole.weights is None else whole.weights)
+            y_missing = Target.of(whole.values, missing_weights, runs).moments
         x, y = Moments.centring(values, weights, runs), target.moments
         varies = tile.extent.varies
         x = Moments(x.weight, x.centre, x.rest, x.squares * varies)
@@ -76,7 +75,7 @@ class Lines:
         (x_gap, between), (y_gap, _) = self.x.gap(other.x), self.y.gap(other.y)
         x, products = self.x + other.x, self.products + other.products + between * x_gap * y_gap
         slope = ratio(products, x.squares)
-        # Each side's own error, plus the cost of bending it to the common line: sums only, so no digits are lost.
+        # Each side's own error, plus the cost of bending it to the common line: sums lose no digits.
         residual = self.residual + other.residual + between * (y_gap - slope * x_gap) ** 2
         for side in (self, other):
             residual += side.x.squares * (ratio(side.products, side.x.squares) - slope) ** 2

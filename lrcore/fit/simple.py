@@ -12,11 +12,19 @@ import numpy as np
 from lrcore import limits
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import SPARSE, VECTOR, Column
+from lrcore.columns.kinds import EMPTY
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import SparseVector
 from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
 from lrcore.fit.groups import Grouped, in_group_order, pooled
-from lrcore.fit.inference import INTERCEPT, inference_by_term, inference_rows
+from lrcore.fit.inference import (
+    INTERCEPT,
+    as_records,
+    inference_by_term,
+    inference_rows,
+    training_metrics,
+    variance_analysis,
+)
 from lrcore.fit.lines import Lines, Target
 from lrcore.host import Host
 from lrcore.model.model import SIMPLE, Model
@@ -24,7 +32,7 @@ from lrcore.profile.drift import dense_bins
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Extent, Moments, ratio
 from lrcore.profile.numbers import Limits, checked_tiles, clip_limits, stacked
-from lrcore.profile.roles import Roles, assign_roles, notice_left_out
+from lrcore.profile.roles import LEFT_OUT, Roles, assign_roles, notice_left_out
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.seam import Data, MergedByField, Rows, block_rows, merge
 from lrcore.settings import Settings
@@ -76,80 +84,74 @@ class _Fits:
         lines, self.totals, self.terms = totals.lines, totals, terms
         self.total = totals.target.squares * totals.target_extent.varies
         self.slope = lines.slope * totals.target_extent.varies
-        self.intercept = (lines.y.centre - self.slope * lines.x.centre) + (
-            lines.y.rest - self.slope * lines.x.rest
-        )
+        self.intercept = lines.y.centre - self.slope * lines.x.centre
+        self.intercept += lines.y.rest - self.slope * lines.x.rest
         self.error = np.where(lines.extent.varies, lines.residual + lines.y_missing.squares, self.total)
         self.error = np.minimum(self.error, self.total)
         self.r2 = ratio(self.total - self.error, self.total)
         self.is_useful = lines.extent.varies & (self.r2 > 1e-14)
+        self.winners = self._winners()
 
-    def ranking(self) -> list[dict[str, Any]]:
-        """Of the first group."""
-        order = np.lexsort((self.error[:, 0], ~self.is_useful[:, 0])).tolist()
-        winner = int(self.winners()[0])
-        order.sort(key=lambda term: term != winner)
-        missing = self.totals.rows - self.totals.lines.rows
-        columns = {
-            "r2": self.r2,
-            "squared_error": self.error,
-            "slope": self.slope,
-            "intercept": self.intercept,
-        }
-        values = {
-            name: part[:, 0].tolist()
-            for name, part in (columns | {"missing": missing, "useful": self.is_useful}).items()
-        }
-        return [
-            {"attribute": self.terms[term]} | {name: values[name][term] for name in values} for term in order
-        ]
-
-    def winners(self) -> np.ndarray:
+    def _winners(self) -> np.ndarray:
         if not self.terms:
             return np.full(self.total.shape[1], -1)
         error = np.where(self.is_useful, self.error, np.inf)
         is_best = error <= error.min(axis=0) * (1 + _TIE) + 1e-26 * self.total
         return np.where(self.is_useful.any(axis=0), is_best.argmax(axis=0), -1)
 
-    def records(self) -> list[dict[str, Any]]:
-        lines, winners, mean = self.totals.lines, self.winners(), self.totals.target.mean[0]
+    def _won(self, values: np.ndarray, otherwise: Any = 0.0) -> np.ndarray:
+        """In each group, the value of its winner."""
+        chosen = values[self.winners, np.arange(len(self.winners))] if self.terms else otherwise
+        return np.where(self.winners >= 0, chosen, otherwise)
 
-        def won(values: np.ndarray, otherwise: Any) -> np.ndarray:
-            chosen = values[winners, np.arange(len(winners))] if self.terms else otherwise
-            return np.where(winners >= 0, chosen, otherwise)
+    @property
+    def least_error(self) -> np.ndarray:
+        return self._won(self.error, self.total[0])
 
-        slope, intercept, freedom = won(self.slope, 0.0), won(self.intercept, mean), won(lines.rows - 2, 0)
+    def ranking(self) -> list[dict[str, Any]]:
+        """Of the first group."""
+        is_winner = np.arange(len(self.terms)) == self.winners[0]
+        order = np.lexsort((self.error[:, 0], ~self.is_useful[:, 0], ~is_winner))
+        columns = {"r2": self.r2, "squared_error": self.error, "slope": self.slope}
+        columns |= {"intercept": self.intercept, "missing": self.totals.rows - self.totals.lines.rows}
+        values = {
+            name: part[order, 0].tolist() for name, part in (columns | {"useful": self.is_useful}).items()
+        }
+        return as_records({"attribute": [self.terms[term] for term in order]} | values)
+
+    def analysis(self) -> dict[str, Any]:
+        """Of the first group's winner, over the rows where it is known."""
+        lines, place = self.totals.lines, (self.winners[0], 0)
+        return variance_analysis(lines.y.squares[place], lines.residual[place], int(lines.rows[place]), 1)
+
+    def _tests(self, intercept: np.ndarray, slope: np.ndarray) -> list[list[dict[str, Any]]]:
+        lines, won = self.totals.lines, self._won
+        freedom = won(lines.rows - 2, 0)
         with np.errstate(all="ignore"):
-            variance = np.where(freedom > 0, won(lines.residual, 0.0) / freedom, np.nan)
-            slope_error = np.sqrt(variance / won(lines.x.squares, 0.0))
-            intercept_error = np.sqrt(
-                variance / won(lines.x.weight, 0.0) + (slope_error * won(lines.x.mean, 0.0)) ** 2
-            )
-        tests = zip(
-            inference_rows(intercept, intercept_error, freedom),
-            inference_rows(slope, slope_error, freedom),
-            strict=True,
-        )
+            variance = np.where(freedom > 0, won(lines.residual) / freedom, np.nan)
+            slope_error = np.sqrt(variance / won(lines.x.squares))
+            at_zero = np.sqrt(variance / won(lines.x.weight) + (slope_error * won(lines.x.mean)) ** 2)
+        return [inference_rows(intercept, at_zero, freedom), inference_rows(slope, slope_error, freedom)]
+
+    def records(self) -> list[dict[str, Any]]:
+        missing, mean = self.totals.lines.y_missing, self.totals.target.mean[0]
+        slope, intercept = self._won(self.slope), self._won(self.intercept, mean)
+        status = np.where(self.winners >= 0, "ok", "no useful attribute")
         columns = {
+            "status": np.where(self.totals.rows[0] < 3, "too few rows", status),
             "rows": self.totals.rows[0],
+            "attribute": np.array([*self.terms, None], object)[self.winners],
             "intercept": intercept,
             "slope": slope,
-            "r2": won(self.r2, 0.0),
-            "rmse": np.sqrt(won(self.error, self.total[0]) / self.totals.target.weight[0]),
-            "if_missing": won(np.where(lines.y_missing.weight > 0, lines.y_missing.mean, mean), mean),
+            "r2": self._won(self.r2),
+            "rmse": np.sqrt(self.least_error / self.totals.target.weight[0]),
+            "if_missing": self._won(np.where(missing.weight > 0, missing.mean, mean), mean),
         }
-        records = [
-            dict(zip(columns, row, strict=True))
-            for row in zip(*(part.tolist() for part in columns.values()), strict=True)
-        ]
-        for record, winner, rows in zip(records, winners.tolist(), tests, strict=True):
-            attribute = self.terms[winner] if winner >= 0 else None
-            record["attribute"] = attribute
+        records = as_records({name: values.tolist() for name, values in columns.items()})
+        for record, *tests in zip(records, *self._tests(intercept, slope), strict=True):
+            attribute = record["attribute"]
             record["coefficients"] = {} if attribute is None else {attribute: record["slope"]}
-            record["inference"] = inference_by_term([INTERCEPT, attribute or ""], rows)
-            record["status"] = (
-                "too few rows" if record["rows"] < 3 else "ok" if winner >= 0 else "no useful attribute"
-            )
+            record["inference"] = inference_by_term([INTERCEPT, attribute], tests)
         return records
 
 
@@ -169,17 +171,10 @@ def _with_dense_vectors(data: Data, roles: Roles) -> Roles:
     """Sparse vectors have no stated width, so a pass over them alone comes first."""
     names = [column.name for column in roles.sparse]
     found = data.rows(names).fold(partial(_widths, names)) if names else None
-    vectors = [
-        Column(name, VECTOR, width=int(width))
-        for name, width in zip(names, found.widths if found else [], strict=False)
-    ]
-    columns = (*roles.dense, *(vector for vector in vectors if vector.width))
-    limits.refuse_above(
-        limits.COLUMNS,
-        sum(column.width for column in columns),
-        "attributes",
-        "Use `train logistic`, or fewer.",
-    )
+    widths = dict(zip(names, found.widths.tolist(), strict=True)) if found else {}
+    columns = (*roles.dense, *(Column(name, VECTOR, width=width) for name, width in widths.items() if width))
+    terms = sum(column.width for column in columns)
+    limits.refuse_above(limits.COLUMNS, terms, "attributes", "Use `train logistic`, or fewer.")
     return replace(roles, columns=columns)
 
 
@@ -194,6 +189,18 @@ def _encoding(
     )
 
 
+def _notice_choice(host: Host, fits: _Fits, overall: dict[str, Any], is_grouped: bool) -> None:
+    is_constant = ~fits.totals.lines.extent.varies[:, 0]
+    is_empty = fits.totals.lines.rows[:, 0] == 0
+    for reason, flags in ((CONSTANT, is_constant & ~is_empty), (LEFT_OUT[EMPTY], is_empty)):
+        notice_left_out(host, [fits.terms[term] for term in np.flatnonzero(flags)], reason)
+    attribute = overall["attribute"]
+    if attribute is None and not is_grouped:
+        host.notice("No attribute is useful, so the model predicts the target's mean.")
+    elif overall["r2"] > 1 - 1e-12 and overall["rows"] >= 20:
+        host.notice(f"{attribute!r} predicts the target exactly. Check that it is not a copy of it.")
+
+
 def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     settings.check_for(SIMPLE)
     roles = assign_roles(data, settings, host, has_classes=False, numbers_only=True)
@@ -201,42 +208,29 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     roles = _with_dense_vectors(data, roles)
     clip = clip_limits(data, roles) if settings.clip else None
     host.progress("Summing each attribute's statistics")
-    counts, found, sample = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed)) or (
-        RowCounts(),
-        None,
-        None,
-    )
+    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed))
+    counts, found, sample = summary or (RowCounts(), None, None)
     counts.check(roles.target, host)
-    assert sample is not None
+    assert found is not None and sample is not None
 
-    terms, groups, totals = [term for column in roles.dense for term in column.terms()], [], found
-    if roles.by:
-        found = found.sorted()
-        totals, records = pooled(found.state, len(found.keys)), _Fits(found.state, terms).records()
-        groups = [
-            {"key": key} | record for key, record in zip(found.key_parts(len(roles.by)), records, strict=True)
-        ]
+    terms = [term for column in roles.dense for term in column.terms()]
+    found = found.sorted() if roles.by else found
+    totals = pooled(found.state, len(found.keys)) if roles.by else found
     fits = _Fits(totals, terms)
-    [overall] = fits.records()
-    is_constant = ~totals.lines.extent.varies[:, 0]
-    notice_left_out(host, [term for term, flag in zip(terms, is_constant, strict=True) if flag], CONSTANT)
+    each = _Fits(found.state, terms) if roles.by else fits
+    [overall], groups = fits.records(), found.keyed(each.records(), len(roles.by)) if roles.by else []
+    _notice_choice(host, fits, overall, bool(roles.by))
     notice_wild(host, roles.dense, sample, totals.lines.extent)
-    if overall["attribute"] is None:
-        host.notice("No attribute is useful, so the model predicts the target's mean.")
-    elif overall["r2"] > 1 - 1e-12 and counts.used >= 20:
-        host.notice(
-            f"{overall['attribute']!r} predicts the target exactly. Check that it is not a copy of it."
-        )
 
     winners = {record["attribute"] for record in (overall, *groups)}
     encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
     details = {name: overall[name] for name in ("rows", "attribute", "slope", "r2")}
-    baseline = float(np.sqrt(fits.total[0, 0] / totals.target.weight[0, 0]))
-    details |= {
-        "ranking": fits.ranking(),
-        "training": {"rmse": overall["rmse"], "r2": overall["r2"], "baseline": {"rmse": baseline}},
-    }
-    details |= {"inference": overall["inference"]} if overall["inference"] else {}
+    details["ranking"] = fits.ranking()
+    details["training"] = training_metrics(
+        fits.total[0, 0], each.least_error.sum(), totals.target.weight[0, 0]
+    )
+    if overall["inference"]:
+        details |= {"inference": overall["inference"], "analysis": fits.analysis()}
     details |= {"notices": host.notices, "settings": settings.changed()}
     details["profile"] = dense_bins(roles.dense, sample, Encoding(encoding.dense))
     return Model(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lrcore import limits
-from lrcore.columns.labels import class_numbers
-from lrcore.columns.levels import KEY_SEPARATOR, to_keys
+from lrcore.columns.labels import class_numbers, in_natural_order
+from lrcore.columns.levels import KEY_SEPARATOR, group_name, to_keys
 from lrcore.columns.names import Names
 from lrcore.errors import DataError
 from lrcore.host import Host
@@ -30,6 +30,17 @@ class Totals(MergedByField):
     overall: Any = None
     segments: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        _refuse_many_segments(len(self.segments or ()))
+
+
+def _refuse_many_segments(count: int) -> None:
+    limits.refuse_above(limits.SEGMENTS, count, "or more segments", "Give --by a column with fewer values.")
+
+
+def _taken(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
+
 
 class Evaluator:
     """Metrics need the target. Without that column, only drift and the counts of gaps are measured."""
@@ -39,38 +50,29 @@ class Evaluator:
         self.model, self.by = model, tuple(names[name] for name in by)
         self.binding = Binding(needed_columns(model), data.schema.names)
         target = names.get(model.target)
-        # The training weights apply where the new data has them too.
-        weight = (
-            names[weight]
-            if weight
-            else (model.weight and names.get(model.weight)) or default_weight(data.schema)
-        )
-        self.roles = (
-            Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by) if target else None
-        )
+        if weight:
+            weight = names[weight]
+        else:
+            # The training weights apply where the new data has them too.
+            weight = (model.weight and names.get(model.weight)) or default_weight(data.schema)
+        self.roles: Roles | None = None
+        if target:
+            self.roles = Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by)
         self.columns = list(dict.fromkeys(self.binding.columns + (self.roles.names if self.roles else [])))
 
     def outcomes(self, rows: Rows) -> tuple[RowCounts, np.ndarray, np.ndarray, np.ndarray | None]:
         """The rows that count, as positions in the block, with their targets and weights."""
         assert self.roles
         block = labelled(self.roles, rows)
-        counts, places, targets, weights = (
-            block.counts,
-            np.flatnonzero(block.kept),
-            block.target,
-            block.weights,
-        )
+        counts, places = block.counts, np.flatnonzero(block.kept)
+        targets, weights = block.target, block.weights
         if self.model.classes:
             with block.rows.naming_origin():
                 targets = class_numbers(targets, self.model.classes, self.roles.target)
             if (unlabelled := int((targets < 0).sum())) > 0:
                 counts += RowCounts(-unlabelled, unlabelled)
                 known = targets >= 0
-                places, targets, weights = (
-                    places[known],
-                    targets[known],
-                    None if weights is None else weights[known],
-                )
+                places, targets, weights = places[known], targets[known], _taken(weights, known)
         return counts, places, targets, weights
 
     def _metrics(self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Any:
@@ -92,16 +94,12 @@ class Evaluator:
         margins, segments = margins[places], {}
         if self.by:
             keys = to_keys(rows.table, self.by)
-            limits.refuse_above(
-                limits.SEGMENTS, len(keys.names), "segments", "Give --by a column with fewer values."
-            )
+            _refuse_many_segments(len(keys.names))
             codes = keys.codes[places]
             order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys.names))
             for key, own in zip(keys.names.to_pylist(), np.split(order, sizes.cumsum()[:-1]), strict=True):
                 if len(own):
-                    segments[key] = self._metrics(
-                        margins[own], targets[own], None if weights is None else weights[own]
-                    )
+                    segments[key] = self._metrics(margins[own], targets[own], _taken(weights, own))
         return Totals(parts.tally, bins, counts, self._metrics(margins, targets, weights), segments)
 
     def _present(self, metrics: Any) -> dict[str, Any]:
@@ -113,26 +111,21 @@ class Evaluator:
         result: dict[str, Any] = {"rows": totals.tally.rows}
         if self.roles and totals.counts and totals.counts.no_target < totals.tally.rows:
             totals.counts.check(self.roles.target, host)
-            result = self._present(totals.overall) | (
-                {"weight_column": self.roles.weight} if self.roles.weight else {}
-            )
+            result = self._present(totals.overall)
+            if self.roles.weight:
+                result["weight_column"] = self.roles.weight
         else:
-            host.notice(
-                f"The data has no values for the target {self.model.target!r}, so only drift is measured."
-            )
+            target = self.model.target
+            host.notice(f"The data has no values for the target {target!r}, so only drift is measured.")
         if totals.segments:
             result["by"] = list(self.by)
             result["segments"] = {
-                ", ".join(part or "(missing)" for part in key.split(KEY_SEPARATOR)): without_curves(
-                    self._present(metrics)
-                )
-                for key, metrics in sorted(totals.segments.items())
+                group_name(key.split(KEY_SEPARATOR)): without_curves(self._present(totals.segments[key]))
+                for key in in_natural_order(totals.segments)
             }
         result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
-        return result | {
-            "drift": stability(self.model.details.get("profile", {}), totals.bins),
-            "notices": host.notices,
-        }
+        drift = stability(self.model.details.get("profile", {}), totals.bins)
+        return result | {"drift": drift, "notices": host.notices}
 
 
 def without_curves(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -145,6 +138,5 @@ def evaluate(
     evaluator = Evaluator(model, data, weight, by)
     levels = {evaluator.binding.found[feature.name] for feature in model.encoding.categorical}
     host.progress("Evaluating")
-    return evaluator.present(
-        data.rows(evaluator.columns or data.schema.names[:1], levels).fold(evaluator), host
-    )
+    totals = data.rows(evaluator.columns or data.schema.names[:1], levels).fold(evaluator)
+    return evaluator.present(totals, host)

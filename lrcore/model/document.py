@@ -7,9 +7,9 @@ import numpy as np
 
 from lrcore.columns.column import DENSE_KINDS
 from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import SPARSE_FEATURES, DenseFeature, SparseFeature
+from lrcore.encode.features import SPARSE_FEATURES, DenseFeature, SparseFeature, Text
 from lrcore.errors import DataError
-from lrcore.model.model import KINDS, LOGISTIC, Model
+from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
 
 FORMAT = "lrspark model"
 VERSION = 1
@@ -60,14 +60,9 @@ def _refuse_constant(name: str) -> None:
 def _model(document: dict[str, Any]) -> Model:
     intercepts = np.array(document["intercept"], float).reshape(-1)
     entries = sorted(document["features"], key=lambda entry: entry["kind"] not in DENSE_KINDS)
-    encoding = Encoding(
-        tuple(DenseFeature.from_json(entry) for entry in entries if entry["kind"] in DENSE_KINDS),
-        tuple(
-            _sparse_kinds()[entry["kind"]].from_json(entry)
-            for entry in entries
-            if entry["kind"] not in DENSE_KINDS
-        ),
-    )
+    dense = tuple(DenseFeature.from_json(entry) for entry in entries if entry["kind"] in DENSE_KINDS)
+    sparse = tuple(_sparse_kinds()[entry["kind"]].from_json(entry) for entry in entries[len(dense) :])
+    encoding = Encoding(dense, sparse)
     slopes = [
         np.array(entry["coefficients"], float).reshape(len(intercepts), feature.width).T
         for entry, feature in zip(entries, encoding.features, strict=True)
@@ -86,22 +81,48 @@ def _model(document: dict[str, Any]) -> Model:
         },
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
-    _check(model)
+    _check_shape(model)
+    _check_values(model)
     return model
 
 
-def _check(model: Model) -> None:
-    classes = len(model.classes)
-    if model.kind not in KINDS or (model.kind == LOGISTIC) != (classes >= 2):
+def _check_shape(model: Model) -> None:
+    classes, encoding = len(model.classes), model.encoding
+    if model.kind not in KINDS or (classes < 2 if model.kind == LOGISTIC else classes):
         raise ValueError("its kind and its classes do not fit")
     if len(model.intercepts) != (classes if classes > 2 else 1):
         raise ValueError("its intercepts and its classes do not fit")
-    names = [model.target, *model.by, *model.encoding.spans, model.weight or "", model.offset or ""]
-    if not all(isinstance(name, str) for name in names) or not isinstance(model.details, dict):
+    if not isinstance(model.details, dict) or not isinstance(model.groups, list):
+        raise ValueError("its details or groups are not as written")
+    if bool(model.by) != bool(model.groups) or (model.by and classes):
+        raise ValueError("its groups and the columns that name them do not fit")
+    if len(encoding.spans) < len(encoding.features):
+        raise ValueError("a column is there twice")
+    if any(len(feature.terms()) != feature.width for feature in encoding.dense):
+        raise ValueError("a column has the wrong number of terms")
+    if encoding.limits and any(len(side) != len(encoding.fill) for side in encoding.limits):
+        raise ValueError("only some columns have limits")
+    if model.kind == SIMPLE and not {"attribute", "slope"} <= model.details.keys():
+        raise ValueError("its attribute is not named")
+
+
+def _check_values(model: Model) -> None:
+    encoding = model.encoding
+    names = [model.target, *model.by, *encoding.spans]
+    optional = [model.weight, model.offset, *(column.date_format for column in encoding.dense_columns)]
+    optional += [feature.reference for feature in encoding.categorical]
+    if not all(isinstance(name, str) for name in names + [name for name in optional if name is not None]):
         raise ValueError("a name is not text")
-    numbers = [model.intercepts, model.slopes, model.encoding.fill, model.threshold, model.if_missing or 0]
-    if model.groups:
-        numbers += [model.group_table.intercepts, model.group_table.slopes]
+    if model.classes and {*map(type, model.classes)} not in ({str}, {int}, {float}, {bool}):
+        raise ValueError("its classes are not labels of one type")
+    if not 0 <= model.threshold <= 1:
+        raise ValueError("its threshold is not a probability")
+    numbers = [model.intercepts, model.slopes, model.spreads, encoding.fill, *(encoding.limits or ())]
+    numbers += model.typical.values()
+    numbers += [feature.idf for feature in encoding.sparse if isinstance(feature, Text)]
+    if model.groups or model.kind == SIMPLE:
+        table = model.group_table
+        numbers += [table.intercepts, table.slopes, *([table.if_missing] if model.kind == SIMPLE else [])]
     if not all(np.isfinite(values).all() for values in numbers):
         raise ValueError("a coefficient is not a finite number")
 
@@ -113,11 +134,9 @@ def from_json(text: str, name: str = "The model") -> Model:
         raise DataError(f"{name} is not a model file, or is cut off: {error}. Train it again.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{name} is not an lrspark model. Give the file that `lrspark train --model` wrote.")
-    if document.get("version") != VERSION:
-        raise DataError(
-            f"{name} has format version {document.get('version')}, and this release reads {VERSION}. Upgrade lrspark."
-        )
+    if (version := document.get("version")) != VERSION:
+        raise DataError(f"{name} has format {version!r}, and this release reads {VERSION}. Upgrade lrspark.")
     try:
         return _model(document)
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(f"{name} is damaged ({type(error).__name__}: {error}). Train it again.") from None

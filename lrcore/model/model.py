@@ -37,13 +37,12 @@ class Model:
     offset: str | None = None
     if_missing: float | None = None  # a simple model's prediction where its attribute is missing
     by: tuple[str, ...] = ()
-    # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and the kind's figures.
+    # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and more.
     groups: list[dict[str, Any]] = field(default_factory=list)
     # The mean effect of a sparse feature in training, (outputs,), from which its reasons are measured.
     typical: dict[str, np.ndarray] = field(default_factory=dict)
-    spreads: np.ndarray = field(
-        default_factory=lambda: np.empty(0)
-    )  # each term's standard deviation, if known
+    # Each term's standard deviation, if known.
+    spreads: np.ndarray = field(default_factory=lambda: np.empty(0))
     # What scoring does not need: rows, settings, leaderboard, ranking, inference, metrics, notices, profile.
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -77,14 +76,22 @@ class Model:
 
     def describe(self) -> dict[str, Any]:
         """Everything that `lrspark show --json` prints."""
-        described = {"kind": self.kind, "target": self.target, "rows": self.details.get("rows")}
+        described: dict[str, Any] = {
+            "kind": self.kind,
+            "target": self.target,
+            "rows": self.details.get("rows"),
+        }
         described |= {"intercept": self.intercept, "coefficients": self.coefficients}
         described["columns"] = {feature.name: feature.kind for feature in self.encoding.features}
         if self.classes:
             is_binary = len(self.classes) == 2
             described |= {"classes": list(self.classes), "positive": self.classes[1] if is_binary else None}
             described["threshold"] = self.threshold if is_binary else None
-        optional = {"offset": self.offset, "weight": self.weight, "if_missing": self.if_missing}
+        optional: dict[str, Any] = {
+            "offset": self.offset,
+            "weight": self.weight,
+            "if_missing": self.if_missing,
+        }
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": self.groups or None}
         described |= {key: value for key, value in optional.items() if value is not None}
@@ -93,7 +100,7 @@ class Model:
     @cached_property
     def group_table(self) -> GroupTable:
         """With no groups, this holds the overall model alone."""
-        position = {term: number for number, term in enumerate(self.encoding.terms())}
+        position: dict[str | None, int] = {term: number for number, term in enumerate(self.encoding.terms())}
         overall = {"intercept": self.intercepts[0], "if_missing": self.if_missing}
         records = [*self.groups, overall | {"attribute": self.details.get("attribute")}]
         slopes = np.zeros((len(position), len(records)))

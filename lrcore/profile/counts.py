@@ -20,7 +20,7 @@ def entry_weights(matrix: "csr_array", weights: np.ndarray | None) -> np.ndarray
 
 @dataclass(frozen=True)
 class Counts:
-    """Exact up to `capacity` names. Past it the rarest are forgotten, and the others' totals may fall short."""
+    """Exact up to `capacity` names. Past it the rarest are forgotten, and other totals may fall short."""
 
     names: pa.Array
     rows: np.ndarray
@@ -71,7 +71,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class PositionSums:
-    """For each position of a sparse vector: its non-zero rows, and the weighted sums of 1, x and x squared."""
+    """For each position of a sparse vector: its non-zero rows, and weighted sums of 1, x and x squared."""
 
     sums: np.ndarray  # (4, positions)
 

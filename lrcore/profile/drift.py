@@ -1,6 +1,6 @@
 """Population stability: how far each column's distribution has moved since training.
 
-The model stores, for each column, some bins and the share of training rows in each. The last bin is "missing".
+For each column, a model stores some bins and the share of training rows in each. The last bin is "missing".
 """
 
 from typing import Any
@@ -34,10 +34,8 @@ def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dic
     terms = [(column.name, term) for column in columns for term in column.terms()]
     used = [number for number, (name, _) in enumerate(terms) if name in encoding.spans]
     values = sample.values[used]
-    bins = {}
-    for number, row, deciles in zip(
-        used, values, Sample(sample.lots, values).quantiles(_DECILES).tolist(), strict=True
-    ):
+    bins, all_deciles = {}, Sample(sample.lots, values).quantiles(_DECILES).tolist()
+    for number, row, deciles in zip(used, values, all_deciles, strict=True):
         edges = sorted({edge for edge in deciles if edge == edge})
         bins[terms[number][1]] = {"edges": edges, "shares": _rounded(_number_counts(row, edges))}
     return bins
@@ -93,9 +91,8 @@ def bin_counts(encoding: Encoding, bins: dict[str, Any], table: pa.Table) -> dic
         if "levels" in stored:
             levels, other = to_levels(cells), len(stored["levels"])
             index = {level: number for number, level in enumerate(stored["levels"])} | {MISSING: other + 1}
-            counts[feature.name] = np.bincount(
-                positions(levels.names, index, other), levels.totals(), other + 2
-            )
+            places = positions(levels.names, index, other)
+            counts[feature.name] = np.bincount(places, levels.totals(), other + 2)
         else:
             parsed = feature.parse(cells)
             entries = np.bincount(feature.matrix(parsed).indices, minlength=feature.width)
@@ -110,7 +107,7 @@ def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, 
     for name, seen in counts.items():
         shares = seen / max(seen.sum(), 1)
         before, now = (np.maximum(side, _LEAST_SHARE) for side in (bins[name]["shares"], shares))
-        index = float((now - before) @ np.log(now / before))
+        index = round(float((now - before) @ np.log(now / before)), 6)  # as exact as the stored shares
         verdict = "major" if index >= MAJOR else "moderate" if index >= MODERATE else "stable"
         drift[name] = {
             "psi": index,

@@ -28,12 +28,12 @@ class RowCounts(MergedByField):
         if not self.used:
             if self.no_weight:
                 raise DataError("Every row with a target has weight 0, so there is nothing to use.")
-            cause = (
-                f"No row has a value for the target {target!r}" if self.no_target else "The data has no rows"
-            )
-            raise DataError(f"{cause}. Check the input.")
+            if self.no_target:
+                raise DataError(f"No row has a value for the target {target!r}. Check the input.")
+            raise DataError("The data has no rows. Check the input.")
         if self.no_target:
-            host.notice(f"Ignored {self.no_target:,} rows with no value for {target!r}.")
+            rows = "1 row" if self.no_target == 1 else f"{self.no_target:,} rows"
+            host.notice(f"Ignored {rows} with no value for {target!r}.")
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,13 @@ def subset(rows: Rows, kept: np.ndarray) -> Rows:
 
 
 def _numeric_target(cells: Cells) -> np.ndarray:
+    if kind_of_type(cells.array.type) == DATETIME:
+        return to_milliseconds(cells, None)
     try:
-        values = (
-            to_milliseconds(cells, None) if kind_of_type(cells.array.type) == DATETIME else to_numbers(cells)
-        )
+        values = to_numbers(cells)
     except BadValue as error:
-        raise cells.refuse(
-            error.row, "but this target must be a number. For classes, use `train logistic`."
-        ) from None
+        complaint = "but this target must be a number. For classes, use `train logistic`."
+        raise cells.refuse(error.row, complaint) from None
     if np.isinf(values).any():
         raise cells.refuse(int(np.isinf(values).argmax()), "but a target must be finite.")
     return values
@@ -86,9 +85,8 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
     with rows.naming_origin():
         target: Any = to_labels(cells) if roles.has_classes else _numeric_target(cells)
         if roles.has_classes:
-            is_label = [
-                text != MISSING and text not in roles.missing_labels for text in target.names.to_pylist()
-            ]
+            no_labels = roles.missing_labels | {MISSING}
+            is_label = [text not in no_labels for text in target.names.to_pylist()]
             known = np.ones(len(target.codes), bool) if all(is_label) else np.array(is_label)[target.codes]
         else:
             known = ~np.isnan(target)

@@ -55,7 +55,7 @@ class Moments:
 
     @classmethod
     def centring(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Moments":
-        """Summarise finite values, and subtract `centre` from them in place. Weights are (1 or columns, rows)."""
+        """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
         weight = runs.lengths[None].astype(float) if weights is None else runs.reduce(np.add, weights)
         centre = ratio(runs.dot(values, weights), weight)
         values -= runs.spread(centre)
@@ -97,9 +97,8 @@ class Extent:
 
     @classmethod
     def of_known(cls, values: np.ndarray, runs: Runs) -> "Extent":
-        return cls(
-            np.fmin(runs.reduce(np.fmin, values), np.inf), np.fmax(runs.reduce(np.fmax, values), -np.inf)
-        )
+        low, high = runs.reduce(np.fmin, values), runs.reduce(np.fmax, values)
+        return cls(np.fmin(low, np.inf), np.fmax(high, -np.inf))
 
     @property
     def varies(self) -> np.ndarray:

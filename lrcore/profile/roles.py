@@ -12,6 +12,7 @@ from lrcore import limits
 from lrcore.columns import kinds
 from lrcore.columns.cells import Cells, blank_missing, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, Column
+from lrcore.columns.levels import lookalikes
 from lrcore.columns.names import Names, listed
 from lrcore.errors import DataError, UsageError
 from lrcore.host import Host
@@ -25,6 +26,7 @@ LEFT_OUT = {
     kinds.IDENTIFIER: "nearly every value is different, as in an id (keep one with --categorical or --text)",
     kinds.UNSUPPORTED: "a type that cannot be used",
 }
+_NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
 _LATE_VALUES = 1000
 _UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
 
@@ -52,7 +54,7 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        parts = [self.target, self.weight, self.offset, *self.by, self.holdout and self.holdout.name]
+        parts = [self.target, self.weight, self.offset, *self.by, self.holdout.name if self.holdout else None]
         return list(dict.fromkeys([*(column.name for column in self.columns), *filter(None, parts)]))
 
     def rows(self, data: Data) -> Blocks[Rows]:
@@ -75,9 +77,8 @@ class _FirstValues:
     def __add__(self, other: "_FirstValues") -> "_FirstValues":
         if len(self.cells.array) >= _LATE_VALUES or self.cells.array.type != other.cells.array.type:
             return self
-        return _FirstValues(
-            replace(self.cells, array=pa.concat_arrays([self.cells.array, other.cells.array]))
-        )
+        joined = pa.concat_arrays([self.cells.array, other.cells.array])
+        return _FirstValues(replace(self.cells, array=joined))
 
 
 def _first_values(names: Sequence[str], rows: Rows) -> dict[str, _FirstValues]:
@@ -90,28 +91,39 @@ def _first_values(names: Sequence[str], rows: Rows) -> dict[str, _FirstValues]:
     return found
 
 
-def _infer(data: Data, names: Sequence[str], date_format: str | None) -> dict[str, Column]:
-    by_type = {name: kinds.kind_of_type(data.schema.field(name).type) for name in names}
+def _infer(
+    data: Data, names: Sequence[str], date_format: str | None
+) -> tuple[dict[str, Column], dict[str, Cells]]:
+    """The columns, and the first cells of those whose type does not tell their kind."""
+    schema, first = data.schema, {}
+    by_type = {name: kinds.kind_of_type(schema.field(name).type) for name in names}
     columns = {name: Column(name, kind) for name, kind in by_type.items() if kind}
-    unknown = [name for name in names if name not in columns]
-    if unknown:
+    if unknown := [name for name in names if name not in columns]:
         head = data.head(unknown).slice(0, HEAD_ROWS)
-        columns |= {name: kinds.infer_column(Cells.of(head, name), date_format) for name in unknown}
+        first = {name: Cells.of(head, name) for name in unknown}
+        columns |= {name: kinds.infer_column(cells, date_format) for name, cells in first.items()}
     # A column may be empty at the top of the data and filled further down.
     if late := [name for name in unknown if columns[name].kind == kinds.EMPTY]:
         found = data.rows(late).fold(partial(_first_values, late)) or {}
         columns |= {name: kinds.infer_column(values.cells, date_format) for name, values in found.items()}
-    return columns
+    return columns, first
+
+
+def _notice_lookalikes(host: Host, columns: Sequence[Column], first: dict[str, Cells]) -> None:
+    names = [column.name for column in columns if column.kind == CATEGORICAL and column.name in first]
+    if found := {name: pair for name in names if (pair := lookalikes(first[name]))}:
+        one, other = next(iter(found.values()))
+        host.notice(
+            f"Levels in {listed(found)} look alike, such as {one!r} and {other!r}, and are kept apart. "
+            "If they mean the same, spell them in one way."
+        )
 
 
 def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
     given: dict[str, str] = {}
-    for kind, wanted in (
-        (CATEGORICAL, settings.categorical),
-        (TEXT, settings.text),
-        (NUMERIC, settings.numeric),
-    ):
-        for name in map(names.__getitem__, wanted):
+    wanted = {CATEGORICAL: settings.categorical, TEXT: settings.text, NUMERIC: settings.numeric}
+    for kind, typed in wanted.items():
+        for name in map(names.__getitem__, typed):
             if given.setdefault(name, kind) != kind:
                 raise UsageError(f"Column {name!r} cannot be both {given[name]} and {kind}.")
     return given
@@ -123,10 +135,29 @@ def _holdout_column(data: Data, settings: Settings, names: Names) -> Column | No
     if not settings.holdout_time:
         return None
     name = names[settings.holdout_time]
-    column = _infer(data, [name], settings.date_format)[name]
+    column = _infer(data, [name], settings.date_format)[0][name]
     if column.kind not in (NUMERIC, DATETIME):
         raise DataError(f"--holdout-time needs dates or numbers, but column {name!r} is {column.kind}.")
     return column
+
+
+def _candidates(roles: Roles, available: list[str], settings: Settings, host: Host) -> list[str]:
+    """The columns that may become features."""
+    names = Names(available)
+    asked = dict.fromkeys(names[name] for name in settings.features)
+    if roles.target in asked or roles.target in (roles.weight, roles.offset, *roles.by):
+        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
+    excluded = {names[name] for name in settings.exclude}
+    if not asked:
+        excluded.update(roles.names)
+        # Unless no column has a name, as in Spark's reading of a file with no header.
+        if not _UNNAMED.fullmatch(roles.target):
+            unnamed = [name for name in available if name not in excluded and _UNNAMED.fullmatch(name)]
+            notice_left_out(host, unnamed, _NO_NAME)
+            excluded.update(unnamed)
+    candidates = [name for name in asked or available if name not in excluded]
+    limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
+    return candidates
 
 
 def assign_roles(
@@ -141,24 +172,8 @@ def assign_roles(
         by=tuple(names[name] for name in settings.by),
         holdout=_holdout_column(data, settings, names),
     )
-    asked = {names[name]: None for name in settings.features}
-    if roles.target in asked or roles.target in (roles.weight, roles.offset, *roles.by):
-        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
-    excluded = {names[name] for name in settings.exclude} | (set() if asked else set(roles.names))
-    if unnamed := [
-        name for name in data.schema.names if not asked and name not in excluded and _UNNAMED.fullmatch(name)
-    ]:
-        # Unless no column has a name, as in Spark's reading of a file with no header.
-        if not _UNNAMED.fullmatch(roles.target):
-            notice_left_out(
-                host, unnamed, "no name in the header, as with a saved row index (keep one with --features)"
-            )
-            excluded.update(unnamed)
-    candidates = [name for name in asked or data.schema.names if name not in excluded]
-    limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
-
-    given = _given_kinds(settings, names)
-    inferred = _infer(data, [name for name in candidates if name not in given], settings.date_format)
+    candidates, given = _candidates(roles, data.schema.names, settings, host), _given_kinds(settings, names)
+    inferred, first = _infer(data, [name for name in candidates if name not in given], settings.date_format)
     columns, left_out = [], defaultdict(list)
     for name in candidates:
         column = inferred.get(name) or Column(name, given[name])
@@ -170,4 +185,5 @@ def assign_roles(
             columns.append(column)
     for reason, skipped in left_out.items():
         notice_left_out(host, skipped, reason)
+    _notice_lookalikes(host, columns, first)
     return replace(roles, columns=tuple(columns), chosen=frozenset(given))

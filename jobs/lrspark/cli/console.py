@@ -62,7 +62,7 @@ class _JvmStderr(io.StringIO):
 
 @contextmanager
 def stderr_through_jvm() -> Iterator[None]:
-    """spark-submit joins a Python driver's standard error to its standard output. The JVM's own stays apart."""
+    """spark-submit joins a Python driver's standard error to its output. The JVM's own stays apart."""
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         yield
         return

@@ -28,16 +28,15 @@ def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
         parsers[()].parse_args(arguments or ["--help"])
         parsers[()].error("the command must come first")
     parser = parsers[words]
-    given = {
-        name: value
-        for name, value in vars(parser.parse_intermixed_args(arguments[len(words) :])).items()
-        if value != []
-    }
+    parsed = vars(parser.parse_intermixed_args(arguments[len(words) :]))
+    given = {name: value for name, value in parsed.items() if value != []}
     options = (read_config(given.pop("config"), parser) if "config" in given else {}) | given
     positional = ("data",) if words[0] == "train" else ("data", "model")
     if missing := [name for name in _REQUIRED[words[0]] if options.get(name) in (None, [])]:
         names = [name.upper() if name in positional else f"--{name}" for name in missing]
-        raise UsageError(f"`{parser.prog}` needs {' and '.join(names)}. See `{parser.prog} --help`.")
+        has_list = "data" in missing and any(isinstance(value, list) for value in given.values())
+        hint = "Put DATA before any flag that takes a list" if has_list else f"See `{parser.prog} --help`"
+        raise UsageError(f"`{parser.prog}` needs {' and '.join(names)}. {hint}.")
     return words, options
 
 

@@ -1,4 +1,4 @@
-"""Every command and flag. A flag that is not given is absent from the result, so a config file can fill it."""
+"""Every command and flag. One that is not given is absent from the result, so a config file can fill it."""
 
 import argparse
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from lrspark import __version__
 from lrspark.sources.options import FORMATS
 
 COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
+PENALTIES: dict[str, Any] = {"nargs": "+", "action": "extend", "type": float, "metavar": "X"}
 SWITCH: dict[str, Any] = {"action": "store_true"}
 _DATA_HELP = "a file, folder, glob or URI, or table:NAME on Spark"
 _KINDS = {
@@ -19,7 +20,8 @@ _KINDS = {
 Add = Callable[..., Any]
 
 
-def _threshold(text: str) -> float | str:
+def probability(text: str) -> float | str:
+    """Or the name of a rule. argparse shows this function's name in its error."""
     return text if text.isidentifier() else float(text)
 
 
@@ -29,12 +31,7 @@ def _common(parser: argparse.ArgumentParser, reads_data: bool = True) -> None:
         add("--format", choices=FORMATS, help="default: from the extension")
         add("--names", **COLUMNS, help="column names for a file with no header")
         add("--separator", metavar="CHAR", help="default: found from the file")
-        add(
-            "--decimal",
-            choices=(".", ","),
-            metavar="MARK",
-            help="the decimal mark, where the file leaves it in doubt",
-        )
+        add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where the file leaves it in doubt")
         add("--encoding", metavar="NAME", help="default: utf-8")
         add("--reader", choices=("auto", "arrow", "spark"), help="who reads the files on Spark")
     add = parser.add_argument_group("running").add_argument
@@ -51,9 +48,7 @@ def _column_flags(add: Add, kind: str) -> None:
     if kind != "simple":
         add("--categorical", **COLUMNS, help="read these as categories")
         add("--text", **COLUMNS, help="read these as words")
-        add(
-            "--max-levels", type=int, metavar="N", help="levels or words kept for a column (default: 200,000)"
-        )
+        add("--max-levels", type=int, metavar="N", help="levels or words a column keeps (default: 200,000)")
     add("--date-format", metavar="PATTERN", help="such as %%d/%%m/%%Y, where dates are ambiguous")
     add("--clip", **SWITCH, help="limit each numeric column to its 0.01%% and 99.99%% quantiles")
     add("--weight", metavar="COL", help="row weights")
@@ -63,14 +58,7 @@ def _column_flags(add: Add, kind: str) -> None:
 
 
 def _ensemble_flags(add: Add) -> None:
-    add(
-        "--l1",
-        nargs="+",
-        action="extend",
-        type=float,
-        metavar="X",
-        help="one value fixes the penalty, several are searched",
-    )
+    add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
     add("--positive", metavar="VALUE", help="default: the later class in natural order")
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
     add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
@@ -88,9 +76,9 @@ def _validation_flags(add: Add) -> None:
     add("--select", choices=("log_loss", "auc"), help="default: log_loss")
     add(
         "--threshold",
-        type=_threshold,
+        type=probability,
         metavar="P|f1|youden",
-        help="predict the positive class above this probability",
+        help="predict positive above it (default: 0.5)",
     )
 
 
@@ -102,14 +90,7 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     add = parser.add_argument_group("fitting").add_argument
     if kind != "simple":
         default = "searched" if kind == "logistic" else "0"
-        add(
-            "--l2",
-            nargs="+",
-            action="extend",
-            type=float,
-            metavar="X",
-            help=f"one value, or several to search (default: {default})",
-        )
+        add("--l2", **PENALTIES, help=f"one value, or several to search (default: {default})")
     if kind == "logistic":
         _ensemble_flags(add)
         _validation_flags(parser.add_argument_group("validation").add_argument)
@@ -157,7 +138,7 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
     train = commands.add_parser("train", help="fit a model: simple, logistic or linear")
     kinds = train.add_subparsers(metavar="KIND", required=True)
     for kind, summary in _KINDS.items():
-        parsers["train", kind] = kinds.add_parser(kind, help=summary, description=f"Train {summary}.", **leaf)
+        parsers["train", kind] = kinds.add_parser(kind, help=summary, description=f"Fit {summary}.", **leaf)
         _train(parsers["train", kind], kind)
     for command, summary in (
         ("score", "add predictions to rows"),
