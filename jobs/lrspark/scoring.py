@@ -119,10 +119,12 @@ def score_record(request: Request, record: Mapping[str, Any]) -> dict[str, Any]:
 
 def score_spark_frame(request: Request, frame: Any, source: Source | None) -> Any:
     """Lazy, unless limits on gaps make a pass over `source` necessary first."""
+    from lrspark.engines.spark.expression import score_by_expression
     from lrspark.engines.spark.scoring import frame_schema, score_frame
 
     scorer = request.scorer(frame_schema(frame))
     if source is not None:
         counting = scorer.only_scores()
         request.approve(source.rows(counting.columns).fold(partial(_tally, counting)) or Tally())
-    return score_frame(frame, scorer)
+    scored = score_by_expression(frame, scorer)
+    return score_frame(frame, scorer) if scored is None else scored

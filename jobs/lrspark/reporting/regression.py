@@ -1,0 +1,122 @@
+"""The sections about a regression: its fit and residuals, the ranking of attributes, and groups."""
+
+import heapq
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from lrcore.columns.column import DATETIME
+from lrcore.metrics.residuals import Density, line_attribute
+from lrcore.model.model import SIMPLE, Model
+from lrspark.reporting.canvas import ORANGE, plot
+from lrspark.reporting.markup import Html, badge, bar, figure, note, percent, plots, section, table
+
+_MOST_ATTRIBUTES = 20
+_MOST_GROUPS = 30
+_BANDS = 12
+_SHADES = ("#b4d0ec", "#86b2de", "#5590cb", "#2a6cb0", "#123f73")
+
+
+def _shade(axes: Any, density: Density) -> None:
+    """A square for each cell. One path for each shade keeps the page small."""
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path
+
+    sides = np.ldexp(1.0, density.powers)
+    corners = np.floor(density.points.T / sides) * sides
+    # Whole numbers, such as counts, fall in the corners of their cells.
+    corners += np.average(density.points.T - corners, axis=0, weights=density.weights) - sides / 2
+    squares = corners[:, None] + sides * np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    depth = np.log(density.weights / density.weights.min())
+    shades = np.minimum(depth / max(depth.max(), 1) * len(_SHADES), len(_SHADES) - 1).astype(int)
+    for shade in np.unique(shades):
+        path = Path.make_compound_path_from_polys(squares[shades == shade])
+        axes.add_artist(PathPatch(path, facecolor=_SHADES[shade], linewidth=0, snap=False))
+    axes.update_datalim(squares.reshape(-1, 2))
+    axes.autoscale_view()
+
+
+def _fit(model: Model, density: Density) -> Html:
+    line = line_attribute(model)
+    across = predicted = np.linspace(density.points[0].min(), density.points[0].max(), 200)
+    if line:
+        term, limits = model.group_table.attribute[-1], model.encoding.limits
+        clipped = np.clip(across, limits[0][term], limits[1][term]) if limits else across
+        predicted = model.intercepts[0] + model.slopes[term, 0] * clipped
+
+    def draw(axes: Any) -> None:
+        _shade(axes, density)
+        axes.plot(
+            across, predicted, color=ORANGE, linewidth=2, label="Fitted line" if line else "Exact prediction"
+        )
+        if line and line[0].kind == DATETIME:
+            axes.locator_params(axis="x", nbins=4)
+            axes.xaxis.set_major_formatter(lambda value, _: str(np.datetime64(int(value), "ms"))[:10])
+
+    drawing = plot(model.details["attribute"] if line else "Predicted", model.target, draw)
+    return figure(
+        "Fitted line" if line else "Actual against predicted", "Darker cells hold more rows.", drawing
+    )
+
+
+def _residuals(density: Density) -> Html:
+    def draw(axes: Any) -> None:
+        _shade(axes, density)
+        axes.axhline(0, color="#1c2733", linewidth=0.8)
+        axes.plot(*density.bands(_BANDS), "o-", color=ORANGE, markersize=4, label="Mean error")
+
+    caption = "A bend in the mean error is a pattern that the model misses."
+    return figure("Residuals", caption, plot("Predicted", "Actual less predicted", draw))
+
+
+def fit(model: Model, targets: Density | None, residuals: Density | None) -> Html:
+    if model.classes:
+        return Html()
+    figures = ([_fit(model, targets)] if targets else []) + ([_residuals(residuals)] if residuals else [])
+    hint = "Give the report data that holds the target to see the fit and its residuals."
+    return section("How well it predicts", plots(*figures) or note(hint))
+
+
+def ranking(model: Model) -> Html:
+    entries = model.details.get("ranking")
+    if not entries:
+        return Html()
+    rows = (
+        [
+            entry["attribute"],
+            badge("chosen", "good") if entry["attribute"] == model.details["attribute"] else "",
+            bar(entry["r2"]),
+            percent(entry["r2"]),
+            entry["slope"],
+            entry["missing"],
+        ]
+        for entry in entries[:_MOST_ATTRIBUTES]
+    )
+    return section(
+        "Attribute ranking",
+        note(f"The share of the variation in {model.target} that each column explains alone, in training."),
+        table(("Column", "", "", ">R²", ">Slope", ">Missing"), rows, len(entries)),
+    )
+
+
+def groups(model: Model) -> Html:
+    if not model.groups:
+        return Html()
+    own = ("attribute", "slope") if model.kind == SIMPLE else ()
+    rows = (
+        [
+            ", ".join(level or "(missing)" for level in group["key"]),
+            badge(group["status"], "good" if group["status"] == "ok" else "fair"),
+            *(group.get(name) for name in (*own, "intercept", "rows", "rmse", "r2")),
+        ]
+        for group in heapq.nlargest(_MOST_GROUPS, model.groups, key=lambda group: group["rows"])
+    )
+    statuses = Counter(group["status"] for group in model.groups).most_common()
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses)
+    header = ("Group", "Status", *("Attribute", ">Slope")[: len(own)], ">Intercept", ">Rows", ">RMSE", ">R²")
+    return section(
+        "Groups",
+        note(f"Training figures, largest group first: {counts}. A new group is scored by the overall model."),
+        table(header, rows, len(model.groups)),
+    )

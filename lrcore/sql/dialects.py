@@ -1,0 +1,146 @@
+"""What Spark and DuckDB spell differently. Users' text reaches a query only through `text` and `name`."""
+
+import math
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+
+from lrcore.columns.labels import Label
+
+# All that str.strip removes.
+WHITESPACE = "".join(letter for letter in map(chr, range(0x3001)) if letter.isspace())
+_WHOLE_WITH_ZEROS = "'^(-?(0|[1-9][0-9]*))[.]0+$'"
+
+
+class Dialect(ABC):
+    string: str
+    trim: str
+    matches: str
+    fail: str
+    length: str
+    position: str
+    micros: str
+    instant: str  # the type of a timestamp with a zone, as `typeof` gives it
+    floats: str
+    first_group: str
+
+    @abstractmethod
+    def _finite(self, digits: str) -> str: ...
+
+    @abstractmethod
+    def text(self, value: str) -> str: ...
+
+    @abstractmethod
+    def name(self, *parts: str) -> str:
+        """A reference to a column or table."""
+
+    @abstractmethod
+    def array(self, items: Iterable[str]) -> str: ...
+
+    @abstractmethod
+    def item(self, array: str, index: str) -> str:
+        """Counted from 0."""
+
+    @abstractmethod
+    def lookup(self, places: Mapping[str, int], key: str) -> str:
+        """NULL for an unknown key."""
+
+    @abstractmethod
+    def composed(self, text: str) -> str:
+        """In Unicode's composed form, as far as `lookup` needs it."""
+
+    def number(self, value: float) -> str:
+        return self._finite(repr(float(value))) if math.isfinite(value) else f"CAST('{value}' AS DOUBLE)"
+
+    def label(self, value: Label) -> str:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, bool):
+            return str(value).upper()
+        return f"CAST({value} AS BIGINT)" if isinstance(value, int) else self.number(value)
+
+    def pick(self, values: Sequence[float], index: str | None) -> str:
+        """The number at an index. With no index there is only one."""
+        if index is None:
+            return self.number(values[0])
+        return self.item(self.array(map(self.number, values)), index)
+
+    def trimmed(self, text: str) -> str:
+        return f"{self.trim}({text}, {self.text(WHITESPACE)})"
+
+    def without_zeros(self, text: str) -> str:
+        """3.0 as 3."""
+        return f"regexp_replace({text}, {_WHOLE_WITH_ZEROS}, {self.first_group})"
+
+    def error(self, message: str) -> str:
+        return f"{self.fail}({self.text(message)})"
+
+
+class Spark(Dialect):
+    string, trim, matches, fail = "STRING", "btrim", "regexp_like", "raise_error"
+    length, position, micros = "array_size", "array_position", "unix_micros"
+    instant, floats, first_group = "timestamp", "'double', 'float'", "'$1'"
+
+    def _finite(self, digits: str) -> str:
+        return digits + "D"
+
+    def text(self, value: str) -> str:
+        # Settings decide what a backslash or a doubled quote means, and ${...} is replaced before parsing.
+        if value.isprintable() and not any(special in value for special in ("'", "\\", "${")):
+            return f"'{value}'"
+        return f"CAST(X'{value.encode().hex()}' AS STRING)"
+
+    def name(self, *parts: str) -> str:
+        quoted = ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+        return f"IDENTIFIER({self.text(quoted)})" if "${" in quoted else quoted
+
+    def array(self, items: Iterable[str]) -> str:
+        return f"array({', '.join(items)})"
+
+    def item(self, array: str, index: str) -> str:
+        return f"{array}[{index}]"
+
+    def lookup(self, places: Mapping[str, int], key: str) -> str:
+        # Spark cannot compose text, so each key is also listed in its decomposed form.
+        decomposed = {unicodedata.normalize("NFD", text): place for text, place in places.items()}
+        pairs = ", ".join(f"{self.text(text)}, {place}" for text, place in {**decomposed, **places}.items())
+        return f"try_element_at(map({pairs}), {key})"
+
+    def composed(self, text: str) -> str:
+        # The only characters whose composed form is ASCII, though they are not.
+        signs = "\u212a\u037e\u1fef".encode().hex()
+        return f"translate({text}, CAST(X'{signs}' AS STRING), CAST(X'4b3b60' AS STRING))"
+
+
+class DuckDB(Dialect):
+    string, trim, matches, fail = "VARCHAR", "trim", "regexp_matches", "error"
+    length, position, micros = "len", "list_position", "epoch_us"
+    instant, floats, first_group = "TIMESTAMP WITH TIME ZONE", "'DOUBLE', 'FLOAT'", r"'\1'"
+
+    def _finite(self, digits: str) -> str:
+        # Without an exponent, a literal is a decimal.
+        return digits if "e" in digits else digits + "e0"
+
+    def text(self, value: str) -> str:
+        if value.isprintable():
+            return "'" + value.replace("'", "''") + "'"
+        return f"decode(from_hex('{value.encode().hex()}'))"
+
+    def name(self, *parts: str) -> str:
+        return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+    def array(self, items: Iterable[str]) -> str:
+        return f"[{', '.join(items)}]"
+
+    def item(self, array: str, index: str) -> str:
+        return f"{array}[{index} + 1]"
+
+    def lookup(self, places: Mapping[str, int], key: str) -> str:
+        keys = self.array(map(self.text, places))
+        return f"{self.array(map(str, places.values()))}[list_position({keys}, {key})]"
+
+    def composed(self, text: str) -> str:
+        return f"nfc_normalize({text})"
+
+
+SPARK, DUCKDB = Spark(), DuckDB()

@@ -1,0 +1,64 @@
+"""`export`: one SELECT that adds a model's score columns to a table."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from lrcore.errors import UsageError
+from lrcore.model.model import Model
+from lrcore.score.margins import needed_columns
+from lrcore.score.scorer import Scorer
+from lrcore.sql.compiler import Program, check_expressible, compile_model
+from lrcore.sql.dialects import DUCKDB, SPARK
+from lrcore.sql.inputs import Untyped
+
+MOST_LEVELS = 20_000
+MOST_COEFFICIENTS = 100_000
+_SOURCE = "_lrspark_rows"
+
+
+def select_statement(model: Model, dialect: str, table: str, prefix: str = "") -> str:
+    if dialect not in _DIALECTS:
+        raise UsageError(f"There is no dialect {dialect!r}. Use 'spark' or 'duckdb'.")
+    if not all(parts := table.split(".")):
+        raise UsageError(f"{table!r} is not a table name. Give --table as NAME or SCHEMA.NAME.")
+    check_expressible(model, MOST_LEVELS, MOST_COEFFICIENTS)
+    sql, select = _DIALECTS[dialect]
+    program = compile_model(model, Untyped(sql, _SOURCE))
+    names = Scorer(
+        model, pa.schema([(name, pa.null()) for name in needed_columns(model)]), None, prefix
+    ).added.names
+    return select(program, dict(zip(names, program.scores, strict=True)), f"{sql.name(*parts)} AS {_SOURCE}")
+
+
+def _lines(items: Iterable[str]) -> str:
+    return "\n  " + ",\n  ".join(items) + "\n"
+
+
+def _spark(program: Program, scores: dict[str, str], source: str) -> str:
+    """Spark 3.5 has no `* EXCEPT`, so the steps are one-row lateral views, which stay out of the result."""
+    if any("${" in name for name in scores):
+        # An alias cannot be shielded from variable substitution, but the name of a struct's field can.
+        fields = ", ".join(f"{SPARK.text(name)}, {score}" for name, score in scores.items())
+        added = [f"inline(array(named_struct({fields})))"]
+    else:
+        added = [f"{score} AS {SPARK.name(name)}" for name, score in scores.items()]
+    views = (
+        f"LATERAL VIEW inline(array(struct({_lines(step.values())}))) "
+        f"_lrspark_step{number} AS {', '.join(step)}\n"
+        for number, step in enumerate(program.steps)
+    )
+    return f"SELECT{_lines([f'{_SOURCE}.*', *added])}FROM {source}\n{''.join(views)}"
+
+
+def _duckdb(program: Program, scores: dict[str, str], source: str) -> str:
+    for step in program.steps:
+        source = (
+            f"(\nSELECT{_lines(['*', *(f'{text} AS {name}' for name, text in step.items())])}FROM {source}\n)"
+        )
+    hidden = ", ".join(name for step in program.steps for name in step)
+    added = (f"{score} AS {DUCKDB.name(name)}" for name, score in scores.items())
+    return f"SELECT{_lines([f'* EXCLUDE ({hidden})', *added])}FROM {source}\n"
+
+
+_DIALECTS = {"spark": (SPARK, _spark), "duckdb": (DUCKDB, _duckdb)}

@@ -1,0 +1,137 @@
+import re
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import r2_score, roc_auc_score
+
+import lrspark
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.features import Categorical
+from lrcore.errors import LrsparkError
+from lrcore.mahout.binary import from_bytes
+from lrcore.mahout.convert import to_model
+from lrcore.model.model import Model
+
+ODD = "<script>a&\"'$\\x_$年龄"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(html)
+        self.text = "\n".join(self.texts)
+        assert not {"script", "img", "link", "iframe", "image"} & set(self.tags)
+        assert all(link.startswith("#") for link in self.links)
+        assert not re.search(r"\b(nan|None)\b", self.text)
+        assert len(html) < 500_000
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def table():
+    random = np.random.default_rng(0)
+    x, z, noise = random.normal(size=(3, 600))
+    columns = {ODD: x, "z": z, "g": random.choice([ODD, "b", "c"], 600), "same": np.ones(600)}
+    return pa.table(columns | {"y": 2 * x + noise, "label": np.where(x + noise > 0, ODD, "0")})
+
+
+def test_a_classifier(table):
+    model = lrspark.train_logistic(table, "label", exclude=["y"])
+    page = Page(lrspark.report(model, table))
+    chances = lrspark.score(model, table)["probability"]
+    assert f"{roc_auc_score(table['label'].to_numpy() == ODD, chances):.3f}" in page.texts
+    assert {ODD, f"g={ODD}", "Lift", "Calibration", "ROC", "Penalty curve", "stable"} <= set(page.texts)
+    assert set(model.details["notices"]) <= set(page.texts)
+    assert "There are no intervals" in page.text
+
+
+@pytest.mark.parametrize(
+    ("options", "plots"), [({"polish": False}, 5), ({"l2": 0}, 4), ({"l1": [0, 0.1]}, 5)]
+)
+def test_held_out_figures_stand_in_for_data(table, options, plots):
+    model = lrspark.train_logistic(table, "label", exclude=["y"], **options)
+    page = Page(lrspark.report(model))
+    assert f"{model.details['held_out']['auc']:.3f}" in page.texts
+    assert page.tags.count("svg") == plots
+
+
+def test_intervals_of_several_classes(table):
+    model = lrspark.train_logistic(table, "g", features=["z"], l2=0)
+    intervals = {
+        f"{own['z']['low']:.4g} to {own['z']['high']:.4g}" for own in model.details["inference"].values()
+    }
+    assert intervals & set(Page(lrspark.report(model, table)).texts)
+
+
+@pytest.mark.parametrize("train", [lrspark.train_simple, lrspark.train_linear])
+@pytest.mark.parametrize("by", [(), "g"])
+def test_regressions(table, train, by):
+    model = train(table, "y", exclude=["label"], by=by)
+    page = Page(lrspark.report(model, table))
+    assert f"{r2_score(table['y'], lrspark.score(model, table)['prediction']):.1%}" in page.texts
+    assert page.tags.count("svg") == 2
+    assert ("Groups" in page.texts) == bool(by)
+    assert ("Attribute ranking" in page.texts) == (model.kind == "simple")
+    assert "on the training rows" in Page(lrspark.report(model)).text
+
+
+def test_a_name_in_a_plot_stays_text(table):
+    html = lrspark.report(lrspark.train_simple(table, "y"), table)
+    assert ODD in Page(re.search("<svg.*?</svg>", html, re.DOTALL)[0]).texts
+
+
+def test_no_useful_attribute_and_a_single_row(table):
+    model = lrspark.train_simple(table, "y", features=["same"])
+    assert "No column helps" in Page(lrspark.report(model, table.slice(0, 1))).text
+
+
+def test_drift_needs_no_target(table):
+    model = lrspark.train_linear(table, "y", exclude=["label"])
+    moved = table.drop_columns(["y", "z"]).append_column("z", pa.array(table["z"].to_numpy() + 2))
+    page = Page(lrspark.report(model, moved))
+    assert "has shifted in z." in page.text
+    assert "major" in page.texts
+
+
+@pytest.mark.parametrize(("levels", "classes"), [(125_000, 2), (300, 150)])
+def test_the_page_stays_small(levels, classes):
+    names, outputs = tuple(map(str, range(levels))), classes if classes > 2 else 1
+    slopes = np.random.default_rng(0).normal(size=(levels, outputs))
+    encoding = Encoding((), (Categorical("c", names),))
+    model = Model("logistic", "y", encoding, np.zeros(outputs), slopes, tuple(range(classes)))
+    page = Page(lrspark.report(model, pa.table({"c": names, "y": np.arange(levels) % classes})))
+    assert f"The first 20 of {levels:,} are shown." in page.texts
+    assert f"c={np.abs(slopes).max(axis=1).argmax()}" in page.texts
+
+
+def test_a_mahout_model():
+    stored = Path(__file__).parents[1] / "mahout/reference/cases/09-mixed/model.bin"
+    page = Page(lrspark.report(to_model(from_bytes(stored.read_bytes(), "model.bin"))))
+    assert "imported from Mahout" in page.text
+    assert "Coefficient" in page.texts
+
+
+def test_without_matplotlib(table, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(LrsparkError, match="pip install matplotlib"):
+        lrspark.report(lrspark.train_simple(table, "y"), table)
+
+
+@pytest.mark.spark
+def test_spark_gives_the_same_page(spark, table, tmp_path):
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=200)
+    model = lrspark.train_simple(table, "y")
+    on_spark = lrspark.report(model, spark.read.parquet(str(tmp_path / "rows.parquet")).repartition(3))
+    assert Page(on_spark).texts == Page(lrspark.report(model, table)).texts
