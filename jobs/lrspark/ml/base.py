@@ -1,0 +1,155 @@
+"""What both fitted models do: find margins, add output columns, and be saved."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.linalg import DenseVector, SparseVector
+from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
+from pyspark.sql import Column, Row
+
+from lrcore.errors import DataError
+from lrcore.model.document import from_json, to_json
+from lrcore.model.model import Model
+from lrcore.score.margins import Margins, needed_columns
+from lrcore.score.scorer import Binding
+from lrspark.engines.spark.runtime import is_connect
+from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
+from lrspark.ml.params import Columns, setter
+
+_STATE = "lrspark"  # the key in Spark's metadata document
+
+
+def _context(spark: Any) -> Any:
+    """Spark 3.5's metadata helpers need a SparkContext, and Connect has none."""
+    return spark if is_connect(spark) else spark.sparkContext
+
+
+class _Writer(DefaultParamsWriter):
+    def __init__(self, instance: Any) -> None:
+        super().__init__(instance)
+        self._extra = {_STATE: instance._state()}
+
+    def _handleOverwrite(self, path: str) -> None:
+        if not is_connect(self.sparkSession):
+            super()._handleOverwrite(path)
+            return
+        from pyspark.ml.connect.readwrite import RemoteMLWriter
+
+        RemoteMLWriter.handleOverwrite(path, True)
+
+    def saveImpl(self, path: str) -> None:
+        self.saveMetadata(self.instance, path, _context(self.sparkSession), self._extra)
+
+
+class _Reader(DefaultParamsReader):
+    def load(self, path: str) -> Any:
+        metadata = self.loadMetadata(path, _context(self.sparkSession))
+        kind: Any = self.cls
+        if metadata["class"] != f"{kind.__module__}.{kind.__name__}":
+            raise DataError(f"{path} holds a {metadata['class']}, not a {kind.__name__}. Load it as that.")
+        instance = kind._from_state(metadata[_STATE], path)._resetUid(metadata["uid"])
+        self.getAndSetParams(instance, metadata)
+        return instance
+
+
+class Saved(MLWritable, MLReadable):
+    """One JSON document holds the Params and the state."""
+
+    def _state(self) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any], path: str) -> Self:
+        return cls()
+
+    def write(self) -> _Writer:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> _Reader:
+        return _Reader(cls)  # type: ignore[arg-type]
+
+
+class Fitted(Columns, Saved):
+    setLabelCol = setter("labelCol")
+
+    def __init__(self, model: Model, features: int) -> None:
+        super().__init__()
+        self.model = model  # for lrspark.score, evaluate, report, export and save
+        self._scoring = model  # with one output for each of MLlib's margins
+        self._features = features
+        self._training: Any = None
+
+    def _state(self) -> dict[str, Any]:
+        return {"model": to_json(self.model), "features": self._features}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any], path: str) -> Self:
+        return cls(**state | {"model": from_json(state["model"], path)})
+
+    def _trained_by(self, estimator: Columns, frame: Any) -> Self:
+        self._training = frame
+        return estimator._copyValues(self._resetUid(estimator.uid))
+
+    @property
+    def numFeatures(self) -> int:
+        return self._features
+
+    @property
+    def hasSummary(self) -> bool:
+        return self._training is not None
+
+    @property
+    def summary(self) -> Any:
+        if not self.hasSummary:
+            raise RuntimeError("A loaded model has no training summary. Use evaluate(dataset).")
+        return self.evaluate(self._training)
+
+    def evaluate(self, dataset: Any) -> Any:
+        raise NotImplementedError
+
+    def _slopes(self) -> np.ndarray:
+        return (
+            vector_terms(self._scoring, self._features)[0]
+            if not self._given("inputCols")
+            else self._scoring.slopes
+        )
+
+    def _margins_of(self, value: Any) -> np.ndarray:
+        """For one vector or, with inputCols, one Row or dictionary."""
+        model = self._scoring
+        if self._given("inputCols"):
+            record = value.asDict() if isinstance(value, Row) else value
+            if not isinstance(record, Mapping):
+                raise DataError("This model was trained on inputCols, so it takes a Row or a dictionary.")
+            binding = Binding(needed_columns(model), list(record))
+            table = pa.table({name: [record[name]] for name in binding.columns or list(record)[:1]})
+            return Margins(model, binding(table)).total()[0]
+        if len(value) != self._features:
+            raise DataError(f"The model takes {self._features} features, but the vector has {len(value)}.")
+        slopes, fill = vector_terms(model, self._features)
+        if isinstance(value, SparseVector):
+            slopes, fill, values = slopes[value.indices], fill[value.indices], value.values
+        else:
+            values = value.values if isinstance(value, DenseVector) else np.asarray(value, float)
+        return model.intercepts + np.where(np.isfinite(values), values, fill) @ slopes
+
+    def _with_margins(self, frame: Any) -> Any:
+        if self._given("inputCols"):
+            return with_margins(frame, self._scoring)
+        return with_vector_margins(frame, self._scoring, self._vector_field(frame), self._features)
+
+    @staticmethod
+    def _with_outputs(frame: Any, outputs: list[tuple[str, Column, dict[str, Any]]]) -> Any:
+        """Each output is a name, a column and its ML attributes. As in MLlib, an empty name leaves it out."""
+        names, columns = frame.columns, []
+        taken = {name.lower() for name in names}
+        for name, column, attributes in outputs:
+            if name.lower() in taken:
+                raise DataError(f"Column {name!r} already exists. Drop it, or give the output another name.")
+            if name:
+                taken.add(name.lower())
+                columns.append(column.alias(name, metadata={"ml_attr": attributes}))
+        return frame.select("*", *columns).drop(*(name for name in names if name.startswith(PREFIX)))

@@ -1,0 +1,90 @@
+"""The Params that both estimators share, and the columns that they name."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.param.shared import HasFeaturesCol, HasInputCols, HasLabelCol, HasWeightCol
+from pyspark.sql import types
+
+from lrcore.columns.names import Names
+from lrcore.errors import DataError, UsageError
+from lrcore.model.model import Model
+from lrspark.ml.margins import quoted, size_of
+
+
+def setter(name: str) -> Callable[[Any, Any], Any]:
+    return lambda self, value: self._set(**{name: value})
+
+
+def field_of(frame: Any, name: str) -> types.StructField:
+    return frame.schema[Names(frame.columns)[name]]
+
+
+class Columns(HasLabelCol, HasFeaturesCol, HasInputCols, HasWeightCol):
+    def _given(self, name: str) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise UsageError(f"{name} must be {expected}, not {self._given(name)!r}.")
+
+    def _vector_field(self, frame: Any) -> types.StructField:
+        field = field_of(frame, self.getFeaturesCol())
+        kind = field.dataType
+        is_array = isinstance(kind, types.ArrayType) and isinstance(kind.elementType, types.NumericType)
+        if not is_array and not isinstance(kind, VectorUDT):
+            raise DataError(
+                f"Column {field.name!r} must hold vectors or arrays of numbers, not {kind.simpleString()}. "
+                "For raw columns, set inputCols."
+            )
+        return field
+
+
+class Training(Columns):
+    setInputCols = setter("inputCols")
+    setWeightCol = setter("weightCol")
+    setRegParam = setter("regParam")
+    setElasticNetParam = setter("elasticNetParam")
+    setFitIntercept = setter("fitIntercept")
+    setStandardization = setter("standardization")
+    setMaxIter = setter("maxIter")
+    setTol = setter("tol")
+    setAggregationDepth = setter("aggregationDepth")
+    setMaxBlockSizeInMB = setter("maxBlockSizeInMB")
+
+    def setParams(self, **params: Any) -> Self:
+        if unknown := [name for name in params if name not in {param.name for param in self.params}]:
+            raise TypeError(f"{type(self).__name__} has no Param {unknown[0]!r}. See explainParams().")
+        return self._set(**{name: value for name, value in params.items() if value is not None})
+
+    def _roles(self, frame: Any) -> dict[str, Any]:
+        """The columns, as lrcore's settings name them."""
+        if self._given("inputCols") and self.isSet("featuresCol"):
+            raise UsageError("Set featuresCol or inputCols, not both.")
+        label = field_of(frame, self.getLabelCol())
+        if not isinstance(label.dataType, types.NumericType):
+            raise DataError(
+                f"The label {label.name!r} must be numeric, not {label.dataType.simpleString()}. "
+                "Cast it, or put a StringIndexer first."
+            )
+        features = tuple(self._given("inputCols") or [self._vector_field(frame).name])
+        return {"target": label.name, "features": features, "weight": self._given("weightCol") or None}
+
+    def _feature_count(self, frame: Any, fitted: Model) -> int:
+        if fitted.encoding.width or self._given("inputCols"):
+            return fitted.encoding.width
+        # Training left the column out, so only the data can tell its size.
+        field = self._vector_field(frame)
+        size = size_of(field)
+        least, most = (
+            frame.where(f"{quoted(field.name)} IS NOT NULL")
+            .select(size.alias("n"))
+            .selectExpr("min(n)", "max(n)")
+            .first()
+        )
+        if not most or least != most:
+            raise DataError(
+                f"Column {field.name!r} must hold vectors of one size, but has {least} to {most}."
+            )
+        return most

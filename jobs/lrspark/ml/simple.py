@@ -1,0 +1,61 @@
+"""Simple regression, with the Params of MLlib's LinearRegression."""
+
+from typing import Any
+
+from pyspark.ml.linalg import DenseVector
+from pyspark.ml.regression import RegressionModel, Regressor, _LinearRegressionParams
+from pyspark.sql import functions
+
+from lrcore.model.model import SIMPLE
+from lrspark import api
+from lrspark.ml.base import Fitted, Saved
+from lrspark.ml.margins import margin_names
+from lrspark.ml.params import Training, setter
+from lrspark.ml.summaries import RegressionSummary
+
+
+class SimpleLinearRegression(Regressor, Training, _LinearRegressionParams, Saved):
+    """A least-squares line on the one feature that predicts the label best."""
+
+    setSolver = setter("solver")
+    setLoss = setter("loss")
+    setEpsilon = setter("epsilon")
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def _fit(self, dataset: Any) -> "SimpleLinearRegressionModel":
+        self._require("regParam", self.getRegParam() == 0, "0 (simple regression has no penalty)")
+        self._require("fitIntercept", self.getFitIntercept(), "True (simple regression has an intercept)")
+        self._require("loss", self.getLoss().lower() == "squarederror", "squaredError")
+        model = api.train(SIMPLE, dataset, **self._roles(dataset))
+        return SimpleLinearRegressionModel(model, self._feature_count(dataset, model))._trained_by(
+            self, dataset
+        )
+
+
+class SimpleLinearRegressionModel(Fitted, RegressionModel, _LinearRegressionParams):
+    @property
+    def coefficients(self) -> DenseVector:
+        """Zero for every feature but the chosen one."""
+        return DenseVector(self._slopes()[:, 0].copy())
+
+    @property
+    def intercept(self) -> float:
+        return self.model.intercept
+
+    @property
+    def attribute(self) -> str | None:
+        """The chosen column or position, such as `features[3]`. None when no feature is useful."""
+        return self.model.details["attribute"]
+
+    def predict(self, value: Any) -> float:
+        return float(self._margins_of(value)[0])
+
+    def evaluate(self, dataset: Any) -> RegressionSummary:
+        return RegressionSummary(self, dataset)
+
+    def _transform(self, dataset: Any) -> Any:
+        margin = functions.col(*margin_names(self.model))
+        return self._with_outputs(self._with_margins(dataset), [(self.getPredictionCol(), margin, {})])
