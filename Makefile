@@ -1,9 +1,10 @@
 # Needs Python 3.11+ and make. Each target sets up what it uses, in .venv.
 PYTHON ?= python3
 VENV := .venv
-# Commands run with the environment's programs first on the path, and with Spark on loopback.
-IN_VENV := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
-WITH_SPARK := $(IN_VENV) SPARK_HOME= SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON="$(CURDIR)/$(VENV)/bin/python" scripts/with-java
+# The environment's own Spark and Python, whatever else is installed, and on loopback.
+unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
+BIN := $(CURDIR)/$(VENV)/bin
+WITH_SPARK := PATH="$(BIN):$$PATH" PYSPARK_PYTHON="$(BIN)/python" SPARK_LOCAL_IP=127.0.0.1 scripts/with-java
 SUBMIT := $(WITH_SPARK) spark-submit --properties-file conf/local.properties \
 	--driver-java-options -Dlog4j2.configurationFile=conf/quiet-log4j2.properties
 

@@ -1,4 +1,4 @@
-"""Write two tables of invented telecom customers: customers.csv to train on, and new_customers.csv to score."""
+"""Write two tables of generated telecom customers: customers.csv to train on, new_customers.csv to score."""
 
 import argparse
 from pathlib import Path
