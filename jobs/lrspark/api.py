@@ -110,10 +110,11 @@ def evaluate(
     """Metrics, if the data has the target, and each column's drift since training."""
     from lrcore.metrics.evaluation import evaluate
 
+    weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
     needed = needed_columns(_checked(model))
     source = open_data(data, spark, reading, [*needed, model.target], needed)
     with hosting(source) as host:
-        return evaluate(model, source, host, weight, tuple(map(str, as_tuple(by))))
+        return evaluate(model, source, host, weight, segments)
 
 
 def report(

@@ -21,9 +21,8 @@ _DAYS = (
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
 _ISO_SHAPE = rf"^\d{{4}}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?{_ZONE}?)?$"
-_DATE_SHAPE = (
-    r"^(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})([T ]\d.*)?$"
-)
+_MONTH = r"[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]"
+_DATE_SHAPE = rf"^(\d{{4}}{_MONTH}\d\d?|\d\d?{_MONTH}\d{{2,4}}|[A-Za-z]{{3,9}} \d\d?,? \d{{4}})([T ]\d.*)?$"
 _FIELD_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%b": r"\pL+", "%B": r"\pL+"}
 _PER_MILLISECOND = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}
 _FOURTH_CENTURY = -5e13

@@ -76,7 +76,10 @@ def _spelt_all(values: pa.Array) -> pa.Array:
     if not unusual.true_count:
         return values
     respelt = [spelt(text) for text in values.filter(unusual).to_pylist()]
-    return pc.replace_with_mask(values, unusual, pa.array(respelt, pa.large_string()))
+    # replace_with_mask crashes on large strings in Arrow 14.
+    places = np.arange(len(values))
+    places[unusual.to_numpy(zero_copy_only=False)] = len(values) + np.arange(len(respelt))
+    return pa.concat_arrays([values, pa.array(respelt, pa.large_string())]).take(places)
 
 
 def to_levels(cells: Cells) -> Levels:

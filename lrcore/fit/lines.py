@@ -73,11 +73,12 @@ class Lines:
 
     def __add__(self, other: "Lines") -> "Lines":
         (x_gap, between), (y_gap, _) = self.x.gap(other.x), self.y.gap(other.y)
+        extent, y_missing = self.extent + other.extent, self.y_missing + other.y_missing
+        x_gap = x_gap * extent.varies
         x, products = self.x + other.x, self.products + other.products + between * x_gap * y_gap
         slope = ratio(products, x.squares)
         # Each side's own error, plus the cost of bending it to the common line: sums lose no digits.
         residual = self.residual + other.residual + between * (y_gap - slope * x_gap) ** 2
         for side in (self, other):
             residual += side.x.squares * (ratio(side.products, side.x.squares) - slope) ** 2
-        extent, y_missing = self.extent + other.extent, self.y_missing + other.y_missing
         return Lines(self.rows + other.rows, x, self.y + other.y, extent, products, residual, y_missing)

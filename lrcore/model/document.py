@@ -115,6 +115,8 @@ def _check_values(model: Model) -> None:
         raise ValueError("a name is not text")
     if model.classes and {*map(type, model.classes)} not in ({str}, {int}, {float}, {bool}):
         raise ValueError("its classes are not labels of one type")
+    if any(isinstance(label, int) and abs(label) >= 2**63 for label in model.classes):
+        raise ValueError("a class is too large a number")
     if not 0 <= model.threshold <= 1:
         raise ValueError("its threshold is not a probability")
     numbers = [model.intercepts, model.slopes, model.spreads, encoding.fill, *(encoding.limits or ())]

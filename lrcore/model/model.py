@@ -110,8 +110,8 @@ class Model:
                 slopes[position[term], number] = slope
         return GroupTable(
             {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(self.groups)},
-            np.array([record["intercept"] for record in records], float),
+            np.array([float(record["intercept"]) for record in records]),
             slopes,
             np.array([position.get(record.get("attribute"), -1) for record in records]),
-            np.array([record.get("if_missing") for record in records], float),
+            np.array([record.get("if_missing") for record in records], float).reshape(len(records)),
         )

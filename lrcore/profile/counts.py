@@ -81,7 +81,7 @@ class PositionSums:
         present = (values != 0).astype(float)
         weight = present if weights is None else present * entry_weights(matrix, weights)
         parts = present, weight, weight * values, weight * values**2
-        return cls(np.array([np.bincount(matrix.indices, part, matrix.shape[1]) for part in parts]))
+        return cls(np.array([np.bincount(matrix.indices, part, matrix.shape[1]) for part in parts], float))
 
     def __add__(self, other: "PositionSums") -> "PositionSums":
         narrow, wide = sorted((self.sums, other.sums), key=lambda sums: sums.shape[1])

@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from pytest import approx
 from scipy.special import expit
 from scipy.stats import linregress
+from sklearn.linear_model import LogisticRegression
 
 import lrspark
 from lrspark import DataError
@@ -62,13 +63,11 @@ def test_sorted_and_uneven_partitions_give_the_same_model(engine, noisy, layout)
     data = noisy(2000)
     cuts = [int((data["y"] == 0).sum())] if layout == "one class each" else [1980]
     frame = engine.frame(taken(data, np.argsort(data["y"], kind="stable")), cuts)
-    if engine.spark:
-        frame = frame.localCheckpoint()
-    expected = lrspark.train_logistic(pa.table(data), "y", l2=0.01)
+    inputs = np.column_stack([data[name] / data[name].std() for name in "ab"])
+    expected = LogisticRegression(C=1 / (0.01 * 2000), tol=1e-12).fit(inputs, data["y"]).predict_proba(inputs)
     model = engine.logistic(frame, l2=0.01, sample_rows=100)
     assert model.details["converged"]
-    assert model.coefficients == approx(expected.coefficients, abs=1e-5)
-    assert model.intercept == approx(expected.intercept, abs=1e-5)
+    assert np.array(lrspark.score(model, pa.table(data))["probability"]) == approx(expected[:, 1], abs=1e-5)
 
 
 def test_the_search_on_sorted_rows_is_as_good_as_on_shuffled_ones(engine, noisy):
