@@ -23,7 +23,7 @@ def records(data):
 
 @cache
 def exact_pipeline(data):
-    return peers.pipeline(data, tol=1e-9)
+    return peers.pipeline(data, solver="newton-cg", tol=1e-9)
 
 
 def score_rows(data):

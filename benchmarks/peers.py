@@ -98,7 +98,7 @@ def sklearn_linear(data):
     return from_coefficients(data, model.intercept_, model.coef_, link=margins)
 
 
-def pipeline(data, solver="newton-cg", **options):
+def pipeline(data, **options):
     from sklearn.compose import make_column_selector, make_column_transformer
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
@@ -107,7 +107,7 @@ def pipeline(data, solver="newton-cg", **options):
 
     strength = 1 / (data.l2 * data.rows)
     if data.features == ["text"]:
-        encoder = make_column_transformer((TfidfVectorizer(binary=True), "text"))
+        encoder = make_column_transformer((TfidfVectorizer(binary=True, smooth_idf=False), "text"))
         strength *= TEXT_LENGTH**2
     else:
         encoder = make_column_transformer(
@@ -115,7 +115,7 @@ def pipeline(data, solver="newton-cg", **options):
             (OneHotEncoder(handle_unknown="ignore"), make_column_selector("^c")),
         )
     frame = read(data.path, [*data.features, "y"]).to_pandas()
-    model = LogisticRegression(C=strength, solver=solver, max_iter=1000, **options)
+    model = LogisticRegression(C=strength, max_iter=1000, **options)
     return make_pipeline(encoder, model).fit(frame[data.features], frame["y"])
 
 

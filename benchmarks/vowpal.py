@@ -14,7 +14,7 @@ from tables import DATA, read
 
 NEAR = 0.01  # of our test loss
 PASSES = (1, 2, 4, 8)
-OPTIONS = ["--loss_function", "logistic", "-b", "22", "-l", "0.1"]
+OPTIONS = ["--loss_function", "logistic", "-b", "22", "-l", "0.25"]  # the best of the rates tried
 
 
 def as_text(data, path):
