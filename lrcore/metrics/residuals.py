@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def line_attribute(model: Model) -> tuple[Column, int] | None:
     """The column and position along which the model is one straight line, if it is one."""
     if model.kind != SIMPLE or model.by or model.offset:
         return None
-    attribute = model.details.get("attribute")
+    attribute: Any = model.details.get("attribute")
     columns = (column for column in model.encoding.dense_columns if attribute in column.terms())
     return next(((column, column.terms().index(attribute)) for column in columns), None)
 

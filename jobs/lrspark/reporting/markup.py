@@ -13,7 +13,8 @@ main{max-width:1040px;margin:0 auto;padding:28px 20px}
 h1{font-size:28px;line-height:1.2;margin:4px 0 12px}
 h2{font-size:19px;margin:0 0 6px}
 h1,p,li,td,figcaption{overflow-wrap:anywhere}p{margin:6px 0}
-header,section{background:#fff;border:1px solid #dfe4ea;border-radius:10px;padding:22px 26px;margin-bottom:16px}
+header,section{background:#fff;border:1px solid #dfe4ea;border-radius:10px}
+header,section{padding:22px 26px;margin-bottom:16px}
 header{border-top:4px solid #1f66b0}.lead{font-size:17px}
 .note,figcaption,small{color:#566473;font-size:13px}
 .kind{color:#1f66b0;font-weight:600;font-size:13px}
