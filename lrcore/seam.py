@@ -112,8 +112,9 @@ class InMemory(Generic[Block]):
     def keep(
         self, function: Callable[[Block], tuple[Mapped, Total]]
     ) -> "tuple[Blocks[Mapped], Total | None]":
-        pairs = self.map(function)
-        return pairs.map(lambda pair: pair[0]), pairs.fold(lambda pair: pair[1])
+        pairs = [function(block) for block in self.blocks]
+        kept: Any = InMemory([pair[0] for pair in pairs])
+        return kept, reduce(merge, (pair[1] for pair in pairs), None)
 
     def release(self) -> None:
         pass

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "DataError", "LrsparkError", "Model", "UsageError", "evaluate", "export", "load", "report", "save", "score",
-    "train_linear", "train_logistic", "train_simple",
+    "DataError", "LrsparkError", "Model", "UsageError", "evaluate", "export", "load", "report", "save",
+    "score", "train_linear", "train_logistic", "train_simple",
 ]  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array, hstack, sparray, vstack
 
 from lrcore.columns.column import Column
 from lrcore.encode.encoding import Encoding
@@ -22,7 +22,7 @@ class Design:
     dense: np.ndarray  # (dense terms, rows)
     shift: np.ndarray
     scale: np.ndarray
-    sparse: sparse.csr_array | None  # (rows, sparse terms)
+    sparse: csr_array | None  # (rows, sparse terms)
 
     @property
     def rows(self) -> int:
@@ -52,7 +52,7 @@ class Design:
         return margins
 
     def sums(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From (outputs, rows) to each term's sum over the rows: the dense (terms, outputs), then the sparse."""
+        """From (outputs, rows) to each term's sum over the rows: (terms, outputs), dense and then sparse."""
         totals = factors.sum(axis=1).astype(np.float64)
         dense = _product(factors, self.dense.T).T * self.scale[:, None] + self.shift[:, None] * totals
         others = dense[:0] if self.sparse is None else _sparse_product(self.sparse.T, factors.T)
@@ -80,7 +80,7 @@ class Design:
             return parts[0]
         dense = np.hstack([part.scaled_dense() for part in parts])
         matrices = [part.sparse for part in parts if part.sparse is not None]
-        joined = sparse.csr_array(sparse.vstack(matrices, format="csr")) if matrices else None
+        joined = csr_array(vstack(matrices, format="csr")) if matrices else None
         return cls(dense, np.zeros(len(dense)), np.ones(len(dense)), joined)
 
 
@@ -93,7 +93,7 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return result
 
 
-def _sparse_product(matrix: sparse.sparray, right: np.ndarray) -> np.ndarray:
+def _sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
     if right.shape[1] > _FEW_OUTPUTS + 1:
         return matrix @ right
     return np.array([matrix @ column for column in right.T]).T
@@ -130,15 +130,15 @@ class Designer:
             dense = np.where(np.isnan(dense), fills[:, None], dense)
         return Design(dense, (shift - self._centre) / self._scale, scale / self._scale, self._sparse(staged))
 
-    def _sparse(self, staged: Staged) -> sparse.csr_array | None:
+    def _sparse(self, staged: Staged) -> csr_array | None:
         features, width = self._encoding.sparse, len(self._sparse_scale)
         if not width:
             return None
         if not all(isinstance(feature, Categorical) for feature in features):
             parts = [feature.matrix(staged.parsed[feature.name]) for feature in features]
-            matrix = parts[0] if len(parts) == 1 else sparse.csr_array(sparse.hstack(parts, format="csr"))
+            matrix = parts[0] if len(parts) == 1 else csr_array(hstack(parts, format="csr"))
             values = (matrix.data / self._sparse_scale[matrix.indices]).astype(staged.dense.dtype)
-            return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+            return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
         terms, start = np.empty((len(features), staged.dense.shape[1]), np.int32), 0
         for feature, out in zip(self._encoding.categorical, terms, strict=True):
             levels = staged.parsed[feature.name]

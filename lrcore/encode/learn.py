@@ -201,9 +201,7 @@ def learn_encoding(
     for reason, names in learner.left_out.items():
         notice_left_out(host, names, reason)
     if pooled := [feature.name for feature in encoding.categorical if feature.pooled]:
-        host.notice(
-            f"Pooled the levels of {listed(pooled)} beyond the {settings.max_levels:,} commonest (--max-levels)."
-        )
+        host.notice(f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}.")
     if profile.dense and profile.sample:
         notice_wild(host, roles.dense, profile.sample, profile.dense.extent)
     limits.refuse_above(

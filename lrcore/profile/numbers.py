@@ -56,7 +56,7 @@ def checked_tiles(
 
 
 def stacked(parts: list[tuple[Any, int]]) -> Any:
-    """Summaries of tiles, each with its number of terms, as one. An array one row high stands for every term."""
+    """Summaries of tiles, each with its number of terms, as one. A single row stands for every term."""
     first = parts[0][0]
     if isinstance(first, np.ndarray):
         return np.concatenate(

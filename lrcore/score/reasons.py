@@ -21,7 +21,7 @@ def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
 
 
 def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's baseline, and (columns, rows) of amounts, for the margin that `outputs` picks in that row."""
+    """Each row's baseline, and (columns, rows) of amounts, for the margin that `outputs` picks there."""
     parts, encoding, rows = Margins(model, table), model.encoding, np.arange(table.num_rows)
     is_single = len(model.intercepts) == 1
     baseline = np.zeros(table.num_rows) + (

@@ -7,7 +7,7 @@ import pytest
 import lrspark
 from support import shared
 
-ADULT = "age workclass fnlwgt education years marital occupation relationship race sex gain loss hours country y".split()  # noqa: SIM905
+ADULT = [*(f"column{number}" for number in range(14)), "y"]
 
 
 def adult(folder):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csc_array, csr_array
 
 from lrcore.encode.design import Design
 
@@ -69,10 +69,10 @@ class CoarseSpace:
         return self.size < len(self.slots)
 
     @cached_property
-    def adder(self) -> sparse.csc_array:
+    def adder(self) -> csc_array:
         """Sums (terms, outputs) into (slots, outputs)."""
         terms = len(self.slots)
-        return sparse.csc_array((np.ones(terms), self.slots, np.arange(terms + 1)), shape=(self.size, terms))
+        return csc_array((np.ones(terms), self.slots, np.arange(terms + 1)), shape=(self.size, terms))
 
     def project(self, design: Design) -> "Projected":
         dense_slots = int(self.slots[: design.first_sparse].max()) + 1
@@ -83,7 +83,7 @@ class CoarseSpace:
         if matrix is not None:
             columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
             entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
-            matrix = sparse.csr_array(entries, shape=(design.rows, self.size - dense_slots))
+            matrix = csr_array(entries, shape=(design.rows, self.size - dense_slots))
             # A dense product does some hundreds of multiplications in the time that a sparse one does one.
             if matrix.shape[1] * design.rows < 20 * matrix.nnz:
                 parts, matrix = [*parts, matrix.toarray().T], None
@@ -97,13 +97,13 @@ class Projected:
     """Rows in the coarse space."""
 
     dense: np.ndarray  # (slots, rows)
-    sparse: sparse.csr_array | None  # (rows, the remaining slots)
+    sparse: csr_array | None  # (rows, the remaining slots)
     is_coupled: bool
 
     @cached_property
-    def _by_slot(self) -> sparse.csr_array:
+    def _by_slot(self) -> csr_array:
         assert self.sparse is not None
-        return sparse.csr_array(self.sparse.T)
+        return csr_array(self.sparse.T)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         roots = np.sqrt(np.maximum(weights, 0))
@@ -112,14 +112,14 @@ class Projected:
         if self.sparse is None:
             return among_dense
         by_slot = self._by_slot
-        weighted = sparse.csr_array(
+        weighted = csr_array(
             (by_slot.data * weights[by_slot.indices], by_slot.indices, by_slot.indptr), by_slot.shape
         )
         across = weighted @ self.dense.T
         return np.block([[among_dense, across.T], [across, (weighted @ self.sparse).toarray()]])
 
     def hessian(self, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """From (outputs, rows) of probabilities: one matrix, ordered by slot and then output, or one for each output."""
+        """From (outputs, rows) of chances: a matrix for each output or, coupled, one by slot and output."""
         grams = np.array([self.gram(weights * chance * (1 - chance)) for chance in chances])
         outputs, slots, _ = grams.shape
         if outputs == 1 or not self.is_coupled:

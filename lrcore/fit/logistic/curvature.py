@@ -1,7 +1,7 @@
-"""A model of the objective's Hessian that can be multiplied by and inverted: full among slots, diagonal in tails.
+"""A model of the objective's Hessian that is cheap to invert: full among slots, diagonal within tails.
 
 A vector's coordinate in a shared slot is the curvature-weighted mean of its tail, and only what differs from
-that mean meets the diagonal. The two parts are then orthogonal, which makes `solve` the exact inverse of `times`.
+that mean meets the diagonal. The two parts are then orthogonal, so each can be inverted on its own.
 """
 
 from dataclasses import dataclass
@@ -102,7 +102,7 @@ class Curvature:
         return result
 
     def tail_scale(self, change: np.ndarray) -> float:
-        """By how much the tails' diagonal overshoots, from a secant. Levels that occur together cause that."""
+        """From a secant: how far to shorten the tails' steps, which overshoot if levels occur together."""
         sums = self.space.adder @ change
         coarse = np.vdot(sums, self.coarse.solve(sums))
         tails = np.vdot(change, change * self._inverse) - np.vdot(sums, self._is_shared * sums / self._totals)

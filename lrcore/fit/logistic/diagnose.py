@@ -1,4 +1,4 @@
-"""Columns that make a fit mislead: collinear ones, levels with one class, and those that give the label away."""
+"""Columns that can mislead: collinear ones, levels with one class, and those that give the label away."""
 
 import numpy as np
 
@@ -37,8 +37,8 @@ def notice_pure_levels(host: Host, encoding: Encoding, counts: np.ndarray) -> No
     if pure:
         (feature, flags), count = pure[0], sum(int(flags.sum()) for _, flags in pure)
         host.notice(
-            f"Separated levels in {listed(feature.name for feature, _ in pure)}: {count:,} with one class only, "
-            f"such as {feature.terms()[flags.argmax()]!r}. The penalty keeps their coefficients finite."
+            f"In {listed(feature.name for feature, _ in pure)}, some levels have one class only ({count:,}, "
+            f"such as {feature.terms()[flags.argmax()]!r}). The penalty keeps such separated levels finite."
         )
 
 
@@ -110,5 +110,5 @@ def notice_columns(host: Host, encoding: Encoding, sample: Examples, is_penalise
         )
     if is_penalised and (collinear := collinear_terms(encoding, sample)):
         host.notice(
-            f"Collinear with earlier columns: {listed(collinear)}. The penalty shares their effect among them."
+            f"Collinear with earlier columns: {listed(collinear)}. The penalty shares out their effect."
         )

@@ -1,4 +1,4 @@
-"""The next step from a point: the minimum of a quadratic model, whose curvature recent steps have corrected."""
+"""The next step: to the minimum of a quadratic model, whose curvature recent steps have corrected."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -127,7 +127,7 @@ def _active_set(
     diagonal: np.ndarray,
     damping: float,
 ) -> np.ndarray:
-    """The same problem solved exactly: descent finds the non-zero terms, and Newton steps settle their values."""
+    """The same problem solved exactly: descent finds the non-zero terms, and Newton steps settle them."""
 
     def values(points: np.ndarray) -> np.ndarray:
         return ((points @ matrix / 2 + linear) * points + lasso * np.abs(points)).sum(axis=1)

@@ -1,10 +1,8 @@
 """The contest: SGD members for each penalty, the best of each polished, and all judged on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -12,78 +10,24 @@ from lrcore.errors import DataError
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.diagnose import aliased_terms
 from lrcore.fit.logistic.examples import NO_FOLD, Examples
+from lrcore.fit.logistic.loading import driver_rows
+from lrcore.fit.logistic.member import Member, between_the_best, held_out_totals, is_ranked
 from lrcore.fit.logistic.polish import Polisher
-from lrcore.fit.logistic.prepare import Prepared, driver_rows
+from lrcore.fit.logistic.prepare import Prepared
 from lrcore.fit.logistic.sgd import Epoch, Members
 from lrcore.fit.logistic.track import Penalty, Terms, Track
 from lrcore.host import Host
-from lrcore.metrics.classification import ClassTotals
 from lrcore.profile.sample import THINNING, block_random
 from lrcore.settings import Settings
 
 # Newton decrements, as shares of the objective. The final step is taken too, and gains several more digits.
 _JUDGED = 1e-5
-_RANKED = 1e-4  # the leader and its neighbours are this close to their optima before the contest ends
 _FINAL = 1e-8
 _FINAL_WIDE = 1e-7
 _FINAL_ON_DRIVER = 1e-10
 _FINAL_EXACT = 1e-12
 _MANY_COEFFICIENTS = 20_000
-_WORTH_INTERPOLATING = 5e-5
 _COEFFICIENTS_AT_ONCE = 16_000_000
-
-
-@dataclass(eq=False)
-class Member:
-    penalty: Penalty
-    rate: float
-    resample: int
-    tracks: list[Track] = field(default_factory=list)  # one a fold
-    sgd_loss: float = np.inf
-    polished_loss: float | None = None
-    auc: float | None = None
-    is_interpolated: bool = False
-
-    @property
-    def points(self) -> np.ndarray:
-        return np.array([track.at.point if track.at else track.trial for track in self.tracks])
-
-    @property
-    def held_out_loss(self) -> float:
-        visits = [track.at for track in self.tracks if track.at]
-        weight = sum(visit.held_weight for visit in visits)
-        return (
-            sum(visit.held_loss for visit in visits) / weight
-            if len(visits) == len(self.tracks) and weight
-            else np.inf
-        )
-
-    @property
-    def demerit(self) -> tuple[float, float]:
-        return -(self.auc or 0), self.sgd_loss if self.polished_loss is None else self.polished_loss
-
-    def entry(self, is_kept: bool) -> dict[str, Any]:
-        entry = {"l2": self.penalty.l2, "l1": self.penalty.l1, "learning_rate": self.rate}
-        optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
-        losses = {"sgd_loss": self.sgd_loss, "polished_loss": self.polished_loss}
-        losses = {
-            name: loss if loss is not None and np.isfinite(loss) else None for name, loss in losses.items()
-        }
-        return entry | {name: value for name, value in optional.items() if value} | losses | {"kept": is_kept}
-
-
-def held_out_totals(
-    members: Sequence[np.ndarray], threshold: float, block: Examples
-) -> tuple[ClassTotals | None, ...]:
-    """For each member's (folds, terms, outputs): its metrics on the rows that each fold did not train on."""
-    rows = np.flatnonzero(block.folds >= 0)
-    if not len(rows):
-        return (None,) * len(members)
-    if len(members[0]) == 1:
-        block = block.take(rows)
-    rows = np.arange(block.rows)
-    margins = (block.margins(points)[block.folds, :, rows].astype(float) for points in members)
-    return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
 
 
 def _thinned(share: float, seed: int, skipped_fold: int, block: Examples) -> list[Examples]:
@@ -208,7 +152,7 @@ class Ensemble:
             )
 
     def polish(self, members: list[Member], refit_each: bool) -> tuple[list[Member], list[Track]]:
-        """Polish the best member of every penalty. With `refit_each`, their fits on all rows share the passes."""
+        """Polish the best member of every penalty and, with `refit_each`, its fit on all rows beside it."""
         by_penalty: dict[Penalty, Member] = {}
         for member in sorted(members, key=lambda member: member.sgd_loss):
             if by_penalty.setdefault(member.penalty, member) is not member:
@@ -227,30 +171,18 @@ class Ensemble:
             if refit_each
             else []
         )
-        self.polisher.run(tracks + finals, "Polishing", partial(_is_ranked, rivals, refit_each))
+        self.polisher.run(tracks + finals, "Polishing", partial(is_ranked, rivals, refit_each))
         for member in rivals:
             member.polished_loss = member.held_out_loss
         return rivals, finals
 
     def interpolate(self, rivals: list[Member]) -> list[Member]:
-        """One more member, at the bottom of the parabola through the leader and its neighbours in log penalty."""
-        place = min(range(len(rivals)), key=lambda place: rivals[place].demerit)
-        if not 0 < place < len(rivals) - 1:
+        """One more member, if a penalty between the best ones promises a gain."""
+        member = between_the_best(rivals)
+        if member is None:
             return []
-        three = rivals[place - 1 : place + 2]
-        losses = np.array([member.polished_loss for member in three], float)
-        if not np.isfinite(losses).all():
-            return []
-        (before, at, after), leader = losses, three[1]
-        bend = before - 2 * at + after
-        if (before - after) ** 2 <= 8 * bend * _WORTH_INTERPOLATING * at or bend <= 0:
-            return []
-        l2 = leader.penalty.l2 * (three[2].penalty.l2 / leader.penalty.l2) ** ((before - after) / (2 * bend))
-        member = replace(leader, penalty=Penalty(float(f"{l2:.3g}"), 0.0), is_interpolated=True)
-        member.tracks = [
-            self._new_track(member.penalty, fold, point) for fold, point in enumerate(leader.points)
-        ]
-        self.polisher.run(member.tracks, "Trying a penalty in between", partial(_is_ranked, [member], True))
+        member.tracks = [self._new_track(member.penalty, *start) for start in enumerate(member.points)]
+        self.polisher.run(member.tracks, "Trying a penalty in between", partial(is_ranked, [member], True))
         member.polished_loss = member.held_out_loss
         self.members.append(member)
         return [member]
@@ -259,13 +191,3 @@ class Ensemble:
         totals = self.passes.fold(partial(held_out_totals, [member.points for member in members], 0.5))
         for member, own in zip(members, totals, strict=True):
             member.auc = own.present(["", " "])["auc"]
-
-
-def _is_ranked(rivals: list[Member], needs_all: bool) -> bool:
-    losses = [member.held_out_loss for member in rivals]
-    leader = int(np.argmin(losses))
-    close = rivals if needs_all else rivals[max(0, leader - 1) : leader + 2]
-    is_visited = all(track.at for member in rivals for track in member.tracks)
-    return is_visited and all(
-        track.is_done or track.decrement <= _RANKED for member in close for track in member.tracks
-    )

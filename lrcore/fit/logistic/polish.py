@@ -1,4 +1,4 @@
-"""Takes many tracks to their optima together. They share every pass, and one measurement of the curvature."""
+"""Takes many tracks to their optima. They share every pass, and one measurement of the curvature."""
 
 from collections.abc import Callable, Sequence
 
@@ -33,7 +33,7 @@ class Polisher:
         self._coarse: dict[float, CoarseMatrix] = {}
         self._reference: Track | None = None
         self._measured: Track | None = None  # whose Gram matrix the last pass returned
-        self.grams: np.ndarray | None = None
+        self._grams: np.ndarray | None = None
 
     def _misses_dense_mass(self) -> bool:
         """A wild value, in the sample or out of it, makes its curvature wrong."""
@@ -52,7 +52,7 @@ class Polisher:
 
     @staticmethod
     def _choose_reference(tracks: Sequence[Track]) -> Track:
-        """Whose curvature all will share: of those that need most accuracy, the one with the middle penalty."""
+        """Whose curvature all share: of those that need most accuracy, the one with the middle penalty."""
         least = min(track.tolerance for track in tracks)
         keenest = sorted(
             (track for track in tracks if track.tolerance == least), key=lambda track: sum(track.penalty)
@@ -94,13 +94,14 @@ class Polisher:
                 if with_diagonals:
                     track.diagonal, track.curvature = sums.diagonals[number] / weight, None
                 if gram_of and track is reference:
-                    self.grams, self._measured = sums.gram / weight, track
+                    self._grams = track.grams = sums.gram / weight
+                    self._measured = track
         return moved
 
     def exact_grams(self, track: Track) -> np.ndarray:
-        """With `needs_exact`, the Hessian at the point of the track that was the last pass's reference."""
+        """With `needs_exact`, the Hessian at the point of a track that was the reference when it got there."""
         assert track.at is not None
-        grams = self._sampled_grams(track.at.point, track.fold) if self._is_whole else self.grams
+        grams = self._sampled_grams(track.at.point, track.fold) if self._is_whole else track.grams
         assert grams is not None
         return grams
 
@@ -114,10 +115,10 @@ class Polisher:
 
     def _diagonal(self, track: Track) -> np.ndarray:
         """Measured for sparse terms once a pass has done so. Otherwise from the intercept's curvature."""
-        assert self.grams is not None
+        assert self._grams is not None
         outputs = track.trial.shape[1]
         diagonal = self.terms.mass * (
-            self.grams[0].diagonal()[:outputs] if len(self.grams) == 1 else self.grams[:, 0, 0]
+            self._grams[0].diagonal()[:outputs] if len(self._grams) == 1 else self._grams[:, 0, 0]
         )
         if track.diagonal is not None:
             diagonal[self._sample.design.first_sparse :] = track.diagonal
@@ -125,17 +126,17 @@ class Polisher:
 
     def _top_up(self, reference: Track) -> None:
         """A slot that the sample happened to miss must not look flat."""
-        assert self.grams is not None
+        assert self._grams is not None
         known = self.space.adder @ self._diagonal(reference)
         known[: self.space.slots[self._sample.design.first_sparse - 1] + 1] = 0
-        seen = np.einsum("bii->bi", self.grams)
+        seen = np.einsum("bii->bi", self._grams)
         np.maximum(seen, 0.3 * (known.reshape(1, -1) if len(seen) == 1 else known.T), out=seen)
 
     def advance(self, moved: Sequence[Track], reference: Track) -> None:
         """Give each track that moved its next step, measuring the curvature again if it is stale."""
         if reference.at and reference in moved and (self._measured or self._is_stale(reference)):
             if not self._measured:
-                self.grams = self._sampled_grams(reference.at.point, reference.fold)
+                self._grams = self._sampled_grams(reference.at.point, reference.fold)
                 if not self._is_whole:
                     self._top_up(reference)
             if (
@@ -151,11 +152,11 @@ class Polisher:
             track.advance(self.terms, self._least_value)
 
     def _curvature(self, track: Track) -> Curvature:
-        assert self.grams is not None
+        assert self._grams is not None
         l2, ridge = track.penalty.l2, self.terms.ridge(Penalty(track.penalty.l2, 0))
         if l2 not in self._coarse:
             self._coarse[l2] = CoarseMatrix.penalised(
-                self.space, self.grams, ridge, self.terms.is_free, self._damping
+                self.space, self._grams, ridge, self.terms.is_free, self._damping
             )
         if track.curvature and track.curvature.coarse is self._coarse[l2]:
             return track.curvature

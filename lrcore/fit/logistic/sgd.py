@@ -1,4 +1,4 @@
-"""An epoch of SGD for all members at once. Each block trains its own copy, and the copies are averaged by weight.
+"""An epoch of SGD for all members at once. Each block trains a copy, and copies are averaged by weight.
 
 The members are the columns of one matrix, so a minibatch costs two matrix products whatever their number.
 """
@@ -33,7 +33,7 @@ class Members:
 
 
 class _Geometry:
-    """What makes the rate adaptive: whitened dense terms, and sparse ones centred and scaled by their frequency."""
+    """What adapts the rate: whitened dense terms, and sparse ones centred and scaled by their frequency."""
 
     def __init__(self, design: Design, terms: Terms, random: np.random.Generator) -> None:
         self.dense, self.sparse = slice(1, design.first_sparse), slice(design.first_sparse, None)

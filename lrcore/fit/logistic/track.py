@@ -1,4 +1,4 @@
-"""One member's descent to its optimum, on one fold. It proposes a point, and a pass tells it what lies there."""
+"""One member's descent to its optimum, on one fold. It proposes a point, and a pass tells what is there."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -58,6 +58,7 @@ class Track:
     previous_decrement: float = np.inf
     moved: float = np.inf  # the decrements since the curvature was last measured
     diagonal: np.ndarray | None = None  # of the sparse terms' Hessian
+    grams: np.ndarray | None = None  # the Hessian among slots, if a pass measured it for this track
     curvature: Curvature | None = None
     secants: list[Secant] = field(default_factory=list)
     rejections: int = 0

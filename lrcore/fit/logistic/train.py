@@ -13,7 +13,8 @@ from lrcore.columns.names import listed
 from lrcore.encode.learn import typical_effects
 from lrcore.fit.inference import ALIASED, INTERCEPT
 from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
-from lrcore.fit.logistic.ensemble import Ensemble, Member, held_out_totals
+from lrcore.fit.logistic.ensemble import Ensemble
+from lrcore.fit.logistic.member import Member, held_out_totals
 from lrcore.fit.logistic.prepare import prepare
 from lrcore.fit.logistic.track import Penalty, Track
 from lrcore.fit.logistic.wald import separated_terms, wald_inference
@@ -70,7 +71,7 @@ def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[_Winner]
 
 
 def _refit(ensemble: Ensemble, winners: list[_Winner]) -> float:
-    """Take the winners to the optimum on all rows, measuring them on held-out rows meanwhile. Returns the threshold."""
+    """Refit the winners on all rows, measuring them on held-out rows meanwhile. Returns the threshold."""
     passes, rule = ensemble.passes, ensemble.settings.threshold
     threshold = 0.5 if rule is None or rule in THRESHOLD_RULES else float(rule)
 
@@ -115,8 +116,9 @@ def _conclude(ensemble: Ensemble, winner: _Winner, host: Host) -> tuple[np.ndarr
         host.notice(ALIASED.format(listed(terms[term] for term in ensemble.aliased)))
     if len(separated):
         host.notice(
-            f"The classes are separated along {listed(terms[term] for term in separated)}, so the likelihood has no "
-            "maximum. Those coefficients are arbitrary and have no p-value. A penalty (leave out --l2 0) settles them."
+            f"The classes are separated along {listed(terms[term] for term in separated)}, so the likelihood "
+            "has no maximum. Those coefficients are arbitrary, and have no p-value. "
+            "A penalty (leave out --l2 0) settles them."
         )
     elif final and not final.has_converged:
         host.notice("The fit stopped short of its optimum. A stronger --l2, or --clip, usually cures that.")
@@ -136,7 +138,7 @@ def _model(ensemble: Ensemble, winner: _Winner, threshold: float, host: Host) ->
     roles, encoding, scaling = prepared.roles, prepared.encoding, prepared.scaling
     point, verdict = _conclude(ensemble, winner, host)
     intercepts, slopes = scaling.in_original_units(point)
-    details = {
+    details: dict[str, Any] = {
         "rows": prepared.profile.counts.used,
         "l1": penalty.l1,
         "l2": penalty.l2,

@@ -13,7 +13,7 @@ _STILL_MOVING = 0.01
 
 
 def separated_terms(final: Track) -> np.ndarray:
-    """Terms on their way to infinity: Newton's step stays long for them, though the loss has stopped falling."""
+    """Terms on their way to infinity: their Newton step stays long though the loss has stopped falling."""
     if not (final.has_converged and final.at):
         return np.empty(0, int)
     step = np.abs(final.trial - final.at.point).max(axis=1)

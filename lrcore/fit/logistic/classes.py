@@ -1,0 +1,53 @@
+"""The target's classes: whether they can be fitted, their order, and their weights."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lrcore.columns.labels import (
+    order_classes,
+    refuse_many_classes,
+    tokens_that_mean_missing,
+)
+from lrcore.errors import DataError
+from lrcore.profile.counts import Counts
+from lrcore.profile.labelled import labelled
+from lrcore.profile.roles import Roles
+from lrcore.profile.stage import count_classes
+from lrcore.seam import Data, Rows
+from lrcore.settings import Settings
+
+
+def _class_counts(roles: Roles, rows: Rows) -> Counts:
+    return count_classes(labelled(roles, rows))
+
+
+def with_balanced_classes(data: Data, roles: Roles) -> Roles:
+    """One pass over the target alone, to give every class the same total weight."""
+    alone = replace(roles, columns=(), holdout=None)
+    counts = alone.rows(data).fold(partial(_class_counts, alone))
+    totals = dict(zip(counts.names.to_pylist(), counts.weights.tolist(), strict=True)) if counts else {}
+    missing = tokens_that_mean_missing(totals)
+    totals = {text: weight for text, weight in totals.items() if text not in missing}
+    even = sum(totals.values()) / max(len(totals), 1)
+    return replace(roles, class_weights={text: even / weight for text, weight in totals.items()})
+
+
+def ordered_classes(counts: Counts, roles: Roles, settings: Settings) -> Counts:
+    """In the model's order."""
+    texts = counts.names.to_pylist()
+    if len(texts) > 20 and len(texts) > 0.7 * counts.rows.sum():
+        raise DataError(
+            f"The target {roles.target!r} has {len(texts):,} different values in {counts.rows.sum():,.0f} "
+            "rows, so they are not classes. To predict a number, use `train linear` or `train simple`."
+        )
+    refuse_many_classes(len(texts), roles.target)
+    if len(texts) > 2 and (roles.offset or settings.threshold or settings.select == "auc"):
+        raise DataError(
+            f"--offset, --threshold and --select auc need two classes, but {roles.target!r} has {len(texts)}."
+        )
+    places = {text: place for place, text in enumerate(texts)}
+    return counts.take(
+        np.array([places[text] for text in order_classes(texts, settings.positive, roles.target)])
+    )

@@ -1,0 +1,93 @@
+"""A member of the ensemble, and how members are compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from lrcore.fit.logistic.examples import Examples
+from lrcore.fit.logistic.track import Penalty, Track
+from lrcore.metrics.classification import ClassTotals
+
+_RANKED = 1e-4  # a Newton decrement, as a share of the objective
+_WORTH_INTERPOLATING = 5e-5  # a gain in held-out loss, as a share of it
+
+
+@dataclass(eq=False)
+class Member:
+    penalty: Penalty
+    rate: float
+    resample: int
+    tracks: list[Track] = field(default_factory=list)  # one a fold
+    sgd_loss: float = np.inf
+    polished_loss: float | None = None
+    auc: float | None = None
+    is_interpolated: bool = False
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.array([track.at.point if track.at else track.trial for track in self.tracks])
+
+    @property
+    def held_out_loss(self) -> float:
+        visits = [track.at for track in self.tracks if track.at]
+        weight = sum(visit.held_weight for visit in visits)
+        return (
+            sum(visit.held_loss for visit in visits) / weight
+            if len(visits) == len(self.tracks) and weight
+            else np.inf
+        )
+
+    @property
+    def demerit(self) -> tuple[float, float]:
+        return -(self.auc or 0), self.sgd_loss if self.polished_loss is None else self.polished_loss
+
+    def entry(self, is_kept: bool) -> dict[str, Any]:
+        entry = {"l2": self.penalty.l2, "l1": self.penalty.l1, "learning_rate": self.rate}
+        optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
+        losses = {"sgd_loss": self.sgd_loss, "polished_loss": self.polished_loss}
+        losses = {
+            name: loss if loss is not None and np.isfinite(loss) else None for name, loss in losses.items()
+        }
+        return entry | {name: value for name, value in optional.items() if value} | losses | {"kept": is_kept}
+
+
+def held_out_totals(
+    members: Sequence[np.ndarray], threshold: float, block: Examples
+) -> tuple[ClassTotals | None, ...]:
+    """For each member's (folds, terms, outputs): its metrics on the rows that each fold did not train on."""
+    rows = np.flatnonzero(block.folds >= 0)
+    if not len(rows):
+        return (None,) * len(members)
+    if len(members[0]) == 1:
+        block = block.take(rows)
+    rows = np.arange(block.rows)
+    margins = (block.margins(points)[block.folds, :, rows].astype(float) for points in members)
+    return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
+
+
+def is_ranked(rivals: list[Member], needs_all: bool) -> bool:
+    """Whether the leader and its neighbours, or all, are near enough to their optima to be compared."""
+    losses = [member.held_out_loss for member in rivals]
+    leader = int(np.argmin(losses))
+    close = rivals if needs_all else rivals[max(0, leader - 1) : leader + 2]
+    is_visited = all(track.at for member in rivals for track in member.tracks)
+    return is_visited and all(
+        track.is_done or track.decrement <= _RANKED for member in close for track in member.tracks
+    )
+
+
+def between_the_best(rivals: list[Member]) -> Member | None:
+    """A copy of the leader, moved to the bottom of the parabola through it and its neighbours in log L2."""
+    place = min(range(len(rivals)), key=lambda place: rivals[place].demerit)
+    losses = np.array([member.polished_loss for member in rivals[max(0, place - 1) : place + 2]], float)
+    if len(losses) < 3 or not np.isfinite(losses).all():
+        return None
+    (before, at, after), leader = losses, rivals[place]
+    bend = before - 2 * at + after
+    if bend <= 0 or (before - after) ** 2 / (8 * bend) <= _WORTH_INTERPOLATING * at:
+        return None
+    spacing = rivals[place + 1].penalty.l2 / leader.penalty.l2
+    l2 = leader.penalty.l2 * spacing ** ((before - after) / (2 * bend))
+    return replace(leader, penalty=Penalty(float(f"{l2:.3g}"), 0.0), is_interpolated=True)
