@@ -87,7 +87,8 @@ class Fitted(Columns, Saved):
 
     @classmethod
     def _from_state(cls, state: dict[str, Any], path: str) -> Self:
-        return cls(**state | {"model": from_json(state["model"], path)})
+        rest = {name: value for name, value in state.items() if name != "model"}
+        return cls(from_json(state["model"], path), **rest)
 
     def _trained_by(self, estimator: Columns, frame: Any) -> Self:
         self._training = frame
@@ -142,7 +143,7 @@ class Fitted(Columns, Saved):
         return with_vector_margins(frame, self._scoring, self._vector_field(frame), self._features)
 
     @staticmethod
-    def _with_outputs(frame: Any, outputs: list[tuple[str, Column, dict[str, Any]]]) -> Any:
+    def _with_outputs(frame: Any, outputs: list[tuple[str, Column, Any]]) -> Any:
         """Each output is a name, a column and its ML attributes. As in MLlib, an empty name leaves it out."""
         names, columns = frame.columns, []
         taken = {name.lower() for name in names}

@@ -154,21 +154,35 @@ ON_CONNECT = [
 @slow
 def test_the_same_on_connect(tmp_path):
     pytest.importorskip("pyspark", minversion="4.0")
-    from deployment import environment, free_port, succeeded
-
-    env = environment(PYSPARK_PYTHON=sys.executable)
-    assert succeeded([sys.executable, __file__, tmp_path, free_port()], tmp_path, env).count("passed") == len(
-        ON_CONNECT
+    from deployment import (
+        LOOPBACK,
+        SPARK_HOME,
+        environment,
+        free_port,
+        listens,
+        running,
+        settings,
+        succeeded,
+        wait_until,
     )
+
+    port, env = free_port(), environment(PYSPARK_PYTHON=sys.executable)
+    values = {
+        "connect.grpc.binding.address": LOOPBACK,
+        "connect.grpc.binding.port": port,
+        "driver.host": LOOPBACK,
+    }
+    values |= {"ui.enabled": "false", "sql.shuffle.partitions": 2}
+    server = ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    command = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]", *settings(values), *server]
+    with running(command, tmp_path / "server.log", env) as process:
+        wait_until(lambda: listens(port), process)
+        printed = succeeded([sys.executable, __file__, tmp_path, f"sc://{LOOPBACK}:{port}"], tmp_path, env)
+    assert printed.count("passed") == len(ON_CONNECT)
 
 
 if __name__ == "__main__":
-    settings = {
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": sys.argv[2],
-    }
-    settings |= {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2"}
-    remote = SparkSession.builder.remote("local[2]").config(map=settings).getOrCreate()
+    remote = SparkSession.builder.remote(sys.argv[2]).getOrCreate()
     for test in ON_CONNECT:
         test(remote, Path(sys.argv[1], test.__name__))
         print("passed", test.__name__, flush=True)
