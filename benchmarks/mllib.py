@@ -100,6 +100,7 @@ def regr_groups(data):
 def estimator(**params):
     from pyspark.ml.classification import LogisticRegression
 
+    session()  # an estimator needs its JVM
     return LogisticRegression(**params)
 
 

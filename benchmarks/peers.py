@@ -147,5 +147,7 @@ def pandas_groups(data):
 
 
 if __name__ == "__main__":
+    import peers  # the result must be pickled under this module's own name
+
     _peer, _table, _scale, _output = sys.argv[1:]
-    Path(_output).write_bytes(pickle.dumps(globals()[_peer](Data(_table, float(_scale)))))
+    Path(_output).write_bytes(pickle.dumps(getattr(peers, _peer)(Data(_table, float(_scale)))))
