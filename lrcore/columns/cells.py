@@ -66,8 +66,8 @@ def blank_missing(texts: pa.Array) -> pa.Array:
 def floats(array: pa.Array) -> np.ndarray:
     """Float64 with NaN for null. A read-only view of the Arrow memory where that is possible."""
     if array.type.id != _DOUBLE_ID:
-        if not array.null_count and (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
-            return array.to_numpy().astype(np.float64)
+        if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
+            return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
         array = array.cast(pa.float64(), safe=False)
     return (array.fill_null(np.nan) if array.null_count else array).to_numpy()
 

@@ -43,7 +43,7 @@ def kind_of_type(kind: pa.DataType) -> str | None:
 
 
 def _share(texts: pa.Array, pattern: str) -> float:
-    return pc.match_substring_regex(texts, pattern).true_count / len(texts)
+    return pc.sum(pc.match_substring_regex(texts, pattern)).as_py() / len(texts)
 
 
 def _holds_numbers(known: pa.Array, decimal: str) -> bool:
@@ -79,9 +79,11 @@ def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
 
 
 def _kind_of_vector(cells: Cells) -> Column:
-    from lrcore.columns.vectors import declared_size, to_sparse
+    from lrcore.columns.vectors import declared_size, is_ragged, to_sparse
 
     known = Cells(cells.name, cells.array.drop_null())
+    if is_ragged(known):
+        return Column(cells.name, UNSUPPORTED)
     matrix = to_sparse(known)
     rows, width = matrix.shape
     is_dense = matrix.nnz == rows * width or (width <= _WIDEST_DENSE_VECTOR and matrix.nnz * 4 > rows * width)

@@ -73,18 +73,15 @@ def _spelt_all(values: pa.Array) -> pa.Array:
         return pa.array([spelt(text or MISSING) for text in values.to_pylist()], pa.large_string())
     values = pc.utf8_trim_whitespace(values.fill_null(MISSING))
     unusual = pc.or_(pc.invert(pc.string_is_ascii(values)), pc.match_substring_regex(values, RESPELT))
-    if not unusual.true_count:
+    if not pc.any(unusual).as_py():  # true_count can crash in Arrow 14
         return values
     respelt = [spelt(text) for text in values.filter(unusual).to_pylist()]
-    # replace_with_mask crashes on large strings in Arrow 14.
-    places = np.arange(len(values))
-    places[unusual.to_numpy(zero_copy_only=False)] = len(values) + np.arange(len(respelt))
-    return pa.concat_arrays([values, pa.array(respelt, pa.large_string())]).take(places)
+    return pc.replace_with_mask(values, unusual, pa.array(respelt, pa.large_string()))
 
 
 def to_levels(cells: Cells) -> Levels:
     array = cells.array
-    if pa.types.is_nested(array.type):
+    if getattr(array, "dictionary", array).type.num_fields:
         raise DataError(f"Column {cells.name!r} should hold categories, but its type is {array.type}.")
     if pa.types.is_null(array.type):
         array = array.cast(pa.string())

@@ -14,7 +14,7 @@ def _lists(cells: Cells) -> pa.Array:
     array = cells.array
     if pa.types.is_null(array.type):
         return array.cast(pa.list_(pa.float64()))
-    if not pa.types.is_nested(array.type):
+    if not array.type.num_fields:
         raise DataError(f"Column {cells.name!r} should hold vectors, but its type is {array.type}.")
     return pc.struct_field(array, "values") if pa.types.is_struct(array.type) else array
 
@@ -27,6 +27,13 @@ def _sparse_rows(array: pa.Array) -> np.ndarray:
     if not pa.types.is_struct(array.type):
         return np.zeros(len(array), bool)
     return pc.struct_field(array, "type").fill_null(1).to_numpy() == 0
+
+
+def is_ragged(cells: Cells) -> bool:
+    """Whether these are lists of any length, such as a basket's items, and not vectors with a bad row."""
+    if pa.types.is_struct(cells.array.type):
+        return False
+    return bool(np.bincount(_lengths(cells.array)).max() < 0.9 * len(cells.array))
 
 
 def declared_size(cells: Cells) -> int:
@@ -43,7 +50,7 @@ def to_sparse(cells: Cells) -> sparse.csr_array:
     indexed = _sparse_rows(cells.array)
     indices = np.empty(0, np.int32)
     if indexed.any():
-        indices = pc.struct_field(cells.array, "indices").filter(indexed).flatten().to_numpy()
+        indices = pc.struct_field(cells.array, "indices").filter(pa.array(indexed)).flatten().to_numpy()
     if len(indices) != lengths[indexed].sum() or indices.min(initial=0) < 0:
         raise DataError(f"Column {cells.name!r} holds a sparse vector whose indices do not fit its values.")
     if not indexed.all():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import DATETIME
@@ -16,6 +17,8 @@ from lrcore.errors import BadValue, DataError
 from lrcore.host import Host
 from lrcore.profile.roles import Roles
 from lrcore.seam import MergedByField, Rows
+
+_LARGEST = 1e100  # weight times squared target can still be summed
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def subset(rows: Rows, kept: np.ndarray) -> Rows:
         (name, int(kept[end - count : end].sum()))
         for (name, count), end in zip(rows.origins, ends, strict=True)
     )
-    return replace(rows, table=rows.table.filter(kept), origins=origins)
+    return replace(rows, table=rows.table.filter(pa.array(kept)), origins=origins)
 
 
 def _numeric_target(cells: Cells) -> np.ndarray:
@@ -63,15 +66,15 @@ def _numeric_target(cells: Cells) -> np.ndarray:
     except BadValue as error:
         complaint = "but this target must be a number. For classes, use `train logistic`."
         raise cells.refuse(error.row, complaint) from None
-    if np.isinf(values).any():
-        raise cells.refuse(int(np.isinf(values).argmax()), "but a target must be finite.")
+    if (is_huge := np.abs(values) > _LARGEST).any():
+        raise cells.refuse(int(is_huge.argmax()), "which is too large for a target. Correct or empty it.")
     return values
 
 
 def _checked(rows: Rows, name: str, matters: np.ndarray, least: float, rule: str) -> np.ndarray:
     cells = Cells.of(rows.table, name)
     values = to_numbers(cells)
-    wrong = matters & ~(np.isfinite(values) & (values >= least))
+    wrong = matters & ~((values >= least) & (values <= _LARGEST))
     if wrong.any():
         row = int(wrong.argmax())
         if np.isnan(values[row]):
@@ -92,10 +95,12 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
             known = ~np.isnan(target)
         weights = offsets = None
         if roles.weight:
-            weights = _checked(rows, roles.weight, known, 0, "every weight must be a number, 0 or more")
+            weights = _checked(
+                rows, roles.weight, known, 0, "every weight must be a finite number, 0 or more"
+            )
         kept = known if weights is None else known & (weights > 0)
         if roles.offset:
-            offsets = _checked(rows, roles.offset, kept, -np.inf, "every offset must be a finite number")
+            offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
     if roles.class_weights:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)

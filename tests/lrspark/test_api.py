@@ -110,6 +110,21 @@ def test_levels_that_look_alike_get_a_notice():
     assert "'plus' and 'Plus'" in lrspark.train_linear(table, "y").details["notices"][0]
 
 
+def test_the_bands_of_pandas_cut_are_levels():
+    frame = pd.DataFrame({"band": pd.cut([1, 2, 3, 8, 9], [0, 5, 10]), "y": [1, 1, 1, 4, 4]})
+    model = lrspark.train_linear(frame, "y")
+    assert model.coefficients == approx({"band=(5, 10]": 3})
+    assert lrspark.score(model, frame).prediction.tolist() == approx(frame.y.tolist())
+
+
+@pytest.mark.parametrize("column", ["y", "w", "base"])
+@pytest.mark.parametrize("value", [1e200, np.inf])
+def test_a_value_whose_square_overflows_is_named(column, value):
+    table = pa.table(dict.fromkeys(["x", "y", "w", "base"], (1.0, 2, 3)) | {column: [1, 2, value]})
+    with pytest.raises(DataError, match=f"Column '{column}' holds"):
+        lrspark.train_linear(table, "y", weight="w", offset="base")
+
+
 def test_pandas_columns_may_be_named_by_numbers():
     frame = pd.DataFrame([[1, 2, 1, 7], [2, 4, 1, 7], [4, 8, 2, 7]])
     model = lrspark.train_simple(frame, 1, features=0)

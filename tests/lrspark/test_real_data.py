@@ -9,8 +9,9 @@ from lrspark.opening import open_data
 from support import shared
 
 ADULT = [
-    "age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation", "relationship",
-    "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "income",
+    "age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation",
+    "relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country",
+    "income",
 ]  # fmt: skip
 WEKA_EXAMPLES = sorted(Path("/usr/share/doc/weka/examples").glob("*.arff*"))
 

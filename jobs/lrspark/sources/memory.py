@@ -73,6 +73,8 @@ def _from_pandas(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
     values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
     if hasattr(values, "to_dense"):
         values = values.to_dense()
+    if hasattr(values, "categories") and hasattr(values.categories, "left"):
+        values = values.rename_categories(str)  # the intervals of pandas.cut
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

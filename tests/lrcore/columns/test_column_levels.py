@@ -23,7 +23,7 @@ def read(array):
 
 def words_of(texts):
     words = to_words(Cells("c", pa.array(texts, pa.string())))
-    return [set(words.names.filter(row).to_pylist()) for row in words.present.toarray()]
+    return [set(words.names.filter(pa.array(row)).to_pylist()) for row in words.present.toarray()]
 
 
 @given(st.lists(st.none() | st.text(max_size=4) | st.sampled_from(["3.0", "TRUE", " a ", "e\u0301"])))
@@ -128,6 +128,7 @@ def test_unspaced_scripts_and_empty_texts():
         (["", " ", None], "empty"),
         ([[1.0, 2.0], None], "vector"),
         ([["a"]], "unsupported"),
+        ([[1], [1, 2], [3, 4, 5]], "unsupported"),
         ([b"\xff"], "unsupported"),
     ],
 )

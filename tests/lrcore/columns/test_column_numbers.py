@@ -135,8 +135,9 @@ def test_day_first_or_month_first_is_never_guessed():
 @pytest.mark.parametrize(
     ("cell", "pattern"),
     [
-        ("2023-02-29", "iso"), ("2024-13-01", "iso"), ("31/02/2024", "%d/%m/%Y"), ("4/31/2024 10:00", "%m/%d/%Y"),
-        ("Feb 30, 2024", "%b %d, %Y"), ("20240231", "%Y%m%d"), ("1/2/24", "%d/%m/%Y"), ("45384", "iso"),
+        ("2023-02-29", "iso"), ("2024-13-01", "iso"), ("31/02/2024", "%d/%m/%Y"), ("20240231", "%Y%m%d"),
+        ("4/31/2024 10:00", "%m/%d/%Y"), ("Feb 30, 2024", "%b %d, %Y"),
+        ("1/2/24", "%d/%m/%Y"), ("45384", "iso"),
     ],
 )  # fmt: skip
 def test_a_day_that_does_not_exist_is_refused(cell, pattern):
