@@ -127,7 +127,7 @@ class _Problem:
 def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settings]:
     """MLlib's variance takes weights as reliabilities, ours as counts. Summing to Kish's size, they agree."""
     name = field_of(frame, str(settings.weight)).name
-    weight = functions.expr(f"try_cast({quoted(name)} AS double)")
+    weight = functions.col(quoted(name)).cast("double")
     with job(frame.sparkSession, "summing the weights"):
         sums = functions.sum(weight), functions.sum(weight * weight), functions.min(weight)
         total, squares, least = frame.agg(*sums).first()

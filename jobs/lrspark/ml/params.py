@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.ml.param.shared import HasFeaturesCol, HasInputCols, HasLabelCol, HasWeightCol
-from pyspark.sql import types
+from pyspark.sql import functions, types
 
 from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
@@ -76,13 +76,8 @@ class Training(Columns):
             return fitted.encoding.width
         # Training left the column out, so only the data can tell its size.
         field = self._vector_field(frame)
-        size = size_of(field)
-        least, most = (
-            frame.where(f"{quoted(field.name)} IS NOT NULL")
-            .select(size.alias("n"))
-            .selectExpr("min(n)", "max(n)")
-            .first()
-        )
+        size, known = size_of(field), frame.where(functions.col(quoted(field.name)).isNotNull())
+        least, most = known.agg(functions.min(size), functions.max(size)).first()
         if not most or least != most:
             raise DataError(
                 f"Column {field.name!r} must hold vectors of one size, but has {least} to {most}."
