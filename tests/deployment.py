@@ -68,7 +68,12 @@ def running(command, log, env):
     """A process with a group of its own, which ends with the block."""
     with log.open("w") as output:
         process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=output, env=env, cwd=log.parent, start_new_session=True
+            list(map(str, command)),
+            stdout=output,
+            stderr=output,
+            env=env,
+            cwd=log.parent,
+            start_new_session=True,
         )
     try:
         yield process
@@ -80,7 +85,12 @@ def running(command, log, env):
 
 def finished(command, folder, env=None):
     return subprocess.run(
-        list(map(str, command)), cwd=folder, env=env or environment(), capture_output=True, text=True, timeout=900
+        list(map(str, command)),
+        cwd=folder,
+        env=env or environment(),
+        capture_output=True,
+        text=True,
+        timeout=900,
     )
 
 
@@ -112,7 +122,9 @@ class Standalone:
         def start(name, role, *arguments):
             command = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}", "--host", LOOPBACK]
             own = env | {"SPARK_LOCAL_DIRS": str(folder / name)}
-            return stack.enter_context(running([*command, "--webui-port", 0, *arguments], folder / f"{name}.log", own))
+            return stack.enter_context(
+                running([*command, "--webui-port", 0, *arguments], folder / f"{name}.log", own)
+            )
 
         master = start("master", "master.Master", "--port", port)
         wait_until(lambda: listens(port), master)
