@@ -66,8 +66,11 @@ class Design:
         return _sparse_product(squares.T, factors.T)
 
     def scaled_dense(self) -> np.ndarray:
-        values = self.dense * self.scale.astype(self.dtype)[:, None]
-        values += self.shift.astype(self.dtype)[:, None]
+        """The values of the intercept and the dense terms."""
+        values = np.empty((self.first_sparse, self.rows), self.dtype)
+        values[0] = 1
+        np.multiply(self.dense, self.scale.astype(self.dtype)[:, None], out=values[1:])
+        values[1:] += self.shift.astype(self.dtype)[:, None]
         return values
 
     def take(self, rows: slice | np.ndarray) -> "Design":
@@ -78,7 +81,7 @@ class Design:
     def stacked(cls, parts: list["Design"]) -> "Design":
         if len(parts) == 1:
             return parts[0]
-        dense = np.hstack([part.scaled_dense() for part in parts])
+        dense = np.hstack([part.scaled_dense()[1:] for part in parts])
         matrices = [part.sparse for part in parts if part.sparse is not None]
         joined = csr_array(vstack(matrices, format="csr")) if matrices else None
         return cls(dense, np.zeros(len(dense)), np.ones(len(dense)), joined)

@@ -13,6 +13,7 @@ from scipy.sparse import csc_array, csr_array
 
 from lrcore.encode.design import Design
 
+_STRIP = 4096  # rows, which stay in the processor's cache
 _MOST_SLOTS = 1100
 _MOST_EXACT_SLOTS = 4000
 _MOST_COUPLED = 800  # slots times classes up to which the classes share one matrix
@@ -76,20 +77,19 @@ class CoarseSpace:
 
     def project(self, design: Design) -> "Projected":
         dense_slots = int(self.slots[: design.first_sparse].max()) + 1
-        values = design.scaled_dense()
-        if dense_slots < design.first_sparse:
-            values = np.vstack([values[: dense_slots - 2], values[dense_slots - 2 :].sum(axis=0)])
-        parts, matrix = [np.ones((1, design.rows), design.dtype), values], design.sparse
+        dense, matrix = design.scaled_dense(), design.sparse
+        if dense_slots < len(dense):
+            dense = np.vstack([dense[: dense_slots - 1], dense[dense_slots - 1 :].sum(axis=0)])
         if matrix is not None:
             columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
             entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
             matrix = csr_array(entries, shape=(design.rows, self.size - dense_slots))
             # A dense product does some hundreds of multiplications in the time that a sparse one does one.
             if matrix.shape[1] * design.rows < 20 * matrix.nnz:
-                parts, matrix = [*parts, matrix.toarray().T], None
+                dense, matrix = np.vstack([dense, matrix.toarray().T]), None
             else:
                 matrix.sum_duplicates()
-        return Projected(np.vstack(parts), matrix, self.is_coupled)
+        return Projected(dense, matrix, self.is_coupled)
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,10 @@ class Projected:
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         roots = np.sqrt(np.maximum(weights, 0))
-        dense = self.dense * roots
-        among_dense = (dense @ dense.T).astype(np.float64)
+        among_dense = np.zeros((len(self.dense), len(self.dense)))
+        for start in range(0, len(roots), _STRIP):
+            strip = self.dense[:, start : start + _STRIP] * roots[start : start + _STRIP]
+            among_dense += strip @ strip.T
         if self.sparse is None:
             return among_dense
         by_slot = self._by_slot

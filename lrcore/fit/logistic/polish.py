@@ -22,9 +22,16 @@ class Polisher:
     """Curvature comes from the driver's sample, or from the pass itself where the sample will not do."""
 
     def __init__(
-        self, passes: Passes, terms: Terms, space: CoarseSpace, sample: Examples, is_whole: bool, needs_exact: bool,
-        least_value: float, host: Host,
-    ) -> None:  # fmt: skip
+        self,
+        passes: Passes,
+        terms: Terms,
+        space: CoarseSpace,
+        sample: Examples,
+        is_whole: bool,
+        needs_exact: bool,
+        least_value: float,
+        host: Host,
+    ) -> None:
         self.passes, self.terms, self.space, self._host = passes, terms, space, host
         self._sample, self._projected, self._is_whole = sample, space.project(sample.design), is_whole
         self._least_value, self.needs_exact = least_value, needs_exact
@@ -99,7 +106,7 @@ class Polisher:
         return moved
 
     def exact_grams(self, track: Track) -> np.ndarray:
-        """With `needs_exact`, the Hessian at the point of a track that was the reference when it got there."""
+        """With `needs_exact`, the Hessian at a track's point, if it was the reference on getting there."""
         assert track.at is not None
         grams = self._sampled_grams(track.at.point, track.fold) if self._is_whole else track.grams
         assert grams is not None

@@ -37,11 +37,15 @@ class _Geometry:
 
     def __init__(self, design: Design, terms: Terms, random: np.random.Generator) -> None:
         self.dense, self.sparse = slice(1, design.first_sparse), slice(design.first_sparse, None)
-        values = design.take(slice(_WHITENING_ROWS)).scaled_dense().astype(float)
-        basis = np.eye(len(values))
+        values = design.take(slice(_WHITENING_ROWS)).scaled_dense()[1:]
         if len(values) > _WHITENED:
-            basis = np.linalg.qr(values @ (values.T @ random.standard_normal((len(values), _WHITENED))))[0]
-        projected = basis.T @ values
+            # Too many terms to whiten cheaply, so only their strongest directions are.
+            values = values[:, : _WHITENING_ROWS // 4]
+            probes = random.standard_normal((len(values), _WHITENED // 2), values.dtype)
+            basis = np.linalg.qr(values @ (values.T @ probes))[0]
+        else:
+            basis = np.eye(len(values), dtype=values.dtype)
+        projected = (basis.T @ values).astype(float)
         variances, turn = np.linalg.eigh(projected @ projected.T / values.shape[1])
         self.basis, self.variances = basis @ turn, np.maximum(variances, 0)[:, None]
         self.other_variance = (
