@@ -58,7 +58,7 @@ def promote(known: pa.Field, other: pa.Field, where: str) -> pa.Field:
         pair = [pa.schema([(known.name, kind)]) for kind in kinds]
         field = pa.unify_schemas(pair, promote_options="permissive").field(0)
     except pa.ArrowException:
-        if any(map(pa.types.is_nested, kinds)):
+        if any(kind.num_fields for kind in kinds):
             raise DataError(
                 f"Column {known.name!r} is {other.type} in {where}, but {known.type} in earlier files. "
                 "Write the files with one type for it."
