@@ -113,7 +113,7 @@ class _Terms:
 
     def _dense(self, term: int, column: Column, position: int) -> list[str]:
         sql, encoding, slopes = self._sql, self._model.encoding, self._slopes[term]
-        if_missing = slopes * encoding.fill[term]
+        if_missing = slopes * (self._model.group_table.fills[term] if self._group else encoding.fill[term])
         if self._model.kind == SIMPLE:
             table = self._model.group_table
             if_missing = np.where(table.attribute == term, table.if_missing - table.intercepts, if_missing)

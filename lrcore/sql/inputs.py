@@ -66,9 +66,10 @@ class Inputs(ABC):
 class Untyped(Inputs):
     """Columns of any type. A value that SQL cannot read as the scorer does stops the query."""
 
-    def __init__(self, dialect: Dialect, table: str) -> None:
+    def __init__(self, dialect: Dialect, table: str, is_brief: bool) -> None:
+        """A brief query reads numbers by a cast alone."""
         super().__init__(dialect)
-        self._table = table
+        self._table, self._is_brief = table, is_brief
 
     def number(self, column: Column, position: int = 0) -> str:
         sql, cell = self.dialect, self.dialect.name(self._table, column.name)
@@ -81,6 +82,8 @@ class Untyped(Inputs):
         is_date = column.kind == DATETIME
         form, kind = ("a date like 2024-01-31", "a date") if is_date else ("a plain number", "a number")
         error = sql.error(f"Column {column.name!r} holds text that is not {form}. Cast it to {kind}.")
+        if self._is_brief and not is_date:
+            return self._once(f"coalesce(try_cast({cell} AS DOUBLE), nvl2({cell}, {error}, NULL))")
         if is_date:
             read, written = self._milliseconds(cell, text), ""
         else:

@@ -14,6 +14,7 @@ from lrcore.sql.inputs import Untyped
 
 MOST_LEVELS = 20_000
 MOST_COEFFICIENTS = 100_000
+_MOST_READ_AS_TEXT = 300  # columns; the rules for text are long, and Spark's parser is slow
 _SOURCE = "_lrspark_rows"
 
 
@@ -24,7 +25,8 @@ def select_statement(model: Model, dialect: str, table: str, prefix: str = "") -
         raise UsageError(f"{table!r} is not a table name. Give --table as NAME or SCHEMA.NAME.")
     check_expressible(model, MOST_LEVELS, MOST_COEFFICIENTS)
     sql, select = _DIALECTS[dialect]
-    program = compile_model(model, Untyped(sql, _SOURCE))
+    is_brief = sql is SPARK and len(model.encoding.dense) > _MOST_READ_AS_TEXT
+    program = compile_model(model, Untyped(sql, _SOURCE, is_brief))
     names = Scorer(
         model, pa.schema([(name, pa.null()) for name in needed_columns(model)]), None, prefix
     ).added.names
