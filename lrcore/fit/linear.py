@@ -3,20 +3,14 @@
 The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b scaled as in logistic fits.
 """
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lrcore import limits
-from lrcore.columns.column import tiles
 from lrcore.columns.names import listed
-from lrcore.encode.design import Design, Designer
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.learn import Scaling, learn_encoding, typical_effects
+from lrcore.encode.learn import Scaling, typical_effects
 from lrcore.fit.comoments import Comoments
-from lrcore.fit.groups import Grouped, in_group_order, pooled, refuse_too_many
+from lrcore.fit.groups import pooled
 from lrcore.fit.inference import (
     ALIASED,
     INTERCEPT,
@@ -28,66 +22,18 @@ from lrcore.fit.inference import (
     training_metrics,
     variance_analysis,
 )
+from lrcore.fit.linear_passes import gather
 from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.drift import training_bins
-from lrcore.profile.labelled import RowCounts, labelled
-from lrcore.profile.moments import Runs, ratio
+from lrcore.profile.moments import ratio
 from lrcore.profile.numbers import clip_limits
 from lrcore.profile.roles import assign_roles
-from lrcore.profile.stage import Profile, Stager
-from lrcore.seam import Data, Rows
+from lrcore.profile.stage import Stager
+from lrcore.seam import Data
 from lrcore.settings import Settings
 
 _ROUNDING = 1e-28  # squares below this share of the squared mean are those of a constant
-_MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
-
-
-def _exact_dense(stager: Stager, encoding: Encoding | None, rows: Rows) -> Iterator[np.ndarray]:
-    """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
-    known = encoding or Encoding()
-    clip = known.limits if encoding else stager.limits
-    for span, tile in tiles(rows.table, known.dense_columns if encoding else stager.roles.dense):
-        values = np.clip(tile, clip[0][span, None], clip[1][span, None]) if clip else tile.copy()
-        yield np.where(np.isnan(values), known.fill[span, None], values) if encoding else values
-
-
-def summarise(
-    stager: Stager, encoding: Encoding | None, designer: Designer | None, rows: Rows
-) -> tuple[Profile | None, Any]:
-    """A block's profile and statistics, in which the target is term 0.
-
-    Before the encoding is known, only a block of complete numbers has statistics.
-    """
-    block = labelled(stager.roles, rows)
-    if not block.counts.used:
-        return Profile(block.counts), None
-    block, keys, runs = in_group_order(block, stager.roles.by)
-    staged, profile = stager.stage(block)
-    assert staged is not None
-    if not designer and (staged.has_missing or staged.parsed or len(staged.dense) > _MOST_TERMS_AT_ONCE):
-        return profile, None
-    design = designer(staged) if designer else Design(staged.dense, staged.shift, staged.scale, None)
-    target = block.target if block.offsets is None else block.target - block.offsets
-    if stager.roles.by:
-        refuse_too_many(design.width**2 * len(keys))
-        sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
-        values = np.vstack([target, *_exact_dense(stager, encoding, block.rows), *sparse])
-        statistics = Comoments.of(values, block.weights, runs)
-    else:
-        statistics = _of_all_rows(design, target, block.weights)
-    return None if designer else profile, Grouped(keys, statistics)
-
-
-def _of_all_rows(design: Design, target: np.ndarray, weights: np.ndarray | None) -> Comoments:
-    values = np.vstack([target - target[0], design.dense])
-    if design.sparse is None:
-        statistics = Comoments.of(values, weights, Runs.whole(design.rows))
-    else:
-        statistics = Comoments.with_sparse(values, design.sparse, weights)
-    padding = design.width - design.first_sparse
-    shift = np.concatenate([target[:1], design.shift, np.zeros(padding)])
-    return statistics.in_units(shift, np.concatenate([[1], design.scale, np.ones(padding)]))
 
 
 class _Fits:
@@ -150,37 +96,12 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[:, :, None])[:, :, 0]
 
 
-def _gather(
-    data: Data, stager: Stager, settings: Settings, host: Host
-) -> tuple[Profile, Encoding, Scaling, Grouped[Comoments]]:
-    """One pass for a table of complete numbers, otherwise two."""
-    roles = stager.roles
-    host.progress("Profiling the columns")
-    profile, found = roles.rows(data).fold(partial(summarise, stager, None, None)) or (None, None)
-    profile = profile or Profile(RowCounts())
-    profile.counts.check(roles.target, host)
-    encoding, scaling = learn_encoding(
-        roles, profile, settings, stager.limits, host, with_references=not any(settings.l2)
-    )
-    limits.refuse_above(
-        limits.LINEAR_TERMS, encoding.width, "terms", "Lower --max-levels, or exclude columns."
-    )
-    is_complete = found is not None and found.state.rows.sum() == profile.counts.used
-    if not is_complete or len(encoding.dense) < len(roles.dense):
-        host.progress("Summing the products of the terms")
-        in_own_units = Scaling.unscaled(scaling.mean, scaling.mass, scaling.rows)
-        designer = Designer(roles.dense, encoding, in_own_units)
-        _, found = roles.rows(data).fold(partial(summarise, stager, encoding, designer)) or (None, None)
-    assert found is not None
-    return profile, encoding, scaling, found
-
-
 def train_linear(data: Data, settings: Settings, host: Host) -> Model:
     settings.check_for(LINEAR)
     roles = assign_roles(data, settings, host, has_classes=False)
     clip = clip_limits(data, roles) if settings.clip else None
     stager = Stager(roles, settings.max_levels, settings.seed, clip, exact=True)
-    profile, encoding, scaling, found = _gather(data, stager, settings, host)
+    profile, encoding, scaling, found = gather(data, stager, settings, host)
 
     found = found.sorted() if roles.by else found
     terms, statistics = encoding.terms(), pooled(found.state, len(found.keys))
@@ -189,6 +110,8 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
     each = _Fits(found.state, fits.l2, scaling) if roles.by else fits
     [overall] = fits.records(terms)
     groups = found.keyed(each.records(terms), len(roles.by)) if roles.by else []
+    for group, means in zip(groups, each.means[:, : len(encoding.fill)].tolist(), strict=False):
+        group["fill"] = means
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         host.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 

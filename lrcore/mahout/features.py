@@ -33,7 +33,7 @@ class HashedWord(SparseFeature):
     @staticmethod
     def parse(cells: Cells) -> pa.Array:
         """The exact spelling, since any other hashes elsewhere. Like Mahout, it trims a text file's cells."""
-        if pa.types.is_nested(cells.array.type):
+        if cells.array.type.num_fields:
             raise DataError(f"Column {cells.name!r} should hold words, but its type is {cells.array.type}.")
         values = cells.decoded().cast(pa.large_string()).fill_null("")
         return pc.ascii_trim_whitespace(values) if cells.decimal else values

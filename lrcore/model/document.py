@@ -124,7 +124,12 @@ def _check_values(model: Model) -> None:
     numbers += [feature.idf for feature in encoding.sparse if isinstance(feature, Text)]
     if model.groups or model.kind == SIMPLE:
         table = model.group_table
-        numbers += [table.intercepts, table.slopes, *([table.if_missing] if model.kind == SIMPLE else [])]
+        numbers += [
+            table.intercepts,
+            table.slopes,
+            table.fills,
+            *([table.if_missing] if model.kind == SIMPLE else []),
+        ]
     if not all(np.isfinite(values).all() for values in numbers):
         raise ValueError("a coefficient is not a finite number")
 

@@ -20,6 +20,7 @@ class GroupTable:
     index: dict[str, int]
     intercepts: np.ndarray  # (groups + 1,)
     slopes: np.ndarray  # (terms, groups + 1)
+    fills: np.ndarray  # (dense terms, groups + 1), for missing values
     attribute: np.ndarray  # (groups + 1,) the term that a simple model chose, or -1
     if_missing: np.ndarray  # (groups + 1,) its prediction where that term is missing
 
@@ -105,13 +106,17 @@ class Model:
         records = [*self.groups, overall | {"attribute": self.details.get("attribute")}]
         slopes = np.zeros((len(position), len(records)))
         slopes[:, -1] = self.slopes[:, 0]
+        fills = self.encoding.fill[:, None].repeat(len(records), axis=1)
         for number, record in enumerate(self.groups):
+            if "fill" in record:
+                fills[:, number] = record["fill"]
             for term, slope in record["coefficients"].items():
                 slopes[position[term], number] = slope
         return GroupTable(
             {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(self.groups)},
             np.array([float(record["intercept"]) for record in records]),
             slopes,
+            fills,
             np.array([position.get(record.get("attribute"), -1) for record in records]),
             np.array([record.get("if_missing") for record in records], float).reshape(len(records)),
         )

@@ -66,6 +66,11 @@ class Margins:
             else self._model.group_table.slopes[span, self._groups]
         )
 
+    def fills(self, span: slice) -> np.ndarray:
+        """(terms, rows or 1)."""
+        model = self._model
+        return model.group_table.fills[span, self._groups] if model.by else model.encoding.fill[span, None]
+
     def dense_tiles(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
         """Clipped and filled numbers, and what a simple model adds for each that was missing."""
         encoding = self._model.encoding
@@ -75,7 +80,7 @@ class Margins:
             correction = None
             if not np.isfinite(tile.sum()):
                 missing = ~np.isfinite(tile)
-                np.copyto(tile, encoding.fill[span, None], where=missing)
+                np.copyto(tile, self.fills(span), where=missing)
                 self._count_missing(span, missing)
                 correction = self._to_own_mean(span, missing) if self._model.kind == SIMPLE else None
             yield span, tile, correction

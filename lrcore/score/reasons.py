@@ -30,8 +30,9 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
     amounts = np.zeros((len(reason_columns(model)), table.num_rows))
     for span, tile, correction in parts.dense_tiles():
         slopes = parts.slopes(span) if is_single else model.slopes[span][:, outputs]
-        baseline += encoding.fill[span] @ slopes
-        tile -= encoding.fill[span, None]
+        average = parts.fills(span)
+        baseline += (average * slopes).sum(axis=0)
+        tile -= average
         tile *= slopes
         for owner, amount in zip(
             encoding.owners[span], tile if correction is None else tile + correction, strict=True

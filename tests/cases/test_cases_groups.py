@@ -33,8 +33,7 @@ def columns_of(frame):
 @pytest.mark.parametrize(("kind", "settings"), [("simple", {}), ("linear", {}), ("linear", {"l2": 0.3})])
 def test_grouped_fits_equal_separate_fits(engine, kind, settings):
     frame, train = sales(), getattr(lrspark, f"train_{kind}")
-    if kind == "simple":
-        frame.loc[20::9, "b"] = np.nan
+    frame.loc[20::9, "b"] = np.nan
     data = engine.frame(columns_of(frame), cuts=[1, 150])
     model = getattr(engine, kind)(data, by=BY, weight="w", **settings)
     groups = {tuple(group["key"]): group for group in model.groups}

@@ -1,0 +1,133 @@
+"""The passes that sum the statistics of linear regression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore import limits
+from lrcore.encode.design import Design, Designer
+from lrcore.encode.encoding import Encoding
+from lrcore.encode.learn import Scaling, learn_encoding
+from lrcore.fit.comoments import Comoments
+from lrcore.fit.groups import Grouped, in_group_order, refuse_too_many, select
+from lrcore.host import Host
+from lrcore.profile.labelled import RowCounts, labelled
+from lrcore.profile.moments import Moments, Runs
+from lrcore.profile.numbers import checked_tiles, stacked
+from lrcore.profile.roles import Roles
+from lrcore.profile.stage import Profile, Stager
+from lrcore.seam import Data, Rows
+from lrcore.settings import Settings
+
+_MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
+
+
+@dataclass(frozen=True)
+class _Filling:
+    """What only the whole profile tells. With groups, a missing number takes its own group's mean."""
+
+    encoding: Encoding
+    designer: Designer
+    means: Grouped[Moments] | None = None
+
+    def fills(self, keys: pa.Array) -> np.ndarray:
+        """(dense terms, groups)."""
+        overall = self.encoding.fill[:, None].repeat(len(keys), axis=1)
+        if self.means is None:
+            return overall
+        places = pc.index_in(keys, self.means.keys).fill_null(-1).to_numpy()
+        own = select(self.means.state, places)
+        return np.where((own.weight > 0) & (places >= 0), own.mean, overall)
+
+
+def _group_means(roles: Roles, encoding: Encoding, rows: Rows) -> Grouped[Moments] | None:
+    block = labelled(roles, rows)
+    if not block.counts.used:
+        return None
+    block, keys, runs = in_group_order(block, roles.by)
+    weights, parts = None if block.weights is None else block.weights[None], []
+    for tile in checked_tiles(block.rows.table, encoding.dense_columns, encoding.limits, runs):
+        parts.append((Moments.centring(tile.values, tile.clear_missing(weights), runs), len(tile.values)))
+    return Grouped(keys, stacked(parts))
+
+
+def _exact_dense(
+    stager: Stager, filling: _Filling | None, rows: Rows, keys: pa.Array, runs: Runs
+) -> Iterator[np.ndarray]:
+    """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
+    if filling is None:
+        yield from (
+            tile.values.copy() for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits, runs)
+        )
+        return
+    encoding, fills = filling.encoding, filling.fills(keys)
+    for tile in checked_tiles(rows.table, encoding.dense_columns, encoding.limits, runs):
+        yield np.where(np.isnan(tile.values), runs.spread(fills[tile.span]), tile.values)
+
+
+def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Profile | None, Any]:
+    """A block's profile and statistics, in which the target is term 0.
+
+    Before the encoding is known, only a block of complete numbers has statistics.
+    """
+    block = labelled(stager.roles, rows)
+    if not block.counts.used:
+        return Profile(block.counts), None
+    block, keys, runs = in_group_order(block, stager.roles.by)
+    staged, profile = stager.stage(block)
+    assert staged is not None
+    if not filling and (staged.has_missing or staged.parsed or len(staged.dense) > _MOST_TERMS_AT_ONCE):
+        return profile, None
+    design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)
+    target = block.target if block.offsets is None else block.target - block.offsets
+    if stager.roles.by:
+        refuse_too_many(design.width**2 * len(keys))
+        sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
+        values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, runs), *sparse])
+        statistics = Comoments.of(values, block.weights, runs)
+    else:
+        statistics = _of_all_rows(design, target, block.weights)
+    return None if filling else profile, Grouped(keys, statistics)
+
+
+def _of_all_rows(design: Design, target: np.ndarray, weights: np.ndarray | None) -> Comoments:
+    values = np.vstack([target - target[0], design.dense])
+    if design.sparse is None:
+        statistics = Comoments.of(values, weights, Runs.whole(design.rows))
+    else:
+        statistics = Comoments.with_sparse(values, design.sparse, weights)
+    padding = design.width - design.first_sparse
+    shift = np.concatenate([target[:1], design.shift, np.zeros(padding)])
+    return statistics.in_units(shift, np.concatenate([[1], design.scale, np.ones(padding)]))
+
+
+def gather(
+    data: Data, stager: Stager, settings: Settings, host: Host
+) -> tuple[Profile, Encoding, Scaling, Grouped[Comoments]]:
+    """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
+    roles = stager.roles
+    host.progress("Profiling the columns")
+    profile, found = roles.rows(data).fold(partial(summarise, stager, None)) or (None, None)
+    profile = profile or Profile(RowCounts())
+    profile.counts.check(roles.target, host)
+    encoding, scaling = learn_encoding(
+        roles, profile, settings, stager.limits, host, with_references=not any(settings.l2)
+    )
+    limits.refuse_above(
+        limits.LINEAR_TERMS, encoding.width, "terms", "Lower --max-levels, or exclude columns."
+    )
+    is_complete = found is not None and found.state.rows.sum() == profile.counts.used
+    if not is_complete or len(encoding.dense) < len(roles.dense):
+        host.progress("Summing the products of the terms")
+        in_own_units = Scaling.unscaled(scaling.mean, scaling.mass, scaling.rows)
+        has_gaps = roles.by and encoding.dense and profile.dense and profile.dense.missing.any()
+        means = roles.rows(data).fold(partial(_group_means, roles, encoding)) if has_gaps else None
+        filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
+        _, found = roles.rows(data).fold(partial(summarise, stager, filling)) or (None, None)
+    assert found is not None
+    return profile, encoding, scaling, found
