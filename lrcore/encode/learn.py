@@ -200,6 +200,8 @@ def learn_encoding(
     encoding = Encoding(tuple(learner.dense(clip)), tuple(learner.sparse()))
     for reason, names in learner.left_out.items():
         notice_left_out(host, names, reason)
+    if not encoding.width:
+        host.notice("No column is usable, so the model predicts the same for every row.")
     if pooled := [feature.name for feature in encoding.categorical if feature.pooled]:
         host.notice(f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}.")
     if profile.dense and profile.sample:

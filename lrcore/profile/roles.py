@@ -137,7 +137,10 @@ def _holdout_column(data: Data, settings: Settings, names: Names) -> Column | No
     name = names[settings.holdout_time]
     column = _infer(data, [name], settings.date_format)[0][name]
     if column.kind not in (NUMERIC, DATETIME):
-        raise DataError(f"--holdout-time needs dates or numbers, but column {name!r} is {column.kind}.")
+        raise DataError(
+            f"--holdout-time needs dates or numbers, but column {name!r} is {column.kind}. "
+            "If it holds dates, give their pattern, such as --date-format '%Y-%m'."
+        )
     return column
 
 

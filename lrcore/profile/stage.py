@@ -42,6 +42,7 @@ class Profile(MergedByField):
     sample: Sample | None = None
     sparse: dict[str, Any] | None = None  # Counts or PositionSums
     classes: Counts | None = None
+    offset: float | None = None  # its weighted sum
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,9 @@ class Stager:
             sample,
             {c.name: self._summarise(c.kind, parsed[c.name], weights) for c in self.roles.sparse},
             count_classes(block) if self.roles.has_classes else None,
+            None
+            if block.offsets is None
+            else float((block.offsets * (1 if weights is None else weights)).sum()),
         )
 
     def _summarise(self, kind: str, parsed: Any, weights: np.ndarray | None) -> Counts | PositionSums:

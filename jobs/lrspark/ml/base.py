@@ -1,5 +1,6 @@
 """What both fitted models do: find margins, add output columns, and be saved."""
 
+import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from pyspark.ml.linalg import DenseVector, SparseVector
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
 from pyspark.sql import Column, Row
 
-from lrcore.errors import DataError
+from lrcore.errors import DataError, LrsparkError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins, needed_columns
@@ -31,13 +32,29 @@ class _Writer(DefaultParamsWriter):
         super().__init__(instance)
         self._extra = {_STATE: instance._state()}
 
-    def _handleOverwrite(self, path: str) -> None:
-        if not is_connect(self.sparkSession):
-            super()._handleOverwrite(path)
-            return
-        from pyspark.ml.connect.readwrite import RemoteMLWriter
+    def save(self, path: str) -> None:
+        spark = self.sparkSession
+        if not self.shouldOverwrite:
+            self.saveImpl(path)
+        elif is_connect(spark):
+            from pyspark.ml.connect.readwrite import RemoteMLWriter
 
-        RemoteMLWriter.handleOverwrite(path, True)
+            # A client can delete on the server, but not rename.
+            RemoteMLWriter.handleOverwrite(path, True)
+            self.saveImpl(path)
+        else:
+            self._replace(path.rstrip("/"), spark)
+
+    def _replace(self, path: str, spark: Any) -> None:
+        """MLlib deletes first. Here the old model goes only once the new one is whole."""
+        draft = f"{path}.lrspark-{uuid.uuid4().hex}"
+        self.saveImpl(draft)
+        self._handleOverwrite(path)
+        source, target = map(spark._jvm.org.apache.hadoop.fs.Path, (draft, path))
+        if not target.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()).rename(
+            source, target
+        ):
+            raise LrsparkError(f"The model could not be moved to {path}. It is whole, at {draft}.")
 
     def saveImpl(self, path: str) -> None:
         self.saveMetadata(self.instance, path, _context(self.sparkSession), self._extra)

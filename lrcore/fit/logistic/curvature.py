@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from lrcore.fit.logistic.coarse import CoarseSpace
 
 _LEAST_TAIL_SCALE = 0.3
+_LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
 
 
 def damped_cholesky(matrix: np.ndarray, damping: float) -> np.ndarray:
@@ -80,7 +81,7 @@ class Curvature:
         """`diagonal` is the penalised Hessian's, (terms, outputs). Only the tails' part is used."""
         self.space, self.coarse = space, coarse
         if space.has_tail:
-            diagonal = diagonal + 1e-12
+            diagonal = diagonal + _LEAST_CURVATURE
             self.tail = diagonal * space.is_tail[:, None]
             self._inverse = space.is_tail[:, None] / diagonal
             self._totals = space.adder @ diagonal
@@ -142,7 +143,7 @@ class Restricted:
     def diagonal(self) -> np.ndarray:
         matrices, places = self._places()
         coarse = self.coarse.grams[matrices, places, places] * (1 + self.coarse.damping)
-        return self.shares**2 * coarse + self.tail * (1 - self.shares)
+        return self.shares**2 * coarse + self.tail * (1 - self.shares) + _LEAST_CURVATURE
 
     def matrix(self) -> np.ndarray:
         matrices, places = self._places()

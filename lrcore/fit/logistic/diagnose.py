@@ -5,6 +5,7 @@ import numpy as np
 from lrcore.columns.names import listed
 from lrcore.encode.encoding import Encoding
 from lrcore.fit.inference import independent_terms
+from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.examples import Examples
 from lrcore.host import Host
 
@@ -13,10 +14,12 @@ _MOST_COMPARED_TERMS = 300
 _GIVEAWAY = 0.98  # the share of the no-model errors that one column alone removes
 
 
-def aliased_terms(grams: np.ndarray, is_free: np.ndarray) -> np.ndarray:
-    outputs = grams.shape[1] // len(is_free)
-    first_class = grams[:, ::outputs, ::outputs] * np.outer(is_free, is_free)
-    return np.flatnonzero(is_free & ~independent_terms(first_class)[0])
+def plain_gram(space: CoarseSpace, skipped_fold: int, block: Examples) -> np.ndarray:
+    return space.project(block.design).gram(block.weights_where(block.folds != skipped_fold))
+
+
+def aliased_terms(gram: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(is_free & ~independent_terms((gram * np.outer(is_free, is_free))[None])[0])
 
 
 def level_classes(skipped_fold: int, block: Examples) -> np.ndarray:

@@ -60,15 +60,13 @@ def proximal_step(
     )
     if len(chosen) <= _MOST_SOLVED_DIRECTLY:
         matrix = model.matrix() - removed.T @ removed + added.T @ added
-        end = _active_set(
-            matrix, slope - matrix @ start, lasso, start, diagonal + 1e-300, curvature.coarse.damping
-        )
+        end = _active_set(matrix, slope - matrix @ start, lasso, start, diagonal, curvature.coarse.damping)
     else:
 
         def times(vector: np.ndarray) -> np.ndarray:
             return model.times(vector) - (removed @ vector) @ removed + (added @ vector) @ added
 
-        end = _accelerated_descent(times, slope - times(start), lasso, start, diagonal + 1e-300, 2 * _SWEEPS)
+        end = _accelerated_descent(times, slope - times(start), lasso, start, diagonal, 2 * _SWEEPS)
     step[chosen] = end - start
     return step.reshape(point.shape)
 

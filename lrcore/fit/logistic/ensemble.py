@@ -8,10 +8,10 @@ import numpy as np
 
 from lrcore.errors import DataError
 from lrcore.fit.logistic.coarse import CoarseSpace
-from lrcore.fit.logistic.diagnose import aliased_terms
+from lrcore.fit.logistic.diagnose import aliased_terms, plain_gram
 from lrcore.fit.logistic.examples import NO_FOLD, Examples
 from lrcore.fit.logistic.loading import driver_rows
-from lrcore.fit.logistic.member import Member, between_the_best, held_out_totals, is_ranked
+from lrcore.fit.logistic.member import Member, between_the_best, held_out_auc, held_out_totals, is_ranked
 from lrcore.fit.logistic.polish import Polisher
 from lrcore.fit.logistic.prepare import Prepared
 from lrcore.fit.logistic.sgd import Epoch, Members
@@ -51,8 +51,9 @@ class Ensemble:
             np.r_[1, scaling.mass][:, None],
         )
         self.base = np.zeros((len(self.terms.mass), 1 if len(shares) == 2 else len(shares)))
-        if len(shares) == 2 and settings.intercept and not prepared.roles.offset:
-            self.base[0] = np.log(shares[1] / shares[0])
+        if len(shares) == 2 and settings.intercept:
+            mean_offset = (prepared.profile.offset or 0) / prepared.profile.weight
+            self.base[0] = np.log(shares[1] / shares[0]) - mean_offset
         self._null_loss = float(-shares @ np.log(shares))
         self.members: list[Member] = []
         self.aliased = np.empty(0, int)
@@ -137,19 +138,18 @@ class Ensemble:
     def _judge(self, members: list[Member]) -> None:
         tracks, polisher = [track for member in members for track in member.tracks], self.polisher
         if polisher.needs_exact:
-            # At the base rate the Hessian shows which terms are collinear, and nothing else.
-            base = self.final_track(Penalty(0, 0), self.base)
-            polisher.visit([*tracks, base], base)
-            self.aliased = aliased_terms(polisher.exact_grams(base), self.terms.is_free[:, 0])
-            self.terms.is_free[self.aliased] = False
-        else:
-            polisher.visit(tracks)
+            self.passes.ride(partial(plain_gram, polisher.space, self.final_fold), self._fix_aliased)
+        polisher.visit(tracks)
         for member in members:
             member.sgd_loss = member.held_out_loss
         if not any(track.at and track.at.held_weight for track in members[0].tracks):
             raise DataError(
                 "No row was held out, so the members cannot be judged. Hold out more, or use --folds."
             )
+
+    def _fix_aliased(self, gram: np.ndarray) -> None:
+        self.aliased = aliased_terms(gram, self.terms.is_free[:, 0])
+        self.terms.is_free[self.aliased] = False
 
     def polish(self, members: list[Member], refit_each: bool) -> tuple[list[Member], list[Track]]:
         """Polish the best member of every penalty and, with `refit_each`, its fit on all rows beside it."""
@@ -190,4 +190,4 @@ class Ensemble:
     def measure_auc(self, members: list[Member]) -> None:
         totals = self.passes.fold(partial(held_out_totals, [member.points for member in members], 0.5))
         for member, own in zip(members, totals, strict=True):
-            member.auc = own.present(["", " "])["auc"]
+            member.auc = held_out_auc(own, "--select auc")

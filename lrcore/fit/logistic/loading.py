@@ -10,13 +10,15 @@ import numpy as np
 from lrcore.columns.labels import (
     Label,
     class_numbers,
+    label_text,
 )
 from lrcore.columns.names import Names
 from lrcore.encode.design import Designer
 from lrcore.fit.logistic.examples import Examples
-from lrcore.fit.logistic.validation import Split, column_lots, stratified_lots
+from lrcore.fit.logistic.validation import Split, column_lots, counts_in, stratified_lots
 from lrcore.host import Host
 from lrcore.profile.labelled import RowCounts, labelled
+from lrcore.profile.roles import Roles
 from lrcore.profile.sample import DEALING, SAMPLING, Sample, block_random
 from lrcore.profile.stage import Profile, Staged, Stager
 from lrcore.score.scorer import Binding
@@ -94,17 +96,26 @@ class Encoder:
         return self(dealt), None
 
 
-def on_the_driver(blocks: list[Any], encoder: Encoder, settings: Settings) -> tuple[Examples, list[Examples]]:
-    """Small data as one shuffled table, so that how it was partitioned has no effect on the model."""
-    random = block_random(settings.seed, (), DEALING)
+def on_the_driver(blocks: list[Any], encoder: Encoder, roles: Roles, seed: int) -> tuple[Examples, int]:
+    """Small data as one shuffled table, whatever its partitions were, and the number of cases in it."""
+    random, split = block_random(seed, (), DEALING), encoder.split
     whole = Examples.stacked([examples for examples in map(encoder, blocks) if examples])
     whole = whole.take(random.permutation(whole.rows))
-    if encoder.split.method == "stratified":
-        whole = replace(whole, folds=encoder.split.fold_of(stratified_lots(whole.labels, random)))
+    if split.method == "stratified":
+        whole = replace(whole, folds=split.fold_of(stratified_lots(whole.labels, random)))
+    class_weights = np.array([roles.class_weights.get(label_text(label), 1) for label in encoder.classes])
+    counts = counts_in(whole, class_weights, random)
+    if counts is None:
+        return whole, whole.rows
+    return split.dealt_singly(whole, counts, random) if split.method == "stratified" else whole, int(
+        counts.sum()
+    )
+
+
+def in_pieces(whole: Examples) -> list[Examples]:
+    """For the driver's threads to share."""
     pieces = np.array_split(np.arange(whole.rows), -(-whole.rows // _LOCAL_BLOCK_ROWS))
-    if len(pieces) == 1:
-        return whole, [whole]
-    return whole, [replace(whole.take(rows), key=(0, int(rows[0]))) for rows in pieces]
+    return [replace(whole.take(rows), key=(0, int(rows[0]))) for rows in pieces] if pieces[1:] else [whole]
 
 
 def _validation_block(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.errors import DataError
 from lrcore.fit.logistic.examples import Examples
 from lrcore.fit.logistic.track import Penalty, Track
 from lrcore.metrics.classification import ClassTotals
@@ -65,6 +66,15 @@ def held_out_totals(
     rows = np.arange(block.rows)
     margins = (block.margins(points)[block.folds, :, rows].astype(float) for points in members)
     return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
+
+
+def held_out_auc(totals: ClassTotals, flag: str) -> float:
+    auc = totals.present(["negative", "positive"])["auc"]
+    if auc is None:
+        raise DataError(
+            f"{flag} needs both classes among the held-out or validation rows, but they have one."
+        )
+    return auc
 
 
 def is_ranked(rivals: list[Member], needs_all: bool) -> bool:

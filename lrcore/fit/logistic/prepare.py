@@ -19,7 +19,7 @@ from lrcore.encode.learn import Scaling, learn_encoding
 from lrcore.errors import UsageError
 from lrcore.fit.logistic.classes import ordered_classes, with_balanced_classes
 from lrcore.fit.logistic.examples import Examples, Passes
-from lrcore.fit.logistic.loading import Encoder, on_the_driver, staged_blocks, validation_blocks
+from lrcore.fit.logistic.loading import Encoder, in_pieces, on_the_driver, staged_blocks, validation_blocks
 from lrcore.fit.logistic.validation import Split, plan_split
 from lrcore.host import Host
 from lrcore.profile.numbers import clip_limits
@@ -40,6 +40,7 @@ class Prepared:
     split: Split
     passes: Passes
     whole: Examples | None  # every training row, when the driver holds them
+    cases: int  # the rows or, in a table of counts, their sum
 
 
 def _stager(data: Data, settings: Settings, is_exact: bool, host: Host) -> Stager:
@@ -80,10 +81,11 @@ def prepare(
 
     split = Split("data") if validation else plan_split(settings, counts.rows, is_search, times)
     encoder, whole = Encoder(Designer(roles.dense, encoding, scaling), classes, roles.target, split), None
+    cases = profile.counts.used
     examples: Blocks[Any]
     if gathered.blocks:
-        whole, pieces = on_the_driver(gathered.blocks, encoder, settings)
-        examples = host.hold(pieces)
+        whole, cases = on_the_driver(gathered.blocks, encoder, roles, settings.seed)
+        examples = host.hold(in_pieces(whole))
         staged.release()
     elif encoder.designer.is_free(has_missing=bool(profile.dense and profile.dense.missing.any())):
         examples = staged.map(encoder)
@@ -97,5 +99,5 @@ def prepare(
         *([validation_blocks(validation, stager, encoder, host, caches)] if validation else []),
     ]
     return Prepared(
-        roles, profile, encoding, scaling, classes, counts.weights, split, Passes(parts, made), whole
+        roles, profile, encoding, scaling, classes, counts.weights, split, Passes(parts, made), whole, cases
     )

@@ -86,7 +86,7 @@ class Track:
                 # Rounding hides so small a change, but the gradients at both ends still show it.
                 rise = -self._promised + curvature / 2
             if not rise <= -1e-4 * self._promised:
-                parabola = self._promised / (2 * (rise + self._promised)) if np.isfinite(rise) else 0
+                parabola = self._promised / (2 * (rise + self._promised)) if rise > -self._promised else 0
                 self._propose(before, (point - before.point) * np.clip(parabola, 0.05, 0.5), terms)
                 self.rejections += 1
                 return False

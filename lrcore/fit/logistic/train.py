@@ -14,7 +14,7 @@ from lrcore.encode.learn import typical_effects
 from lrcore.fit.inference import ALIASED, INTERCEPT
 from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
-from lrcore.fit.logistic.member import Member, held_out_totals
+from lrcore.fit.logistic.member import Member, held_out_auc, held_out_totals
 from lrcore.fit.logistic.prepare import prepare
 from lrcore.fit.logistic.track import Penalty, Track
 from lrcore.fit.logistic.wald import separated_terms, wald_inference
@@ -24,6 +24,8 @@ from lrcore.model.model import LOGISTIC, Model
 from lrcore.profile.drift import training_bins
 from lrcore.seam import Data
 from lrcore.settings import THRESHOLD_RULES, Settings
+
+_WORSE = 1.1  # than the baseline, by more than chance usually explains
 
 
 @dataclass
@@ -81,7 +83,9 @@ def _refit(ensemble: Ensemble, winners: list[_Winner]) -> float:
 
     points = [winner.member.points for winner in winners]
     if rule in THRESHOLD_RULES:
-        threshold = passes.fold(partial(held_out_totals, points[:1], threshold))[0].best_threshold(rule)
+        [totals] = passes.fold(partial(held_out_totals, points[:1], threshold))
+        held_out_auc(totals, f"--threshold {rule}")
+        threshold = totals.best_threshold(rule)
     passes.ride(partial(held_out_totals, points, threshold), deliver)
     ensemble.polisher.run([winner.final for winner in winners if winner.final], "Refitting on all rows")
     passes.finish()
@@ -160,7 +164,10 @@ def _model(ensemble: Ensemble, winner: _Winner, threshold: float, host: Host) ->
         roles.offset,
     )
     if winner.held_out:
-        details["held_out"] = winner.held_out.present(model.class_names)
+        metrics = details["held_out"] = winner.held_out.present(model.class_names)
+        if metrics["log_loss"] > _WORSE * metrics["baseline"]["log_loss"] > 0:
+            cause = " Check that the offset is in log-odds." if roles.offset else ""
+            host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
     details |= {"notices": host.notices, "settings": ensemble.settings.changed()}
     details["profile"] = training_bins(roles.dense, prepared.profile, encoding, scaling.rows)
     return replace(
@@ -188,11 +195,7 @@ def _train(
             notice = partial(notice_pure_levels, host, prepared.encoding)
             prepared.passes.ride(partial(level_classes, ensemble.final_fold), notice)
         if is_search:
-            winners = [
-                _search(
-                    ensemble, penalties or _default_penalties(prepared.profile.counts.used), not penalties
-                )
-            ]
+            winners = [_search(ensemble, penalties or _default_penalties(prepared.cases), not penalties)]
         else:
             winners = _fit_each(ensemble, penalties)
         threshold = _refit(ensemble, winners)

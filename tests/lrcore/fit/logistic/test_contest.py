@@ -186,3 +186,41 @@ def test_every_class_is_dealt_evenly_into_the_folds(labels, count, seed):
     folds = Split("stratified", count).fold_of(stratified_lots(labels, np.random.default_rng(seed)))
     for label in set(labels):
         assert np.ptp(np.bincount(folds[labels == label], minlength=count)) <= 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"class_weight": "balanced"}, {"holdout": 0.3}])
+def test_a_table_of_counts_gives_the_model_of_its_cases(settings):
+    cases = classified(6000, numbers=0, levels=(4, 3))
+    counted = cases.groupby(["c0", "c1", "y"]).size().rename("n").reset_index()
+    model, expected = (
+        lrspark.train_logistic(counted, "y", weight="n", **settings),
+        lrspark.train_logistic(cases, "y", **settings),
+    )
+    assert log_loss(cases.y, chances(cases, model)) <= 1.003 * log_loss(cases.y, chances(cases, expected))
+    assert model.details["held_out"]["auc"] == pytest.approx(expected.details["held_out"]["auc"], abs=0.03)
+
+
+def test_whole_sampling_weights_do_not_leak_rows_into_their_own_validation():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 100))).assign(y=[0, 1] * 100, w=1000)
+    assert lrspark.train_logistic(noise, "y", weight="w").details["held_out"]["auc"] < 0.65
+
+
+@pytest.mark.parametrize("settings", [{"l2": 0}, {"l2": 0.01, "polish": False}])
+def test_a_constant_offset_only_moves_the_intercept(settings):
+    table = classified()
+    plain = lrspark.train_logistic(table, "y", sample_rows=200, **settings)
+    moved = lrspark.train_logistic(table.assign(o=1000), "y", offset="o", sample_rows=200, **settings)
+    assert moved.intercept == pytest.approx(plain.intercept - 1000)
+    assert moved.details["held_out"]["log_loss"] == pytest.approx(plain.details["held_out"]["log_loss"])
+
+
+def test_an_offset_on_the_wrong_scale_is_named():
+    table = classified().assign(income=np.random.default_rng(0).normal(700, 100, 3000))
+    notices = lrspark.train_logistic(table, "y", offset="income", l2=0).details["notices"]
+    assert [notice for notice in notices if "log-odds" in notice] == notices != []
+
+
+@pytest.mark.parametrize("settings", [{"select": "auc"}, {"threshold": "f1"}])
+def test_validation_data_of_one_class_cannot_rank(settings):
+    with pytest.raises(lrspark.DataError, match="both classes"):
+        lrspark.train_logistic(TABLE, "y", validation=TABLE.query("y == 0"), **settings)
