@@ -5,9 +5,12 @@ import resource
 import sys
 import tempfile
 import uuid
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
 from pyspark.errors import PySparkException
 from pyspark.ml.linalg import Vectors
 
@@ -120,6 +123,23 @@ def refused_caching(spark):
     assert_equal_to_local(frame)
     type(frame).persist = persist
     assert refusals
+
+
+def batches_stay_large(spark):
+    """Results are merged in the same query as the pass, on Connect."""
+    source = open_source(spark, table(spark, 20_000, 1), ReadOptions())
+    blocks = replace(source.rows(["x0"]), origin=lambda batches: iter([(0, batches)]))
+    assert max(blocks.fold(lambda batch: [batch.num_rows])) >= 1000
+
+
+def a_part_lacks_a_column(spark):
+    folder = tempfile.mkdtemp(" 100%", dir=os.getcwd())
+    pq.write_table(pa.table({"x": [1], "a.`b": pa.nulls(1, "int64"), "z": [1]}), f"{folder}/a.parquet")
+    pq.write_table(pa.table({"x": [2], "a.`b": [2]}), f"{folder}/b.parquet")
+    source = open_source(spark, [folder], ReadOptions(), "spark")
+    assert source.rows(["x", "a.`b"]).fold(lambda rows: len(rows.table)) == 2
+    with pytest.raises(DataError, match=r"b\.parquet has no column 'z'"):
+        source.rows(["z"])
 
 
 def streaming(spark):

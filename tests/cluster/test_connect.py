@@ -29,7 +29,16 @@ def test_connect_trains_and_scores_like_the_local_engine(connect, small, tmp_pat
 
 @pytest.mark.cluster
 @pytest.mark.parametrize(
-    "scenario", ["cache_is_used_and_released", "refused_caching", "unstable_frames", "streaming", "arrow_map"]
+    "scenario",
+    [
+        "cache_is_used_and_released",
+        "refused_caching",
+        "unstable_frames",
+        "streaming",
+        "arrow_map",
+        "batches_stay_large",
+        "a_part_lacks_a_column",
+    ],
 )
 def test_dataframes_on_connect(connect, tmp_path, scenario):
     succeeded([sys.executable, SCENARIOS, connect, scenario], tmp_path)
@@ -42,3 +51,12 @@ def test_an_absent_server_is_named_at_once(small, tmp_path):
     done = finished(lrspark("evaluate", small.model, small.data, "--master", master), tmp_path)
     assert done.returncode == 1
     assert "No Spark Connect server" in done.stderr
+
+
+def test_a_mistyped_url_does_not_show_its_token(small, tmp_path):
+    pytest.importorskip("grpc")
+    master = f"sc://{LOOPBACK}:{free_port()};token=secret"
+    done = finished(lrspark("evaluate", small.model, small.data, "--master", master), tmp_path)
+    assert done.returncode == 2
+    assert "slash" in done.stderr
+    assert "secret" not in done.stderr

@@ -1,10 +1,12 @@
 """The local engine: threads over blocks, and no JVM."""
 
+import sys
+import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,17 +21,38 @@ from lrspark.engines.threads import chained, in_order
 Function = Callable[[Any], Any]
 RAW_BLOCK_BYTES = 32 * MB
 
+_blas_lock = threading.Lock()
+_blas_limits = ExitStack()
+_blas_users = 0
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """The scan is slow, and a new library comes only with a new module."""
+    if not find_spec("threadpoolctl"):  # a cluster's driver that runs from the zip
+        return None
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
 
 @contextmanager
 def local_threads() -> Iterator[None]:
-    """Hold BLAS to one thread, since ours already fill the cores."""
-    if not find_spec("threadpoolctl"):  # a cluster's driver that runs from the zip
+    """Hold BLAS to one thread, since ours already fill the cores. The last thread to leave restores it."""
+    global _blas_users
+    with _blas_lock:
+        libraries = _libraries(len(sys.modules))
+        # A server's calls may always overlap, so only a limit that changes something is remembered.
+        if libraries and any(each.num_threads != 1 for each in libraries.lib_controllers):
+            _blas_limits.enter_context(libraries.limit(limits=1))
+        _blas_users += 1
+    try:
         yield
-        return
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, user_api="blas"):
-        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limits.close()
 
 
 def _total(results: Iterable[Any]) -> Any:

@@ -23,6 +23,14 @@ def lines(table: pa.Table, separator: str) -> pa.Buffer:
     return sink.getvalue()
 
 
+def with_decimal_commas(table: pa.Table) -> pa.Table:
+    columns = [
+        pc.replace_substring(column.cast(_TEXT), ".", ",") if pa.types.is_floating(column.type) else column
+        for column in table.columns
+    ]
+    return pa.table(columns, names=table.column_names)
+
+
 def _join(*parts: pa.ChunkedArray | str) -> pa.ChunkedArray:
     """The last part goes between the others."""
     cells = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in parts]

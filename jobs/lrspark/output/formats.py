@@ -5,10 +5,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
 from lrcore.errors import UsageError
+from lrcore.seam import UNTYPED
 from lrspark.output import delimited
 
 _GROUP_BYTES = 64 << 20
@@ -34,9 +36,16 @@ class Delimited:
                     "Write Parquet, or name the other columns in --keep."
                 )
 
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Input cells keep their spelling and a file can have only one decimal mark, so the scores follow."""
+        return any((field.metadata or {}).get(UNTYPED) == b"," for field in self.schema)
+
     @property
     def separator(self) -> str:
-        return "\t" if self.extension.startswith(".tsv") else ","
+        if self.extension.startswith(".tsv"):
+            return "\t"
+        return ";" if self.has_decimal_commas else ","
 
     @property
     def is_compressed(self) -> bool:
@@ -46,8 +55,12 @@ class Delimited:
         # A gzip file may be a series of members, so each block is compressed on its own.
         return zlib.compress(text, 1, _GZIP_WINDOW) if self.is_compressed else text
 
+    def lines(self, table: pa.Table) -> pa.Buffer:
+        spelt = delimited.with_decimal_commas(table) if self.has_decimal_commas else table
+        return delimited.lines(spelt, self.separator)
+
     def encode(self, table: pa.Table) -> pa.Buffer | bytes:
-        return self._finished(delimited.lines(table, self.separator))
+        return self._finished(self.lines(table))
 
     @contextmanager
     def writer(self, sink: pa.NativeFile) -> Iterator[Callable[[pa.Buffer | bytes], object]]:

@@ -1,11 +1,13 @@
 """Storage through the connectors and credentials of a classic Spark driver."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any
 
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
-from lrspark.output.storage import Kind
+from lrspark.output.publish import hidden_beside
+from lrspark.output.storage import Kind, explaining, scheme
 
 
 class HadoopStorage:
@@ -58,6 +60,21 @@ class HadoopStorage:
             self._hadoop.io.IOUtils.copyBytes(filesystem.open(place), content, self.configuration, True)
             return bytes(content.toByteArray())
 
+    def parquet_schema(self, path: str) -> str:
+        """As text, from the footer alone."""
+        with explaining(path, "read"), self._at(path) as (_, place):
+            file = self._input_file.fromPath(place, self.configuration)
+            with closing(self._parquet_reader.open(file)) as reader:
+                return reader.getFileMetaData().getSchema().toString()
+
+    @cached_property
+    def _input_file(self) -> Any:
+        return self._context._jvm.org.apache.parquet.hadoop.util.HadoopInputFile
+
+    @cached_property
+    def _parquet_reader(self) -> Any:
+        return self._context._jvm.org.apache.parquet.hadoop.ParquetFileReader
+
     def write(self, path: str, content: bytes) -> None:
         with self._at(path) as (filesystem, place):
             stream = filesystem.create(place)
@@ -69,14 +86,29 @@ class HadoopStorage:
     def move(self, source: str, target: str) -> None:
         with self._at(source) as (filesystem, old):
             new = self._hadoop.fs.Path(target)
-            if filesystem.exists(new):  # only FileContext can rename over a file
+            if not filesystem.exists(new):
+                if not filesystem.rename(old, new):
+                    raise OSError(f"{source} cannot be renamed")
+            elif scheme(target) == "hdfs":  # only FileContext can rename over a file
                 rename = getattr(self._hadoop.fs, "Options$Rename")
                 options = self._context._gateway.new_array(rename, 1)
                 options[0] = rename.OVERWRITE
                 files = self._hadoop.fs.FileContext.getFileContext(filesystem.getUri(), self.configuration)
                 files.rename(old, new, options)
-            elif not filesystem.rename(old, new):
-                raise OSError(f"{source} cannot be renamed")
+            else:
+                self._replace(source, target)
+
+    def _replace(self, source: str, target: str) -> None:
+        """Off HDFS, FileContext deletes the old file before it renames, and many connectors lack it."""
+        previous = hidden_beside(target)
+        try:
+            self.move(target, previous)
+            self.move(source, target)
+        except BaseException:
+            if not self.kind(target):
+                self.move(previous, target)
+            raise
+        self.delete(previous)
 
     def delete(self, path: str) -> None:
         with self._at(path) as (filesystem, place):

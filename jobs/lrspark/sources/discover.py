@@ -186,7 +186,9 @@ class _Search:
         if not infos:
             raise DataError(f"{self._typed} holds no data files. Names that start with _ or . are skipped.")
         infos.sort(key=_natural)
-        return [File(self._name(info.path), info.size, _partition(info.path[len(base) :])) for info in infos]
+        return [
+            File(self._name(info.path), info.size, folder_values(info.path[len(base) :])) for info in infos
+        ]
 
     def _name(self, path: str) -> str:
         return self._prefix + path[len(self._root) :]
@@ -258,7 +260,7 @@ def _matches_step(relative: str, step: str) -> bool:
     return fnmatchcase(names[-1], step) and (step[0] in "._" or not any(map(_is_hidden, names)))
 
 
-def _partition(relative: str) -> tuple[tuple[str, str | None], ...]:
+def folder_values(relative: str) -> tuple[tuple[str, str | None], ...]:
     pairs = (folder.partition("=") for folder in relative.split("/")[:-1])
     return tuple(
         (unquote(key), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))

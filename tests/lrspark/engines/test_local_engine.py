@@ -135,6 +135,18 @@ def test_a_table_is_read_in_order_with_unique_keys():
     assert source.head(["x"]).num_rows == 10_000
 
 
+def test_overlapping_calls_restore_blas():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    with threadpool_limits(2):
+        before, first, second = threadpool_info(), local_threads(), local_threads()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} <= {1}
+        assert threadpool_info() == before
+
+
 def test_blas_is_held_to_one_thread():
     from threadpoolctl import threadpool_info
 

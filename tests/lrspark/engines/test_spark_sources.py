@@ -12,7 +12,8 @@ from engine_support import Doubler, values, write
 from lrcore.errors import DataError, UsageError
 from lrcore.seam import UNTYPED
 from lrspark.engines.local import LocalSource
-from lrspark.engines.spark import open_source
+from lrspark.engines.spark import open_source, shipping
+from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.scoring import frame_schema, score_frame
 from lrspark.output.documents import check_writable, read_text, write_text
 from lrspark.sources.files import open_files
@@ -122,6 +123,29 @@ def test_both_readers_agree_with_the_local_engine(spark, tmp_path, extension):
         assert whole(source).select(expected.column_names).sort_by("x").equals(expected)
 
 
+def test_a_parquet_part_that_lacks_a_column_is_named(spark, tmp_path):
+    (tmp_path / "day=1").mkdir()
+    pq.write_table(pa.table({"x": [1], "y": pa.nulls(1, "int64"), "z": [1]}), tmp_path / "day=1/a.parquet")
+    pq.write_table(pa.table({"y": [2], "x": [2]}), tmp_path / "day=1/b [1].parquet")
+    source = opened(spark, tmp_path, "spark")
+    assert sorted(values(source.rows(["x", "y", "day"]))) == [1, 2]
+    with pytest.raises(DataError, match=r"b \[1\].parquet has no column 'z'"):
+        source.rows(["x", "z"])
+
+
+def test_a_second_python_on_the_same_jvm_ships_its_code(spark):
+    shipping.ship(spark)
+    shipping._shipped.clear()
+    shipping._saved.cache_clear()
+    assert values(opened(spark, spark.range(1).toDF("x")).rows(["x"])) == [0]
+
+
+def test_a_limit_on_a_files_rows_leaves_no_file_without_a_header(spark, tmp_path, mounted):
+    with settings(spark, {"spark.sql.files.maxRecordsPerFile": 1}):
+        write(opened(spark, spark.range(0, 2, 1, 1).toDF("x")), f"{mounted}/out.csv")
+    assert [part.read_text() for part in tmp_path.glob("out.csv/part-*")] == ["x,twice\n0,0\n1,2\n"]
+
+
 def test_a_catalog_table(spark, tmp_path):
     spark.range(3).toDF("x").write.parquet(str(tmp_path / "t"))
     spark.read.parquet(str(tmp_path / "t")).createOrReplaceTempView("three")
@@ -191,6 +215,8 @@ def test_a_bare_path_means_the_default_file_system(spark, tmp_path, mounted):
     try:
         assert values(opened(spark, "/mount/in.csv").rows(["x"])) == ["1"]
         write_text("/mount/m.json", "{}", spark)
+        with pytest.raises(UsageError, match="the input"):
+            write(opened(spark, "/mount/in.csv"), "viewfs:///mount/in.csv", overwrite=True)
     finally:
         spark.conf.unset("fs.defaultFS")
     assert (tmp_path / "m.json").read_text() == "{}"

@@ -11,8 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import lrspark
 from engine_support import write
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import open_source
 from lrspark.output import delimited
@@ -73,10 +75,17 @@ def test_the_csv_module_reads_back_any_text(rows, separator):
     assert read == [[text, "" if number is None else str(number), text] for text, number in rows]
 
 
-def test_decimal_commas_stay_in_their_cells(opened, tmp_path):
-    (tmp_path / "in.csv").write_text("x;price\n1;1,5\n2;1.234,25\n")
-    write(opened(tmp_path / "in.csv"), tmp_path / "out.csv")
-    assert content(tmp_path / "out.csv") == b'x,price,twice\n1,"1,5",2\n2,"1.234,25",4\n'
+@pytest.mark.parametrize(("name", "separator"), [("out.csv", b";"), ("out.tsv", b"\t")])
+def test_scores_follow_the_inputs_decimal_commas(opened, tmp_path, name, separator):
+    (tmp_path / "in.csv").write_text("x;price\n1;1,5\n2;1.234,25\n3;1,234\n")
+    model = lrspark.train_simple(pa.table({"x": [0, 1, 2], "y": [0.125, 0.375, 0.625]}), "y")
+    source = opened(tmp_path / "in.csv")
+    source.write(Scorer(model, source.schema), str(tmp_path / name), False, lambda tally: None)
+    assert content(tmp_path / name).startswith(b"x;price;prediction\n1;1,5;0,37".replace(b";", separator))
+    for column, expected in ("price", [1.5, 1234.25, 1.234]), ("prediction", [0.375, 0.625, 0.875]):
+        same = lrspark.train_simple(pa.table({column: [0, 1], "y": [0, 1]}), "y")
+        read = lrspark.score(same, tmp_path / name, prefix="read_")["read_prediction"]
+        assert read.to_pylist() == pytest.approx(expected)
 
 
 def test_no_rows_give_a_valid_output(opened, tmp_path):

@@ -20,7 +20,8 @@ def merged(results: Channel, partitions: int | None, size: int | None) -> tuple[
         if _largest(records) * partitions <= _DRIVER_BYTES:
             return _total(records)
     remaining = FAN * FAN if partitions is None else partitions
-    with settings(results.spark, FrameChannel.settings):
+    # On Connect the pass is part of the same query, and its rows would come in these tiny batches too.
+    with settings(results.spark, {} if isinstance(results, FrameChannel) else FrameChannel.settings):
         while remaining > FAN:
             remaining = -(-remaining // FAN)
             results = _merge_neighbours(results, FAN, remaining)

@@ -29,6 +29,10 @@ def qualified(spark: Any, path: str) -> str:
     """A URI, or an absolute path on the local disk. A bare path means one on fs.defaultFS."""
     if not path:
         raise UsageError("A path is empty. Give a file, folder or URI.")
+    # One spelling for each place, or an output could replace an input unnoticed.
+    hostless = None if is_local(path) else re.match(r"[^:]+:(//(?=/)|(?=/[^/]))", path)
+    if hostless and scheme(path) == scheme(_default_filesystem(spark)):
+        path = path[hostless.end() :]
     default = path if scheme(path) else _default_filesystem(spark)
     if is_local(default):
         return locate(path)[1]

@@ -10,12 +10,13 @@ from lrcore.errors import DataError, UsageError
 from lrspark.engines.source import Source
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.engines.spark.fetched import FetchedSource
+from lrspark.engines.spark.parquet import ParquetSource
 from lrspark.engines.spark.places import arrow_reaches, hadoop_uri, qualified, shares_our_disk
 from lrspark.engines.spark.runtime import is_connect, job, settings
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.engines.spark.tables import open_table_folder, refuse_table_files
 from lrspark.output.storage import is_local
-from lrspark.sources.discover import File, TableFolder, _partition
+from lrspark.sources.discover import File, TableFolder, folder_values
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
 
@@ -74,7 +75,7 @@ def _through_spark(
     if not sizes:
         raise DataError(f"There is no data in {listed(places)}. Names that start with _ or . are skipped.")
     refuse_table_files(spark, list(sizes))
-    files = [File(name, size, _folder_values(name, uris)) for name, size in sorted(sizes.items())]
+    files = [File(name, size, _values_below(name, uris)) for name, size in sorted(sizes.items())]
     if options.format != "parquet" and (options.format or any(file.extension != "parquet" for file in files)):
         return FetchedSource(spark, contents, files, options, places, may_be_absent)
     keys = {key for file in files for key, _ in file.partition}
@@ -86,14 +87,11 @@ def _through_spark(
                 f"Spark would skip some files in {listed(places)}, which mixes kinds of folder. "
                 "Use --reader arrow, or name the folders one by one."
             )
-        as_text = [name for name, kind in frame.dtypes if name in keys and kind == "string"]
-        return FrameSource(
-            spark, frame, f"{len(files):,} Parquet file{'s' * (len(files) != 1)}", places, as_text
-        )
+        return ParquetSource(spark, frame, files, places)
 
 
-def _folder_values(name: str, uris: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
+def _values_below(name: str, uris: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
     """Hive's key=value folders below the path that was given."""
     roots = [re.split(r"/[^/]*[*?\[{]", uri)[0].replace(":///", ":/") for uri in uris]
     root = max((root for root in roots if name.startswith(root)), key=len, default=name)
-    return _partition(name[len(root) :])
+    return folder_values(name[len(root) :])

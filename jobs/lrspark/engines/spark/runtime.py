@@ -24,7 +24,11 @@ def is_connect(spark: Any) -> bool:
 
 def cores(spark: Any) -> int:
     if not is_connect(spark):
-        return spark.sparkContext.defaultParallelism
+        context = spark.sparkContext
+        # Only executors that have registered count. An empty job gives a new session's time to do so.
+        if not context._jsc.isLocal():
+            context._jsc.parallelize(spark._jvm.java.util.ArrayList(), 1).count()
+        return context.defaultParallelism
     # A range is cut into as many partitions as the server has cores.
     return spark.range(100_000).selectExpr("spark_partition_id() AS n").selectExpr("max(n) + 1").first()[0]
 

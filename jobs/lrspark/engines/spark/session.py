@@ -1,19 +1,17 @@
 """The Spark session for one command."""
 
-import io
 import logging
 import os
 import shutil
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from lrcore.errors import LrsparkError
+from lrcore.errors import LrsparkError, UsageError
 from lrspark.engines.resources import usable_cores
 
 # Spark falls back to its own, talkative profile unless the root logger has an appender.
@@ -59,6 +57,8 @@ def _connect(url: str) -> Any:
         ) from error
 
     address = url.removeprefix("sc://").partition("/")[0]  # what follows may hold a token
+    if ";" in address:  # Spark's own error would repeat the token
+        raise UsageError("In --master, a slash must come before the parameters: sc://HOST:PORT/;name=value")
     host, _, port = (
         address.rpartition(":") if address.rpartition(":")[2].isdigit() else (address, "", "15002")
     )
@@ -94,27 +94,7 @@ def _start(master: str | None, stack: ExitStack) -> Any:
 
         SparkContext._ensure_initialized()  # joins spark-submit's JVM, whose settings can then be read
         builder = builder.config("spark.log.level", SparkConf().get("spark.log.level", "WARN"))
-        sys.stderr = _SubmitErrors(SparkContext._jvm)  # for good: errors are printed after the session ends
     return builder.getOrCreate()
-
-
-class _SubmitErrors(io.TextIOBase):
-    """spark-submit's own standard error. It sends ours to standard output, which would spoil --json."""
-
-    def __init__(self, jvm: Any) -> None:
-        self._stream = jvm.java.lang.System.err
-        self._ours = sys.stderr
-        self._busy = threading.Lock()
-
-    def write(self, text: str) -> int:
-        content = text.encode(errors="backslashreplace")
-        # Py4J reports its own failures here, so it must not be entered twice.
-        if self._busy.acquire(blocking=False):
-            with suppress(Exception):
-                self._stream.write(bytearray(content), 0, len(content))
-                self._busy.release()
-                return len(text)
-        return self._ours.write(text)
 
 
 def _local_settings() -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pickle
 import sys
 import tempfile
 import threading
+import uuid
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -45,12 +46,19 @@ def archive() -> bytes:
 
 @cache
 def _saved() -> tuple[tempfile.TemporaryDirectory[str], str]:
-    """The folder lasts as long as this process, since an executor that joins late fetches from it."""
+    """For Connect, which uploads the zip and accepts the same one twice."""
     content = archive()
     folder = tempfile.TemporaryDirectory(prefix="lrspark-")
     path = Path(folder.name, f"lrspark-{sha256(content).hexdigest()[:12]}.zip")
     path.write_bytes(content)
     return folder, str(path)
+
+
+def _saved_for(context: Any) -> str:
+    """A shared JVM outlives this process. It serves the file to late executors, and refuses a used name."""
+    path = Path(context._temp_dir, f"lrspark-{uuid.uuid4().hex[:12]}.zip")
+    path.write_bytes(archive())
+    return str(path)
 
 
 def ship(spark: Any) -> None:
@@ -62,7 +70,7 @@ def ship(spark: Any) -> None:
             if owner is spark:
                 spark.addArtifacts(_saved()[1], pyfile=True)
             else:
-                owner.addPyFile(_saved()[1])
+                owner.addPyFile(_saved_for(owner))
             _shipped.add(owner)
 
 

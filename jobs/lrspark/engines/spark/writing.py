@@ -114,7 +114,8 @@ class Scoring:
             try:
                 scored = frame.mapInArrow(partial(_scored_batches, parcel), schema)
                 if isinstance(layout, Delimited):
-                    scored.write.text(
+                    # A session's limit on a file's rows would leave files without a header.
+                    scored.write.option("maxRecordsPerFile", 0).text(
                         hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none"
                     )
                 else:
@@ -155,7 +156,7 @@ def _scored_batches(parcel: Parcel, batches: Iterator[pa.RecordBatch]) -> Iterat
         if isinstance(layout, Delimited):
             texts = chain(
                 [delimited.header(layout.schema.names, layout.separator)],
-                (delimited.lines(table, layout.separator) for table in tables),
+                map(layout.lines, tables),
             )
             # Spark's text writer ends each value with a line break.
             yield from (
