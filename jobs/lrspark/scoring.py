@@ -53,8 +53,9 @@ class Request:
             if most is not None and worst[0][1] > most * tally.rows:
                 name, count = worst[0]
                 raise DataError(
-                    f"Column {name!r} has {gap} values in {count:,} of {tally.rows:,} rows ({count / tally.rows:.2%}), "
-                    f"above --max-{gap} {most:g}. Nothing was written. Check the input, or train again."
+                    f"Column {name!r} has {gap} values in {count:,} of {tally.rows:,} rows "
+                    f"({count / tally.rows:.2%}), above --max-{gap} {most:g}. "
+                    "Nothing was written. Check the input, or train again."
                 )
             shown = ", ".join(f"{name!r} {count:,}" for name, count in worst) + (
                 ", ..." if len(counts) > 8 else ""

@@ -13,7 +13,7 @@ from lrcore.columns.numbers import to_numbers
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
 CATEGORICAL, TEXT, SPARSE = "categorical", "text", "sparse"
 
-_TILE_CELLS = 1 << 18
+_TILE_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)

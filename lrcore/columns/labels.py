@@ -41,6 +41,10 @@ def to_labels(cells: Cells) -> Levels:
     return Levels(levels.codes, pa.array(map(label_text, levels.names.to_pylist()), pa.large_string()))
 
 
+def class_names(classes: Sequence[Label]) -> list[str]:
+    return [label if isinstance(label, str) else label_text(label) for label in classes]
+
+
 def is_missing_label(text: str) -> bool:
     return text.lower() in MISSING_TOKENS
 

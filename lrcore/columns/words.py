@@ -31,8 +31,15 @@ def _split(texts: pa.Array) -> Words:
 def to_words(cells: Cells) -> Words:
     # Splitting at spaces first leaves the slow Unicode work to the few distinct pieces.
     pieces = _split(cells.decoded().cast(pa.large_string()).fill_null(""))
-    folded = [unicodedata.normalize("NFKC", piece).casefold() for piece in pieces.names.to_pylist()]
-    spaced = pc.replace_substring_regex(pa.array(folded, pa.large_string()), f"({UNSPACED})", r" \1 ")
+    is_foreign = pc.invert(pc.string_is_ascii(pieces.names))
+    foreign = [
+        unicodedata.normalize("NFKC", piece).casefold()
+        for piece in pieces.names.filter(is_foreign).to_pylist()
+    ]
+    folded = pc.replace_with_mask(
+        pc.ascii_lower(pieces.names), is_foreign, pa.array(foreign, pa.large_string())
+    )
+    spaced = pc.replace_substring_regex(folded, f"({UNSPACED})", r" \1 ")
     words = _split(pc.replace_substring_regex(spaced, r"[^\pL\pN\pM]+", " "))
     real = np.flatnonzero(pc.binary_length(words.names).to_numpy())
     return Words(sparse.csr_array(pieces.present @ words.present[:, real]), words.names.take(real))

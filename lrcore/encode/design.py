@@ -12,7 +12,7 @@ from lrcore.encode.learn import Scaling, dense_spans
 from lrcore.profile.stage import Staged
 
 _STRIP = 1024
-_FEW_OUTPUTS = 2  # up to here, one matrix-vector product each beats a matrix product
+_FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,19 @@ class Design:
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if len(left) > _FEW_OUTPUTS:
+    """Unlike `@`, `np.dot` lets other threads run even when its result is small. But it copies a slice."""
+    if not right.flags.forc:
         return left @ right
+    if len(left) > _FEW_OUTPUTS:
+        return np.dot(left, right)
     result = np.empty((len(left), right.shape[1]), right.dtype)
     for row, out in zip(left, result, strict=True):
-        np.matmul(row, right, out=out)
+        np.dot(row, right, out=out)
     return result
 
 
 def _sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
-    if right.shape[1] > _FEW_OUTPUTS + 1:
+    if right.shape[1] > _FEW_OUTPUTS:
         return matrix @ right
     return np.array([matrix @ column for column in right.T]).T
 

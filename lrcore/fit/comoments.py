@@ -8,7 +8,7 @@ import numpy as np
 from lrcore.profile.moments import Extent, Moments, Runs
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from lrcore.encode.design import Design
 
 _LONG_RUN = 64  # from here a matrix product for each group beats elementwise products for all
 
@@ -39,28 +39,32 @@ class Comoments:
         return cls(runs.lengths[None], moments, products * (varies[:, None] & varies))
 
     @classmethod
-    def with_sparse(cls, values: np.ndarray, matrix: "csr_array", weights: np.ndarray | None) -> "Comoments":
-        """One group, whose terms are the dense values and then the sparse ones, which are never centred."""
-        dense = cls.of(values, weights, Runs.whole(matrix.shape[0]))
-        roots = np.ones(matrix.shape[0]) if weights is None else np.sqrt(weights)
-        matrix = matrix.astype(np.float64)
-        matrix.data *= np.repeat(roots, np.diff(matrix.indptr))
-        weight, sums = dense.moments.weight, matrix.T @ roots
-        across = matrix.T @ values.T - np.outer(sums, dense.moments.rest)
-        among = (matrix.T @ matrix).toarray()
-        among -= np.outer(sums, sums / weight[0])
-        products = np.block([[dense.products[:, :, 0], across.T], [across, among]])
-        added = sums / weight[0], np.zeros(len(sums)), np.diag(among)
-        own = dense.moments.centre, dense.moments.rest, dense.moments.squares
-        joined = (np.vstack([ours, theirs[:, None]]) for ours, theirs in zip(own, added, strict=True))
-        return cls(dense.rows, Moments(weight, *joined), products[:, :, None])
-
-    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> "Comoments":
-        """The statistics of value * scale + shift, for each term."""
-        old, scale = self.moments, scale[:, None]
-        centre = np.broadcast_to(shift[:, None], old.centre.shape)
-        moments = Moments(old.weight, centre, old.mean * scale, old.squares * scale**2)
-        return Comoments(self.rows, moments, self.products * (scale[:, None] * scale))
+    def of_design(cls, target: np.ndarray, design: "Design", weights: np.ndarray | None) -> "Comoments":
+        """One group: the target, then the terms. Dense ones come centred, and sparse ones never are."""
+        weight = np.array([[design.rows if weights is None else weights.sum()]], float)
+        roots, dense = np.ones(design.rows), design.dense
+        if weights is not None:
+            roots = np.sqrt(weights)
+            dense = dense * roots
+        centre = np.average(target, weights=weights)
+        leading = np.array([roots, (target - centre) * roots])  # the first of these gives each term's sum
+        across = np.dot(dense, leading.T)
+        products = np.block([[leading @ leading.T, across.T], [across, np.dot(dense, dense.T)]])
+        if design.sparse is not None:
+            matrix = design.sparse.astype(np.float64)
+            matrix.data *= np.repeat(roots, np.diff(matrix.indptr))
+            across = np.hstack([matrix.T @ leading.T, matrix.T @ dense.T])
+            products = np.block([[products, across.T], [across, (matrix.T @ matrix).toarray()]])
+        sums, products = products[1:, :1], products[1:, 1:]
+        products -= sums / weight * sums.T
+        padding = np.zeros(design.width - design.first_sparse)
+        shift, scale = (
+            np.r_[centre, design.shift, padding][:, None],
+            np.r_[1, design.scale, padding + 1][:, None],
+        )
+        products *= scale * scale.T
+        moments = Moments(weight, shift, sums / weight * scale, np.maximum(products.diagonal(), 0)[:, None])
+        return cls(np.array([[design.rows]]), moments, products[:, :, None])
 
     def __add__(self, other: "Comoments") -> "Comoments":
         gap, between = self.moments.gap(other.moments)

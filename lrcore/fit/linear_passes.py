@@ -91,19 +91,8 @@ def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Pro
         values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, runs), *sparse])
         statistics = Comoments.of(values, block.weights, runs)
     else:
-        statistics = _of_all_rows(design, target, block.weights)
+        statistics = Comoments.of_design(target, design, block.weights)
     return None if filling else profile, Grouped(keys, statistics)
-
-
-def _of_all_rows(design: Design, target: np.ndarray, weights: np.ndarray | None) -> Comoments:
-    values = np.vstack([target - target[0], design.dense])
-    if design.sparse is None:
-        statistics = Comoments.of(values, weights, Runs.whole(design.rows))
-    else:
-        statistics = Comoments.with_sparse(values, design.sparse, weights)
-    padding = design.width - design.first_sparse
-    shift = np.concatenate([target[:1], design.shift, np.zeros(padding)])
-    return statistics.in_units(shift, np.concatenate([[1], design.scale, np.ones(padding)]))
 
 
 def gather(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.columns.labels import Label, label_text
+from lrcore.columns.labels import Label, class_names
 from lrcore.columns.levels import KEY_SEPARATOR
 from lrcore.encode.encoding import Encoding
 
@@ -52,7 +52,7 @@ class Model:
 
     @property
     def class_names(self) -> list[str]:
-        return [label if isinstance(label, str) else label_text(label) for label in self.classes]
+        return class_names(self.classes)
 
     def _by_class(self, values: list[Any]) -> Any:
         return values[0] if len(values) == 1 else dict(zip(self.class_names, values, strict=True))

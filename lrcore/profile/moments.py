@@ -1,8 +1,12 @@
 """Weighted moments that merge without losing digits. Arrays are (columns, groups), and broadcast."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+_PROBES = 256
+_LONG_ROW = 16_384
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -21,9 +25,13 @@ class Runs:
     def whole(cls, rows: int) -> "Runs":
         return cls(np.zeros(1, np.intp), rows)
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts, append=self.rows)
+
+    @cached_property
+    def _ones(self) -> np.ndarray:
+        return np.ones((1, self.rows))
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         if len(self.starts) == 1:
@@ -34,10 +42,13 @@ class Runs:
         """Sums of products. None stands for ones."""
         if len(self.starts) > 1:
             return self.reduce(np.add, values if factors is None else values * factors)
-        factors = np.ones((1, self.rows)) if factors is None else factors
+        factors = self._ones if factors is None else factors
+        # Unlike `@`, `np.dot` lets other threads run even when its result is small.
         if len(factors) == 1:
-            return values @ factors.T
-        return np.matmul(values[:, None, :], factors[:, :, None])[:, 0]
+            return np.dot(values, factors[0])[:, None]
+        if self.rows < _LONG_ROW:
+            return np.einsum("tr,tr->t", values, factors)[:, None]
+        return np.array([[np.dot(*pair)] for pair in zip(values, factors, strict=True)])
 
     def spread(self, by_group: np.ndarray) -> np.ndarray:
         """Back to one value a row."""
@@ -57,7 +68,11 @@ class Moments:
     def centring(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Moments":
         """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
         weight = runs.lengths[None].astype(float) if weights is None else runs.reduce(np.add, weights)
-        centre = ratio(runs.dot(values, weights), weight)
+        if weights is None and len(runs.starts) == 1 and runs.rows > 16 * _PROBES:
+            # A centre need only be near the mean, since `rest` makes up the difference.
+            centre = values[:, :: runs.rows // _PROBES].mean(axis=1, keepdims=True)
+        else:
+            centre = ratio(runs.dot(values, weights), weight)
         values -= runs.spread(centre)
         rest = ratio(runs.dot(values, weights), weight)
         squares = runs.dot(values, values if weights is None else values * weights) - weight * rest**2

@@ -102,9 +102,12 @@ class DelimitedPart(TextPart):
             elif count > width and not b"".join(rules.cells(row)[width:]).strip():
                 yield row.rsplit(separator, count - width)[0]
             else:
+                row_names = " If rows begin with a row name, begin the header with a separator." * (
+                    count == width + 1
+                )
                 raise BadRow(
                     f"has {count:,} cells where the table has {named:,}: {shown(row)}. Quote any cell that "
-                    f"holds {separator.decode()!r}, or complete or remove the row.",
+                    f"holds {separator.decode()!r}, or complete or remove the row.{row_names}",
                     offset,
                 )
 

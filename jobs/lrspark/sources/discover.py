@@ -13,9 +13,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from lrcore.errors import DataError, LrsparkError
+from lrcore.errors import DataError, LrsparkError, UsageError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_WITH_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://[^/@:\[]*:(?!\d+/)[^@]*@")
 _WILDCARD = re.compile(r"[*?\[]")
 _CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}
 _TABLE_MARKERS = {
@@ -103,6 +104,10 @@ class File:
 def locate(path: str) -> tuple[fs.FileSystem, str]:
     """The file system that holds a path or URI, and the path within it."""
     path = re.sub(r"^file:(//(localhost)?)?(?=/)", "", path)
+    if _WITH_SECRET.match(path):
+        raise UsageError(
+            "A URI holds a key and secret, which messages and logs would show. Give them in the environment."
+        )
     uri = _URI.fullmatch(path)
     if not uri:
         return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
@@ -157,7 +162,8 @@ def find_files(paths: Sequence[str]) -> list[File]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.endswith("_$folder$") or name.startswith((".", "~$")) or (name[:1] == "_" and "=" not in name)
+    is_scratch = name.endswith(("_$folder$", "._COPYING_"))  # Hadoop's folder marks and unfinished uploads
+    return is_scratch or name.startswith((".", "~$")) or (name[:1] == "_" and "=" not in name)
 
 
 def _natural(info: fs.FileInfo) -> list[int | str]:

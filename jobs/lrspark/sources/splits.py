@@ -145,4 +145,7 @@ def _batches(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[list[tuple[str,
 def _share_of_block(table: pa.Table) -> float:
     nested = (table.column(index) for index, kind in enumerate(table.schema.types) if kind.num_fields)
     width = table.num_columns + sum(column.nbytes for column in nested) // (8 * max(1, table.num_rows))
-    return max(table.num_rows / seam.block_rows(width), table.nbytes / BLOCK_BYTES)
+    by_rows = table.num_rows / seam.block_rows(width)
+    # The buffers' size is quick to find, and never less than that of a slice of them.
+    is_light = table.get_total_buffer_size() <= by_rows * BLOCK_BYTES
+    return by_rows if is_light else max(by_rows, table.nbytes / BLOCK_BYTES)

@@ -110,7 +110,7 @@ class Projected:
         among_dense = np.zeros((len(self.dense), len(self.dense)))
         for start in range(0, len(roots), _STRIP):
             strip = self.dense[:, start : start + _STRIP] * roots[start : start + _STRIP]
-            among_dense += strip @ strip.T
+            among_dense += np.dot(strip, strip.T)
         if self.sparse is None:
             return among_dense
         by_slot = self._by_slot

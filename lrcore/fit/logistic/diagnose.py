@@ -91,7 +91,7 @@ def giveaway_columns(encoding: Encoding, sample: Examples) -> list[str]:
     return found
 
 
-def collinear_terms(encoding: Encoding, sample: Examples) -> list[str]:
+def collinear_terms(encoding: Encoding, sample: Examples, is_whole: bool) -> list[str]:
     """Dense terms that the earlier ones explain, judged on the sample."""
     terms = len(encoding.fill)
     if not 1 < terms <= min(_MOST_COMPARED_TERMS, sample.rows // 3):
@@ -100,18 +100,23 @@ def collinear_terms(encoding: Encoding, sample: Examples) -> list[str]:
         float
     )
     values -= values.mean(axis=1, keepdims=True)
+    if not is_whole:
+        # Columns whose variation lies in a few rows can agree in a sample by chance.
+        values[(values**2).max(axis=1) > 0.1 * (values**2).sum(axis=1)] = 0
     gram = values @ values.T
     names = [term for feature in encoding.dense for term in feature.terms()]
     return [names[term] for term in np.flatnonzero((gram.diagonal() > 0) & ~independent_terms(gram[None])[0])]
 
 
-def notice_columns(host: Host, encoding: Encoding, sample: Examples, is_penalised: bool) -> None:
+def notice_columns(
+    host: Host, encoding: Encoding, sample: Examples, is_whole: bool, is_penalised: bool
+) -> None:
     if leaking := giveaway_columns(encoding, sample):
         host.notice(
             f"The classes are separated by {listed(leaking)} alone, or nearly. If that is known only after "
             "the outcome, it leaks the label: leave it out with --exclude."
         )
-    if is_penalised and (collinear := collinear_terms(encoding, sample)):
+    if is_penalised and (collinear := collinear_terms(encoding, sample, is_whole)):
         host.notice(
             f"Collinear with earlier columns: {listed(collinear)}. The penalty shares out their effect."
         )

@@ -11,7 +11,14 @@ from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.diagnose import aliased_terms, plain_gram
 from lrcore.fit.logistic.examples import NO_FOLD, Examples
 from lrcore.fit.logistic.loading import driver_rows
-from lrcore.fit.logistic.member import Member, between_the_best, held_out_auc, held_out_totals, is_ranked
+from lrcore.fit.logistic.member import (
+    Member,
+    between_the_best,
+    held_out_auc,
+    held_out_totals,
+    is_near,
+    is_ranked,
+)
 from lrcore.fit.logistic.polish import Polisher
 from lrcore.fit.logistic.prepare import Prepared
 from lrcore.fit.logistic.sgd import Epoch, Members
@@ -27,6 +34,7 @@ _FINAL_WIDE = 1e-7
 _FINAL_ON_DRIVER = 1e-10
 _FINAL_EXACT = 1e-12
 _MANY_COEFFICIENTS = 20_000
+_MANY_ROWS = 1_000_000
 _COEFFICIENTS_AT_ONCE = 16_000_000
 
 
@@ -96,8 +104,10 @@ class Ensemble:
         tolerance = _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
         if self.base.size > _MANY_COEFFICIENTS:
             tolerance = _FINAL_WIDE
+        if self.polisher.needs_exact:
+            return Track(penalty, self.final_fold, start, _FINAL_EXACT)
         return Track(
-            penalty, self.final_fold, start, _FINAL_EXACT if self.polisher.needs_exact else tolerance
+            penalty, self.final_fold, start, tolerance, self.prepared.profile.counts.used > _MANY_ROWS
         )
 
     def _rates(self, is_search: bool) -> tuple[float, ...]:
@@ -115,7 +125,7 @@ class Ensemble:
         return [penalties[start : start + size] for start in range(0, len(penalties), size)]
 
     def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
-        """The epochs, then one pass that gives every member its held-out loss and its gradient."""
+        """One pass an epoch. The members come by penalty, and then by rising rate."""
         settings, folds = self.settings, range(self.prepared.split.folds)
         resamples = range(1, settings.bootstrap + 1) or [0]
         members = [Member(*setting) for setting in product(penalties, self._rates(is_search), resamples)]
@@ -130,16 +140,21 @@ class Ensemble:
             points -= points.mean(axis=2, keepdims=True)
         for member, own in zip(members, np.split(points, len(members)), strict=True):
             member.tracks = [self._new_track(member.penalty, fold, own[fold]) for fold in folds]
-        self.host.progress("Judging the members on held-out rows")
-        self._judge(members)
         self.members += members
         return members
 
-    def _judge(self, members: list[Member]) -> None:
-        tracks, polisher = [track for member in members for track in member.tracks], self.polisher
-        if polisher.needs_exact:
+    def judge(self, members: list[Member], finals: Sequence[Track] = ()) -> None:
+        """One pass that gives every member its held-out loss, and every track its first gradient."""
+        self.host.progress("Judging the members on held-out rows")
+        polisher, is_free = self.polisher, self.terms.is_free[:, 0]
+        assert self.sample is not None
+        # Terms that are independent on the sample are so on all rows.
+        if (
+            polisher.needs_exact
+            and aliased_terms(plain_gram(polisher.space, NO_FOLD, self.sample), is_free).size
+        ):
             self.passes.ride(partial(plain_gram, polisher.space, self.final_fold), self._fix_aliased)
-        polisher.visit(tracks)
+        polisher.visit([*(track for member in members for track in member.tracks), *finals])
         for member in members:
             member.sgd_loss = member.held_out_loss
         if not any(track.at and track.at.held_weight for track in members[0].tracks):
@@ -151,30 +166,22 @@ class Ensemble:
         self.aliased = aliased_terms(gram, self.terms.is_free[:, 0])
         self.terms.is_free[self.aliased] = False
 
-    def polish(self, members: list[Member], refit_each: bool) -> tuple[list[Member], list[Track]]:
-        """Polish the best member of every penalty and, with `refit_each`, its fit on all rows beside it."""
+    def polish(self, members: list[Member], finals: Sequence[Track] = ()) -> list[Member]:
+        """Polish the best member of every penalty. Any fits on all rows share those passes."""
         by_penalty: dict[Penalty, Member] = {}
         for member in sorted(members, key=lambda member: member.sgd_loss):
             if by_penalty.setdefault(member.penalty, member) is not member:
                 member.tracks = []
         rivals = [by_penalty[penalty] for penalty in dict.fromkeys(member.penalty for member in members)]
-        for member in rivals:
-            is_poor = any(not (track.at and track.at.value < self._null_loss) for track in member.tracks)
-            if is_poor or len(self.aliased):
-                member.tracks = [
-                    self._new_track(track.penalty, track.fold, self.base) for track in member.tracks
-                ]
-        tracks = [track for member in rivals for track in member.tracks]
+        tracks = [*(track for member in rivals for track in member.tracks), *finals]
+        for track in tracks:
+            if len(self.aliased) or not (track.at and track.at.value < self._null_loss):
+                track.at, track.trial = None, self.base
         self.polisher.start(tracks)
-        finals = (
-            [self.final_track(member.penalty, member.tracks[0].trial) for member in rivals]
-            if refit_each
-            else []
-        )
-        self.polisher.run(tracks + finals, "Polishing", partial(is_ranked, rivals, refit_each))
+        self.polisher.run(tracks, "Polishing", partial(is_near if finals else is_ranked, rivals))
         for member in rivals:
             member.polished_loss = member.held_out_loss
-        return rivals, finals
+        return rivals
 
     def interpolate(self, rivals: list[Member]) -> list[Member]:
         """One more member, if a penalty between the best ones promises a gain."""
@@ -182,7 +189,7 @@ class Ensemble:
         if member is None:
             return []
         member.tracks = [self._new_track(member.penalty, *start) for start in enumerate(member.points)]
-        self.polisher.run(member.tracks, "Trying a penalty in between", partial(is_ranked, [member], True))
+        self.polisher.run(member.tracks, "Trying a penalty in between", partial(is_ranked, [member]))
         member.polished_loss = member.held_out_loss
         self.members.append(member)
         return [member]
@@ -190,4 +197,4 @@ class Ensemble:
     def measure_auc(self, members: list[Member]) -> None:
         totals = self.passes.fold(partial(held_out_totals, [member.points for member in members], 0.5))
         for member, own in zip(members, totals, strict=True):
-            member.auc = held_out_auc(own, "--select auc")
+            member.auc = held_out_auc(own.present(self.prepared.class_names), "--select auc")

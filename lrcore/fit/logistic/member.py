@@ -44,6 +44,12 @@ class Member:
     def demerit(self) -> tuple[float, float]:
         return -(self.auc or 0), self.sgd_loss if self.polished_loss is None else self.polished_loss
 
+    def step_on(self) -> None:
+        """Move to the points that the tracks propose, where the loss is not yet known."""
+        self.polished_loss = None
+        for track in self.tracks:
+            track.at = None
+
     def entry(self, is_kept: bool) -> dict[str, Any]:
         entry = {"l2": self.penalty.l2, "l1": self.penalty.l1, "learning_rate": self.rate}
         optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
@@ -68,24 +74,30 @@ def held_out_totals(
     return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
 
 
-def held_out_auc(totals: ClassTotals, flag: str) -> float:
-    auc = totals.present(["negative", "positive"])["auc"]
+def held_out_auc(metrics: dict[str, Any], flag: str) -> float:
+    auc = metrics["auc"]
     if auc is None:
         raise DataError(
-            f"{flag} needs both classes among the held-out or validation rows, but they have one."
+            f"{flag} needs both classes among the held-out or validation rows, but they have only one. "
+            "Hold out more rows, or other ones."
         )
     return auc
 
 
-def is_ranked(rivals: list[Member], needs_all: bool) -> bool:
-    """Whether the leader and its neighbours, or all, are near enough to their optima to be compared."""
-    losses = [member.held_out_loss for member in rivals]
-    leader = int(np.argmin(losses))
-    close = rivals if needs_all else rivals[max(0, leader - 1) : leader + 2]
+def _are_within(members: list[Member], decrement: float) -> bool:
+    return all(track.is_done or track.decrement <= decrement for member in members for track in member.tracks)
+
+
+def is_ranked(rivals: list[Member]) -> bool:
+    """Whether the leader and its neighbours are near enough to their optima to be compared."""
+    leader = int(np.argmin([member.held_out_loss for member in rivals]))
     is_visited = all(track.at for member in rivals for track in member.tracks)
-    return is_visited and all(
-        track.is_done or track.decrement <= _RANKED for member in close for track in member.tracks
-    )
+    return is_visited and _are_within(rivals[max(0, leader - 1) : leader + 2], _RANKED)
+
+
+def is_near(members: list[Member]) -> bool:
+    """Whether one more step will take them all near enough to be measured."""
+    return _are_within(members, 3 * _RANKED)
 
 
 def between_the_best(rivals: list[Member]) -> Member | None:

@@ -51,7 +51,7 @@ class Objective:
         for group in member_groups(members, block.rows * outputs):
             losses, slopes = losses_and_slopes(block.margins(self.coefficients[group]), block.labels)
             totals[group, :, 1] = [
-                sides[place] @ loss for place, loss in zip(places[group], losses, strict=True)
+                np.dot(sides[place], loss) for place, loss in zip(places[group], losses, strict=True)
             ]
             weights = sides[:1, :1] if len(folds) == 1 else sides[places[group], :1]
             if self.gram_of and group.start <= self.gram_of[0] < group.stop:

@@ -10,6 +10,7 @@ import numpy as np
 from lrcore import limits
 from lrcore.columns.labels import (
     Label,
+    class_names,
     tokens_that_mean_missing,
     typed_classes,
 )
@@ -17,7 +18,7 @@ from lrcore.encode.design import Designer
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.learn import Scaling, learn_encoding
 from lrcore.errors import UsageError
-from lrcore.fit.logistic.classes import ordered_classes, with_balanced_classes
+from lrcore.fit.logistic.classes import notice_numeric_classes, ordered_classes, with_balanced_classes
 from lrcore.fit.logistic.examples import Examples, Passes
 from lrcore.fit.logistic.loading import Encoder, in_pieces, on_the_driver, staged_blocks, validation_blocks
 from lrcore.fit.logistic.validation import Split, plan_split
@@ -41,6 +42,10 @@ class Prepared:
     passes: Passes
     whole: Examples | None  # every training row, when the driver holds them
     cases: int  # the rows or, in a table of counts, their sum
+
+    @property
+    def class_names(self) -> list[str]:
+        return class_names(self.classes)
 
 
 def _stager(data: Data, settings: Settings, is_exact: bool, host: Host) -> Stager:
@@ -74,6 +79,7 @@ def prepare(
     assert profile.classes
     counts = ordered_classes(profile.classes, roles, settings)
     classes = typed_classes(counts.names.to_pylist(), data.schema.field(roles.target))
+    notice_numeric_classes(classes, roles.target, host)
     is_plain = list(penalties) == [(0, 0)]
     encoding, scaling = learn_encoding(roles, profile, settings, stager.limits, host, is_plain)
     size, remedy = encoding.width * len(classes), "Lower --max-levels, or exclude columns."

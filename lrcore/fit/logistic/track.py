@@ -52,6 +52,7 @@ class Track:
     fold: int
     trial: np.ndarray  # where the next pass should look
     tolerance: float
+    looks_ahead: bool = False  # whether a fast fall of the decrement may stand in for one more pass
     at: Visit | None = None
     # Twice the fall that the next full step promises, as a share of the objective.
     decrement: float = np.inf
@@ -66,7 +67,11 @@ class Track:
 
     @property
     def has_converged(self) -> bool:
-        return self.decrement <= self.tolerance
+        shrinkage = self.decrement / self.previous_decrement if self.previous_decrement else 1
+        is_foreseen = (
+            self.looks_ahead and 0 < shrinkage < 0.01 and self.decrement * shrinkage <= self.tolerance / 10
+        )
+        return is_foreseen or self.decrement <= self.tolerance
 
     @property
     def is_done(self) -> bool:

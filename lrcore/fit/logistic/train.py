@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -33,7 +33,7 @@ class _Winner:
     member: Member
     rivals: list[Member]  # all the members it was chosen from
     final: Track | None = None
-    held_out: ClassTotals | None = None
+    held_out: dict[str, Any] = field(default_factory=dict)
 
 
 def _default_penalties(rows: int) -> list[Penalty]:
@@ -45,7 +45,8 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: b
     settings, rivals = ensemble.settings, []
     for wave in ensemble.waves(penalties):
         members = ensemble.train_by_sgd(wave, is_search=True)
-        members = ensemble.polish(members, refit_each=False)[0] if settings.polish else members
+        ensemble.judge(members)
+        members = ensemble.polish(members) if settings.polish else members
         if settings.select == "auc":
             ensemble.measure_auc(members)
         rivals += members
@@ -59,11 +60,17 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: b
 
 
 def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[_Winner]:
-    winners = []
+    """With the penalty fixed, the fit on all rows need not wait for the contest."""
+    winners, settings = [], ensemble.settings
     for wave in ensemble.waves(penalties):
         members = ensemble.train_by_sgd(wave, is_search=False)
-        polished, finals = ensemble.polish(members, refit_each=True) if ensemble.settings.polish else ([], [])
-        if ensemble.settings.select == "auc":
+        boldest = {member.penalty: member.points[0] for member in members} if settings.polish else {}
+        finals = [ensemble.final_track(*start) for start in boldest.items()]
+        ensemble.judge(members, finals)
+        polished = ensemble.polish(members, finals) if finals else []
+        for member in polished:
+            member.step_on()  # the refit's first pass measures it
+        if settings.select == "auc":
             ensemble.measure_auc(polished or members)
         for place, penalty in enumerate(wave):
             rivals = [member for member in members if member.penalty == penalty]
@@ -79,12 +86,14 @@ def _refit(ensemble: Ensemble, winners: list[_Winner]) -> float:
 
     def deliver(totals: tuple[ClassTotals, ...]) -> None:
         for winner, own in zip(winners, totals, strict=True):
-            winner.held_out = own
+            winner.held_out = own.present(ensemble.prepared.class_names)
+            if winner.final and winner.member.polished_loss is None:
+                winner.member.polished_loss = winner.held_out["log_loss"]
 
     points = [winner.member.points for winner in winners]
     if rule in THRESHOLD_RULES:
         [totals] = passes.fold(partial(held_out_totals, points[:1], threshold))
-        held_out_auc(totals, f"--threshold {rule}")
+        held_out_auc(totals.present(ensemble.prepared.class_names), f"--threshold {rule}")
         threshold = totals.best_threshold(rule)
     passes.ride(partial(held_out_totals, points, threshold), deliver)
     ensemble.polisher.run([winner.final for winner in winners if winner.final], "Refitting on all rows")
@@ -125,7 +134,10 @@ def _conclude(ensemble: Ensemble, winner: _Winner, host: Host) -> tuple[np.ndarr
             "A penalty (leave out --l2 0) settles them."
         )
     elif final and not final.has_converged:
-        host.notice("The fit stopped short of its optimum. A stronger --l2, or --clip, usually cures that.")
+        host.notice(
+            "The fit stopped short of its optimum, as it can when the classes are nearly separated or values "
+            "are wild. A stronger --l2, or --clip, usually cures that."
+        )
     verdict: dict[str, Any] = {"converged": bool(final and final.has_converged and not len(separated))}
     if reason := _why_no_inference(ensemble, winner):
         return point, verdict | {"no_inference": reason}
@@ -163,11 +175,10 @@ def _model(ensemble: Ensemble, winner: _Winner, threshold: float, host: Host) ->
         roles.weight,
         roles.offset,
     )
-    if winner.held_out:
-        metrics = details["held_out"] = winner.held_out.present(model.class_names)
-        if metrics["log_loss"] > _WORSE * metrics["baseline"]["log_loss"] > 0:
-            cause = " Check that the offset is in log-odds." if roles.offset else ""
-            host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
+    metrics = details["held_out"] = winner.held_out
+    if metrics["log_loss"] > _WORSE * metrics["baseline"]["log_loss"] > 0:
+        cause = " Check that the offset is in log-odds." if roles.offset else ""
+        host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
     details |= {"notices": host.notices, "settings": ensemble.settings.changed()}
     details["profile"] = training_bins(roles.dense, prepared.profile, encoding, scaling.rows)
     return replace(
@@ -199,8 +210,12 @@ def _train(
         else:
             winners = _fit_each(ensemble, penalties)
         threshold = _refit(ensemble, winners)
+    if is_search and len(prepared.classes) == 2:
+        held_out_auc(winners[0].held_out, "Choosing a penalty")
     assert ensemble.sample is not None
-    notice_columns(host, prepared.encoding, ensemble.sample, is_penalised=not ensemble.is_plain)
+    notice_columns(
+        host, prepared.encoding, ensemble.sample, prepared.whole is not None, not ensemble.is_plain
+    )
     return [
         _model(ensemble, winner, threshold, replace(host, notices=list(host.notices))) for winner in winners
     ]

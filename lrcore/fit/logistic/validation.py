@@ -23,10 +23,8 @@ def stratified_lots(classes: np.ndarray, random: np.random.Generator) -> np.ndar
     """Lots in [0, 1), evenly spaced within each class and dealt at random."""
     shuffled = random.permutation(len(classes))
     order = shuffled[np.argsort(classes.astype(np.uint16)[shuffled], kind="stable")]
-    sizes = np.bincount(classes)
-    steps = np.arange(len(classes)) - np.repeat(sizes.cumsum() - sizes - random.random(len(sizes)), sizes)
-    lots = np.empty(len(classes), np.float32)
-    lots[order] = steps / np.repeat(sizes, sizes)
+    lots, sizes = np.empty(len(classes), np.float32), np.bincount(classes).tolist()
+    lots[order] = np.concatenate([(np.arange(size) + random.random()) / size for size in sizes if size])
     return lots
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.columns.labels import label_text
 from lrcore.fit.inference import INTERCEPT, inference_by_term, inference_rows, inverse_among
 from lrcore.fit.logistic.prepare import Prepared
 from lrcore.fit.logistic.track import Track
@@ -39,9 +38,8 @@ def wald_inference(
         own = covariance[:, output, :, output]
         variances = np.r_[at_zero @ own @ at_zero, own.diagonal()[1:] / scaling.scale**2]
         errors = np.sqrt(np.where(is_void | (variances <= 0), np.nan, variances))
-        label = prepared.classes[output]
         tests = inference_by_term(names, inference_rows(estimates[:, output], errors))
         if outputs == 1:
             return tests
-        by_class[label if isinstance(label, str) else label_text(label)] = tests
+        by_class[prepared.class_names[output]] = tests
     return by_class if any(by_class.values()) else {}

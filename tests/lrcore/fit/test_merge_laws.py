@@ -16,6 +16,7 @@ import lrspark
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import Column
 from lrcore.columns.levels import to_levels
+from lrcore.encode.design import Design
 from lrcore.fit import simple
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, in_group_order, pooled
@@ -111,7 +112,8 @@ def test_comoments_are_numpys_covariance_with_sparse_terms_too(seed):
     values, weights = random.normal(size=(5, ROWS)) * (random.random((5, ROWS)) < 0.4), random.random(ROWS)
     dense = Comoments.of(values.copy(), weights, Runs.whole(ROWS))
     assert_same(dense.products[:, :, 0], np.cov(values, aweights=weights, ddof=0) * weights.sum())
-    assert_same(Comoments.with_sparse(values[:2].copy(), sparse.csr_array(values[2:].T), weights), dense)
+    design = Design(values[1:2], np.zeros(1), np.ones(1), sparse.csr_array(values[2:].T))
+    assert_same(Comoments.of_design(values[0], design, weights), dense)
 
 
 def level_counts(capacity, table):

@@ -224,3 +224,14 @@ def test_an_offset_on_the_wrong_scale_is_named():
 def test_validation_data_of_one_class_cannot_rank(settings):
     with pytest.raises(lrspark.DataError, match="both classes"):
         lrspark.train_logistic(TABLE, "y", validation=TABLE.query("y == 0"), **settings)
+
+
+def test_a_penalty_is_not_chosen_on_held_out_rows_of_one_class():
+    table = TABLE.assign(day=range(len(TABLE)), y=TABLE.y * (TABLE.index < 3000))
+    with pytest.raises(lrspark.DataError, match="both classes"):
+        lrspark.train_logistic(table, "y", holdout_time="day")
+
+
+def test_a_rate_as_the_target_is_named():
+    table = TABLE.assign(y=TABLE.index % 4 / 4)
+    assert "class of its own" in lrspark.train_logistic(table, "y", l2=1).details["notices"][0]
