@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -98,12 +98,12 @@ class Data(Protocol):
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[Block]):
+class InMemory(Blocks[Block]):
     """The simplest engine, and the definition of what the others do."""
 
     blocks: Sequence[Block]
 
-    def map(self, function: Callable[[Block], Mapped]) -> "InMemory[Mapped]":
+    def map(self, function: Callable[[Block], Mapped]) -> "Blocks[Mapped]":
         return InMemory([function(block) for block in self.blocks])
 
     def fold(self, function: Callable[[Block], Total]) -> Total | None:
@@ -113,8 +113,7 @@ class InMemory(Generic[Block]):
         self, function: Callable[[Block], tuple[Mapped, Total]]
     ) -> "tuple[Blocks[Mapped], Total | None]":
         pairs = [function(block) for block in self.blocks]
-        kept: Any = InMemory([pair[0] for pair in pairs])
-        return kept, reduce(merge, (pair[1] for pair in pairs), None)
+        return InMemory([pair[0] for pair in pairs]), reduce(merge, (pair[1] for pair in pairs), None)
 
     def release(self) -> None:
         pass

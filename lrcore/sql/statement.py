@@ -10,10 +10,11 @@ from lrcore.score.margins import needed_columns
 from lrcore.score.scorer import Scorer
 from lrcore.sql.compiler import Program, check_expressible, compile_model
 from lrcore.sql.dialects import DUCKDB, SPARK
-from lrcore.sql.inputs import Untyped
+from lrcore.sql.inputs import Inexpressible, Untyped
 
 MOST_LEVELS = 20_000
 MOST_COEFFICIENTS = 100_000
+MOST_NUMBERS_IN_SPARK = 1000  # at 3,000, planning exhausts a driver of 2 GB
 _MOST_READ_AS_TEXT = 300  # columns; the rules for text are long, and Spark's parser is slow
 _SOURCE = "_lrspark_rows"
 
@@ -25,6 +26,11 @@ def select_statement(model: Model, dialect: str, table: str, prefix: str = "") -
         raise UsageError(f"{table!r} is not a table name. Give --table as NAME or SCHEMA.NAME.")
     check_expressible(model, MOST_LEVELS, MOST_COEFFICIENTS)
     sql, select = _DIALECTS[dialect]
+    if sql is SPARK and len(model.encoding.fill) > MOST_NUMBERS_IN_SPARK:
+        raise Inexpressible(
+            f"The model has {len(model.encoding.fill):,} numeric terms, and Spark can plan a query with at most "
+            f"{MOST_NUMBERS_IN_SPARK:,}. Use `lrspark score`, or train on fewer columns."
+        )
     is_brief = sql is SPARK and len(model.encoding.dense) > _MOST_READ_AS_TEXT
     program = compile_model(model, Untyped(sql, _SOURCE, is_brief))
     names = Scorer(

@@ -29,10 +29,15 @@ from lrcore.settings import Settings
 
 # Newton decrements, as shares of the objective. The final step is taken too, and gains several more digits.
 _JUDGED = 1e-5
+_JUDGED_ON_DRIVER = 1e-8
 _FINAL = 1e-8
 _FINAL_WIDE = 1e-7
 _FINAL_ON_DRIVER = 1e-10
 _FINAL_EXACT = 1e-12
+# Gains in held-out loss, as shares of it.
+_WORTH_A_PASS = 5e-5
+_WORTH_A_STEP = 1e-6  # on the driver
+_FEW_COEFFICIENTS = 1000
 _MANY_COEFFICIENTS = 20_000
 _MANY_ROWS = 1_000_000
 _COEFFICIENTS_AT_ONCE = 16_000_000
@@ -98,7 +103,8 @@ class Ensemble:
         return self._polisher
 
     def _new_track(self, penalty: Penalty, fold: int, start: np.ndarray) -> Track:
-        return Track(penalty, fold, start, _JUDGED)
+        is_cheap = self.prepared.whole is not None and self.base.size <= _FEW_COEFFICIENTS
+        return Track(penalty, fold, start, _JUDGED_ON_DRIVER if is_cheap else _JUDGED)
 
     def final_track(self, penalty: Penalty, start: np.ndarray) -> Track:
         tolerance = _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
@@ -185,7 +191,7 @@ class Ensemble:
 
     def interpolate(self, rivals: list[Member]) -> list[Member]:
         """One more member, if a penalty between the best ones promises a gain."""
-        member = between_the_best(rivals)
+        member = between_the_best(rivals, _WORTH_A_PASS if self.prepared.whole is None else _WORTH_A_STEP)
         if member is None:
             return []
         member.tracks = [self._new_track(member.penalty, *start) for start in enumerate(member.points)]

@@ -11,9 +11,6 @@ from lrcore.fit.logistic.examples import Examples
 from lrcore.fit.logistic.track import Penalty, Track
 from lrcore.metrics.classification import ClassTotals
 
-_RANKED = 1e-4  # a Newton decrement, as a share of the objective
-_WORTH_INTERPOLATING = 5e-5  # a gain in held-out loss, as a share of it
-
 
 @dataclass(eq=False)
 class Member:
@@ -84,23 +81,24 @@ def held_out_auc(metrics: dict[str, Any], flag: str) -> float:
     return auc
 
 
-def _are_within(members: list[Member], decrement: float) -> bool:
-    return all(track.is_done or track.decrement <= decrement for member in members for track in member.tracks)
+def _are_within(members: list[Member], tolerances: float) -> bool:
+    tracks = (track for member in members for track in member.tracks)
+    return all(track.is_done or track.decrement <= tolerances * track.tolerance for track in tracks)
 
 
 def is_ranked(rivals: list[Member]) -> bool:
     """Whether the leader and its neighbours are near enough to their optima to be compared."""
     leader = int(np.argmin([member.held_out_loss for member in rivals]))
     is_visited = all(track.at for member in rivals for track in member.tracks)
-    return is_visited and _are_within(rivals[max(0, leader - 1) : leader + 2], _RANKED)
+    return is_visited and _are_within(rivals[max(0, leader - 1) : leader + 2], tolerances=10)
 
 
 def is_near(members: list[Member]) -> bool:
     """Whether one more step will take them all near enough to be measured."""
-    return _are_within(members, 3 * _RANKED)
+    return _are_within(members, tolerances=30)
 
 
-def between_the_best(rivals: list[Member]) -> Member | None:
+def between_the_best(rivals: list[Member], least_gain: float) -> Member | None:
     """A copy of the leader, moved to the bottom of the parabola through it and its neighbours in log L2."""
     place = min(range(len(rivals)), key=lambda place: rivals[place].demerit)
     losses = np.array([member.polished_loss for member in rivals[max(0, place - 1) : place + 2]], float)
@@ -108,7 +106,7 @@ def between_the_best(rivals: list[Member]) -> Member | None:
         return None
     (before, at, after), leader = losses, rivals[place]
     bend = before - 2 * at + after
-    if bend <= 0 or (before - after) ** 2 / (8 * bend) <= _WORTH_INTERPOLATING * at:
+    if bend <= 0 or (before - after) ** 2 / (8 * bend) <= least_gain * at:
         return None
     spacing = rivals[place + 1].penalty.l2 / leader.penalty.l2
     l2 = leader.penalty.l2 * spacing ** ((before - after) / (2 * bend))

@@ -14,7 +14,6 @@ from lrcore.host import Host
 
 _MOST_ROUNDS = 500
 _STALE = 2e-3  # the fall of the objective after which curvature is measured again
-_SLOW = 0.1  # a decrement that shrinks by less than this in a step
 _CHEAP_SIZE = 300  # slots times outputs for which a Gram matrix costs about as much as a pass
 
 
@@ -38,7 +37,7 @@ class Polisher:
         self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if needs_exact else 1e-10
         self._distrusts_sample = not is_whole and self._misses_dense_mass()
         self._coarse: dict[float, CoarseMatrix] = {}
-        self._reference: Track | None = None
+        self._measured_penalty: Penalty | None = None
         self._measured: Track | None = None  # whose Gram matrix the last pass returned
         self._grams: np.ndarray | None = None
 
@@ -48,10 +47,8 @@ class Polisher:
         if self.space.is_tail[: len(values)].any():
             return False
         weights = self._sample.weights_where(np.ones(self._sample.rows, bool))
-        seen, known = (
-            np.einsum("tr,tr,r->t", values, values, weights) / weights.sum(),
-            self.terms.mass[: len(values), 0],
-        )
+        seen = np.einsum("tr,tr,r->t", values, values, weights) / weights.sum()
+        known = self.terms.mass[: len(values), 0]
         return bool(((seen > 3 * known) | (seen < known / 3)).any())
 
     def _is_cheap(self, track: Track) -> bool:
@@ -61,38 +58,27 @@ class Polisher:
     def _choose_reference(tracks: Sequence[Track]) -> Track:
         """Whose curvature all share: of those that need most accuracy, the one with the middle penalty."""
         least = min(track.tolerance for track in tracks)
-        keenest = sorted(
-            (track for track in tracks if track.tolerance == least), key=lambda track: sum(track.penalty)
-        )
-        return keenest[len(keenest) // 2]
+        keenest = [track for track in tracks if track.tolerance == least]
+        return sorted(keenest, key=lambda track: sum(track.penalty))[len(keenest) // 2]
 
     def _is_stale(self, reference: Track) -> bool:
-        if (
-            self._reference is None
-            or self._reference.penalty != reference.penalty
-            or reference.moved > _STALE
-        ):
+        if self.needs_exact or self._measured_penalty != reference.penalty or reference.moved > _STALE:
             return True
-        is_slow = reference.decrement > _SLOW * reference.previous_decrement
-        return self.needs_exact or (self._is_cheap(reference) and (self._is_whole or is_slow))
+        return self._is_cheap(reference) and (self._is_whole or reference.is_slow)
 
     def visit(self, tracks: Sequence[Track], reference: Track | None = None) -> list[Track]:
         """One pass, at every track's trial point. Returns the tracks that moved there."""
         from_pass = False
         if reference and not self._is_whole and self._is_stale(reference):
-            is_slow = (
-                reference.decrement > _SLOW * reference.previous_decrement and reference.decrement < _STALE
-            )
-            self._distrusts_sample |= is_slow and self._is_cheap(reference)
+            is_stalling = reference.is_slow and reference.decrement < _STALE
+            self._distrusts_sample |= is_stalling and self._is_cheap(reference)
             from_pass = self.needs_exact or self._distrusts_sample
         has_sparse = self._sample.design.sparse is not None
-        with_diagonals = has_sparse and self.space.has_tail and self._reference is not None
+        with_diagonals = has_sparse and self.space.has_tail and self._grams is not None
         with_diagonals &= any(track.moved > _STALE for track in tracks)
         gram_of = (tracks.index(reference), self.space) if reference and from_pass else None
-        points = np.array([track.trial for track in tracks])
-        sums = self.passes.fold(
-            Objective(points, np.array([track.fold for track in tracks], np.int8), with_diagonals, gram_of)
-        )
+        points, folds = np.array([track.trial for track in tracks]), [track.fold for track in tracks]
+        sums = self.passes.fold(Objective(points, np.array(folds, np.int8), with_diagonals, gram_of))
         moved, self._measured = [], None
         for number, track in enumerate(tracks):
             if track.observe(self.terms, sums.totals[number], sums.gradients[number]):
@@ -116,17 +102,14 @@ class Polisher:
         sample = self._sample
         slopes = losses_and_slopes(sample.margins(point[None]), sample.labels)[1]
         weights = sample.weights_where(sample.folds != fold)
-        return self._projected.hessian(chances_from(slopes, sample.labels)[0], weights) / (
-            float(weights.sum()) or 1
-        )
+        chances = chances_from(slopes, sample.labels)[0]
+        return self._projected.hessian(chances, weights) / (float(weights.sum()) or 1)
 
     def _diagonal(self, track: Track) -> np.ndarray:
         """Measured for sparse terms once a pass has done so. Otherwise from the intercept's curvature."""
         assert self._grams is not None
-        outputs = track.trial.shape[1]
-        diagonal = self.terms.mass * (
-            self._grams[0].diagonal()[:outputs] if len(self._grams) == 1 else self._grams[:, 0, 0]
-        )
+        grams, outputs = self._grams, track.trial.shape[1]
+        diagonal = self.terms.mass * (grams[0].diagonal()[:outputs] if len(grams) == 1 else grams[:, 0, 0])
         if track.diagonal is not None:
             diagonal[self._sample.design.first_sparse :] = track.diagonal
         return diagonal
@@ -146,13 +129,10 @@ class Polisher:
                 self._grams = self._sampled_grams(reference.at.point, reference.fold)
                 if not self._is_whole:
                     self._top_up(reference)
-            if (
-                (self._is_whole or self._measured is reference)
-                and not self.space.has_tail
-                and self.space.is_coupled
-            ):
+            is_exact = self._is_whole or self._measured is reference
+            if is_exact and self.space.is_coupled and not self.space.has_tail:
                 reference.secants = []  # the Hessian is exact, and old steps could only spoil it
-            self._reference, self._coarse, reference.moved = reference, {}, 0.0
+            self._measured_penalty, self._coarse, reference.moved = reference.penalty, {}, 0.0
         for track in moved:
             track.curvature = self._curvature(track)
             track.moved = track.moved if track is reference else 0.0
@@ -160,21 +140,22 @@ class Polisher:
 
     def _curvature(self, track: Track) -> Curvature:
         assert self._grams is not None
-        l2, ridge = track.penalty.l2, self.terms.ridge(Penalty(track.penalty.l2, 0))
+        space, l2, ridge = self.space, track.penalty.l2, self.terms.ridge(track.penalty)
         if l2 not in self._coarse:
-            self._coarse[l2] = CoarseMatrix.penalised(
-                self.space, self._grams, ridge, self.terms.is_free, self._damping
-            )
+            is_free = self.terms.is_free
+            self._coarse[l2] = CoarseMatrix.penalised(space, self._grams, ridge, is_free, self._damping)
         if track.curvature and track.curvature.coarse is self._coarse[l2]:
             return track.curvature
-        return Curvature(
-            self.space, self._coarse[l2], self._diagonal(track) + ridge if self.space.has_tail else ridge
-        )
+        return Curvature(space, self._coarse[l2], self._diagonal(track) + ridge if space.has_tail else ridge)
 
     def start(self, tracks: Sequence[Track]) -> None:
         """Give the first step to tracks that a pass has already visited."""
         if visited := [track for track in tracks if track.at]:
             self.advance(visited, self._choose_reference(visited))
+        if self.needs_exact:
+            for track in visited:
+                # So far the curvature is the sample's, which cannot vouch for an exact fit.
+                track.decrement = max(track.decrement, 2 * track.tolerance)
 
     def run(
         self, tracks: Sequence[Track], stage: str, is_settled: Callable[[], bool] = lambda: False

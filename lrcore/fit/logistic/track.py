@@ -74,6 +74,10 @@ class Track:
         return is_foreseen or self.decrement <= self.tolerance
 
     @property
+    def is_slow(self) -> bool:
+        return self.decrement > self.previous_decrement / 10
+
+    @property
     def is_done(self) -> bool:
         return self.has_converged or self.rejections > _MOST_REJECTIONS
 

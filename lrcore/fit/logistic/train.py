@@ -1,39 +1,22 @@
-"""From data to a logistic model: prepare, hold the contest, refit the winner on all rows, and describe it."""
+"""From data to a logistic model: prepare, hold the contest, and refit the winner on all rows."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
 
-import numpy as np
-
-from lrcore.columns.names import listed
-from lrcore.encode.learn import typical_effects
-from lrcore.fit.inference import ALIASED, INTERCEPT
 from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
-from lrcore.fit.logistic.member import Member, held_out_auc, held_out_totals
+from lrcore.fit.logistic.member import held_out_auc, held_out_totals
+from lrcore.fit.logistic.outcome import Winner, to_model
 from lrcore.fit.logistic.prepare import prepare
-from lrcore.fit.logistic.track import Penalty, Track
-from lrcore.fit.logistic.wald import separated_terms, wald_inference
+from lrcore.fit.logistic.track import Penalty
 from lrcore.host import Host
 from lrcore.metrics.classification import ClassTotals
 from lrcore.model.model import LOGISTIC, Model
-from lrcore.profile.drift import training_bins
 from lrcore.seam import Data
 from lrcore.settings import THRESHOLD_RULES, Settings
-
-_WORSE = 1.1  # than the baseline, by more than chance usually explains
-
-
-@dataclass
-class _Winner:
-    member: Member
-    rivals: list[Member]  # all the members it was chosen from
-    final: Track | None = None
-    held_out: dict[str, Any] = field(default_factory=dict)
 
 
 def _default_penalties(rows: int) -> list[Penalty]:
@@ -41,7 +24,7 @@ def _default_penalties(rows: int) -> list[Penalty]:
     return [Penalty(float(f"{10 ** (power / 2) / rows:.3g}"), 0.0) for power in range(-3, 7)]
 
 
-def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: bool) -> _Winner:
+def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: bool) -> Winner:
     settings, rivals = ensemble.settings, []
     for wave in ensemble.waves(penalties):
         members = ensemble.train_by_sgd(wave, is_search=True)
@@ -56,10 +39,10 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: b
         rivals += ensemble.interpolate(rivals)
     best = min(rivals, key=lambda member: member.demerit)
     final = ensemble.final_track(best.penalty, best.points.mean(axis=0)) if settings.polish else None
-    return _Winner(best, ensemble.members, final)
+    return Winner(best, ensemble.members, final)
 
 
-def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[_Winner]:
+def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[Winner]:
     """With the penalty fixed, the fit on all rows need not wait for the contest."""
     winners, settings = [], ensemble.settings
     for wave in ensemble.waves(penalties):
@@ -75,11 +58,11 @@ def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[_Winner]
         for place, penalty in enumerate(wave):
             rivals = [member for member in members if member.penalty == penalty]
             best = polished[place] if polished else min(rivals, key=lambda member: member.demerit)
-            winners.append(_Winner(best, rivals, finals[place] if finals else None))
+            winners.append(Winner(best, rivals, finals[place] if finals else None))
     return winners
 
 
-def _refit(ensemble: Ensemble, winners: list[_Winner]) -> float:
+def _refit(ensemble: Ensemble, winners: list[Winner]) -> float:
     """Refit the winners on all rows, measuring them on held-out rows meanwhile. Returns the threshold."""
     passes, rule = ensemble.passes, ensemble.settings.threshold
     threshold = 0.5 if rule is None or rule in THRESHOLD_RULES else float(rule)
@@ -99,95 +82,6 @@ def _refit(ensemble: Ensemble, winners: list[_Winner]) -> float:
     ensemble.polisher.run([winner.final for winner in winners if winner.final], "Refitting on all rows")
     passes.finish()
     return threshold
-
-
-def _why_no_inference(ensemble: Ensemble, winner: _Winner) -> str | None:
-    if any(winner.member.penalty):
-        return "the fit is penalised (--l2 0 gives standard errors)"
-    if not (winner.final and winner.final.has_converged):
-        return "the fit is not at its optimum"
-    if ensemble.settings.class_weight:
-        return "class weights are not counts of rows"
-    if not ensemble.is_plain:
-        return "the penalty was searched (--l2 0 alone gives standard errors)"
-    return None if ensemble.polisher.needs_exact else "there are too many terms"
-
-
-def _conclude(ensemble: Ensemble, winner: _Winner, host: Host) -> tuple[np.ndarray, dict[str, Any]]:
-    """The coefficients, and whether and how far they can be trusted."""
-    final, prepared = winner.final, ensemble.prepared
-    point = winner.member.points.mean(axis=0)
-    if final and final.at:
-        point = final.trial if final.has_converged else final.at.point
-    if ensemble.is_plain and point.shape[1] > 1:
-        point = point - point[:, :1]  # without a penalty, the first class is the reference
-    elif point.shape[1] > 1:
-        point = np.vstack([point[0] - point[0].mean(), point[1:]])
-    separated = separated_terms(final) if final and not any(final.penalty) else np.empty(0, int)
-    terms = [INTERCEPT, *prepared.encoding.terms()] if len(separated) or len(ensemble.aliased) else []
-    if len(ensemble.aliased) and final:
-        host.notice(ALIASED.format(listed(terms[term] for term in ensemble.aliased)))
-    if len(separated):
-        host.notice(
-            f"The classes are separated along {listed(terms[term] for term in separated)}, so the likelihood "
-            "has no maximum. Those coefficients are arbitrary, and have no p-value. "
-            "A penalty (leave out --l2 0) settles them."
-        )
-    elif final and not final.has_converged:
-        host.notice(
-            "The fit stopped short of its optimum, as it can when the classes are nearly separated or values "
-            "are wild. A stronger --l2, or --clip, usually cures that."
-        )
-    verdict: dict[str, Any] = {"converged": bool(final and final.has_converged and not len(separated))}
-    if reason := _why_no_inference(ensemble, winner):
-        return point, verdict | {"no_inference": reason}
-    assert final is not None
-    hessian = ensemble.polisher.exact_grams(final)[0] * prepared.profile.weight
-    inference = wald_inference(prepared, point, hessian, ensemble.terms.is_free[:, 0], separated)
-    return point, verdict | (
-        {"inference": inference} if inference else {"no_inference": "the classes are separated"}
-    )
-
-
-def _model(ensemble: Ensemble, winner: _Winner, threshold: float, host: Host) -> Model:
-    prepared, penalty = ensemble.prepared, winner.member.penalty
-    roles, encoding, scaling = prepared.roles, prepared.encoding, prepared.scaling
-    point, verdict = _conclude(ensemble, winner, host)
-    intercepts, slopes = scaling.in_original_units(point)
-    details: dict[str, Any] = {
-        "rows": prepared.profile.counts.used,
-        "l1": penalty.l1,
-        "l2": penalty.l2,
-        "passes": ensemble.passes.made,
-    }
-    details |= verdict | {"validation": prepared.split.describe()}
-    details["leaderboard"] = [
-        member.entry(member is winner.member) for member in sorted(winner.rivals, key=_standing)
-    ]
-    model = Model(
-        LOGISTIC,
-        roles.target,
-        encoding,
-        intercepts,
-        slopes,
-        prepared.classes,
-        threshold,
-        roles.weight,
-        roles.offset,
-    )
-    metrics = details["held_out"] = winner.held_out
-    if metrics["log_loss"] > _WORSE * metrics["baseline"]["log_loss"] > 0:
-        cause = " Check that the offset is in log-odds." if roles.offset else ""
-        host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
-    details |= {"notices": host.notices, "settings": ensemble.settings.changed()}
-    details["profile"] = training_bins(roles.dense, prepared.profile, encoding, scaling.rows)
-    return replace(
-        model, typical=typical_effects(encoding, scaling, slopes), spreads=scaling.spreads(), details=details
-    )
-
-
-def _standing(member: Member) -> tuple:
-    return member.polished_loss is None, member.demerit
 
 
 def _train(
@@ -217,7 +111,7 @@ def _train(
         host, prepared.encoding, ensemble.sample, prepared.whole is not None, not ensemble.is_plain
     )
     return [
-        _model(ensemble, winner, threshold, replace(host, notices=list(host.notices))) for winner in winners
+        to_model(ensemble, winner, threshold, replace(host, notices=list(host.notices))) for winner in winners
     ]
 
 

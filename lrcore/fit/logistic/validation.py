@@ -76,7 +76,7 @@ class Split:
         parts = random.multinomial(counts, np.diff(edges))
         rows, places = np.nonzero(parts)
         dealt, folds = table.take(rows), self.fold_of((edges[1:] + edges[:-1]) / 2)[places]
-        return replace(dealt, folds=folds, weights=dealt.weights * parts[rows, places] / counts[rows])
+        return replace(dealt, folds=folds, weights=dealt.weights_where(parts[rows, places] / counts[rows]))
 
     def describe(self) -> dict[str, Any]:
         return {"method": self.method, "folds": self.folds} | (

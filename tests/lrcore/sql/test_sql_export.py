@@ -88,8 +88,13 @@ def test_spark_substitutes_nothing_in_a_table_name(spark):
 
 
 @pytest.mark.spark
-def test_three_thousand_columns_in_spark(spark, tmp_path):
-    check_spark(spark, *wide_case(3000), tmp_path, "wide")
+def test_a_thousand_columns_in_spark(spark, tmp_path):
+    check_spark(spark, *wide_case(1000), tmp_path, "wide")
+
+
+def test_more_columns_than_spark_can_plan_are_refused():
+    with pytest.raises(lrspark.DataError, match="3,000 numeric terms"):
+        lrspark.export(wide_case(3000)[0], dialect="spark", table="wide")
 
 
 def test_three_thousand_columns_in_duckdb():

@@ -174,3 +174,10 @@ def test_float32_blocks_reach_the_optimum():
     model = lrspark.train_logistic(table, "y", l2=1e-5)
     np.testing.assert_allclose(chances(table, model), sklearn_fit(table, model)[0][:, 1], atol=1e-4)
     assert model.details["passes"] <= 8
+
+
+def test_with_no_usable_column_the_model_is_the_base_rate(train):
+    model = train(pd.DataFrame({"x0": 1.0, "y": [0, 0, 0, 1] * 500}), l2=0)
+    assert model.intercept == pytest.approx(np.log(1 / 3))
+    assert model.details["inference"]["(intercept)"]["se"] == pytest.approx((2000 * 0.25 * 0.75) ** -0.5)
+    assert "No column is usable" in model.details["notices"][-1]
