@@ -28,8 +28,8 @@ def select_statement(model: Model, dialect: str, table: str, prefix: str = "") -
     sql, select = _DIALECTS[dialect]
     if sql is SPARK and len(model.encoding.fill) > MOST_NUMBERS_IN_SPARK:
         raise Inexpressible(
-            f"The model has {len(model.encoding.fill):,} numeric terms, and Spark can plan a query with at most "
-            f"{MOST_NUMBERS_IN_SPARK:,}. Use `lrspark score`, or train on fewer columns."
+            f"The model has {len(model.encoding.fill):,} numeric terms, and Spark can plan "
+            f"at most {MOST_NUMBERS_IN_SPARK:,}. Use `lrspark score`, or train on fewer columns."
         )
     is_brief = sql is SPARK and len(model.encoding.dense) > _MOST_READ_AS_TEXT
     program = compile_model(model, Untyped(sql, _SOURCE, is_brief))
