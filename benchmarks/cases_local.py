@@ -126,7 +126,7 @@ WITHOUT_PEER = {
     "export": lambda data: lrspark.export(ours.trained(data), dialect="duckdb", table="events"),
 }
 for _name, _side in WITHOUT_PEER.items():
-    _large = "clicks_small" if _name == "export" else "medium"  # an export grows with the model's terms
+    _large = "wide" if _name == "export" else "medium"  # an export grows with the model's terms
     for _size, _table in ("small", "small_parquet"), ("large", _large):
         CASES[f"alone/{_name}-{_size}"] = Race(_table, _side, needs=(ours.trained,))
 

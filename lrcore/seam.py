@@ -23,7 +23,9 @@ HEAD_ROWS = 10_000
 
 def block_rows(columns: int) -> int:
     """Rows in a block: enough to hide Python's overhead, few enough to stay in the processor's cache."""
-    return max(256, min(131_072, 4_194_304 // max(columns, 1)))
+    cached = min(131_072, 4_194_304 // max(columns, 1))
+    # Each column costs a block some fixed work, so wide tables get larger ones.
+    return max(256, cached, min(32_768, 16_777_216 // max(columns, 1)))
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,13 @@ _TEXT_IDS = {
 }
 
 
+_DOUBLE_ID = pa.float64().id
+
+
+def is_double(kind: pa.DataType) -> bool:
+    return kind.id == _DOUBLE_ID
+
+
 @dataclass(frozen=True)
 class Cells:
     name: str
@@ -34,6 +41,8 @@ class Cells:
     def of(cls, table: pa.Table, name: str) -> "Cells":
         column = table.column(name)
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        if is_double(array.type):
+            return cls(name, array)
         if isinstance(array, pa.ExtensionArray):
             array = array.storage
         if not (is_text(array.type) or pa.types.is_dictionary(array.type)):
@@ -65,11 +74,8 @@ def blank_missing(texts: pa.Array) -> pa.Array:
 
 def floats(array: pa.Array) -> np.ndarray:
     """Float64 with NaN for null. A read-only view of the Arrow memory where that is possible."""
-    if array.type.id != _DOUBLE_ID:
+    if not is_double(array.type):
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
         array = array.cast(pa.float64(), safe=False)
     return (array.fill_null(np.nan) if array.null_count else array).to_numpy()
-
-
-_DOUBLE_ID = pa.float64().id

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, blank_missing, is_text
+from lrcore.columns.cells import Cells, blank_missing, floats, is_text
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, VECTOR, Column
 from lrcore.columns.dates import infer_date_format
 from lrcore.columns.numbers import read_numbers
@@ -59,7 +59,18 @@ def _holds_numbers(known: pa.Array, decimal: str) -> bool:
     return bool(is_measurement or len(unreadable) <= max(2, 0.02 * len(known)))
 
 
+def _has_fractions(cells: Cells) -> bool:
+    """The commonest case, settled at a glance: plain numbers, some of which are not whole."""
+    try:
+        values = floats(cells.array[:8]) if cells.decimal != "," else np.zeros(0)
+        return bool((values[np.isfinite(values)] % 1).any()) and len(floats(cells.array)) > 0
+    except pa.ArrowInvalid:
+        return False
+
+
 def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
+    if not date_format and _has_fractions(cells):
+        return Column(cells.name, NUMERIC)
     known = blank_missing(cells.array).drop_null()
     if not len(known):
         is_blank = not pc.max(pc.utf8_length(pc.utf8_trim_whitespace(cells.array))).as_py()

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, blank_missing, floats, is_text
+from lrcore.columns.cells import Cells, blank_missing, floats, is_double, is_text
 from lrcore.errors import DataError
 
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf|[iI]nfinity|INF)$"
@@ -62,6 +62,8 @@ def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]
 
 def to_numbers(cells: Cells) -> np.ndarray:
     """Float64, NaN where missing. The result may be read-only."""
+    if is_double(cells.array.type):
+        return floats(cells.array)
     array = cells.decoded()
     if pa.types.is_decimal(array.type):
         # Arrow's direct cast is not correctly rounded, and a file must mean the same in every format.

@@ -1,6 +1,7 @@
 """A block's scaled terms, behind the products that a learner needs. Term 0 is the intercept."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, sparray, vstack
@@ -40,6 +41,16 @@ class Design:
     def width(self) -> int:
         return self.first_sparse + (0 if self.sparse is None else self.sparse.shape[1])
 
+    @cached_property
+    def _factor(self) -> csr_array:
+        """The sparse terms in the dense ones' precision. SciPy would convert indicators for every product."""
+        matrix = self.sparse
+        assert matrix is not None
+        if matrix.dtype != np.int8:
+            return matrix
+        ones = _ones(1 << matrix.nnz.bit_length(), self.dtype)[: matrix.nnz]
+        return csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)
+
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
         """From (terms, outputs) to (outputs, rows)."""
         dense = coefficients[1 : self.first_sparse]
@@ -47,7 +58,7 @@ class Design:
         margins += (coefficients[0] + self.shift @ dense).astype(self.dtype)[:, None]
         if self.sparse is not None:
             margins += _sparse_product(
-                self.sparse, coefficients[self.first_sparse :].astype(self.dtype, copy=False)
+                self._factor, coefficients[self.first_sparse :].astype(self.dtype, copy=False)
             ).T
         return margins
 
@@ -55,14 +66,14 @@ class Design:
         """From (outputs, rows) to each term's sum over the rows: (terms, outputs), dense and then sparse."""
         totals = factors.sum(axis=1).astype(np.float64)
         dense = _product(factors, self.dense.T).T * self.scale[:, None] + self.shift[:, None] * totals
-        others = dense[:0] if self.sparse is None else _sparse_product(self.sparse.T, factors.T)
+        others = dense[:0] if self.sparse is None else _sparse_product(self._factor.T, factors.T)
         return np.vstack([totals, dense]), others
 
     def sparse_square_sums(self, factors: np.ndarray) -> np.ndarray:
         """The same for the squares of the sparse terms alone."""
         if self.sparse is None:
             return np.empty((0, len(factors)))
-        squares = self.sparse if self.sparse.dtype == np.int8 else self.sparse.power(2)
+        squares = self._factor if self.sparse.dtype == np.int8 else self.sparse.power(2)
         return _sparse_product(squares.T, factors.T)
 
     def scaled_dense(self) -> np.ndarray:
@@ -85,6 +96,11 @@ class Design:
         matrices = [part.sparse for part in parts if part.sparse is not None]
         joined = csr_array(vstack(matrices, format="csr")) if matrices else None
         return cls(dense, np.zeros(len(dense)), np.ones(len(dense)), joined)
+
+
+@lru_cache(maxsize=4)
+def _ones(size: int, dtype: np.dtype) -> np.ndarray:
+    return np.ones(size, dtype)
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Comoments:
             dense = dense * roots
         centre = np.average(target, weights=weights)
         leading = np.array([roots, (target - centre) * roots])  # the first of these gives each term's sum
-        across = np.dot(dense, leading.T)
+        across = np.column_stack([np.dot(dense, row) for row in leading])
         products = np.block([[leading @ leading.T, across.T], [across, np.dot(dense, dense.T)]])
         if design.sparse is not None:
             matrix = design.sparse.astype(np.float64)

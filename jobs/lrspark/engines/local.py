@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.seam import HEAD_ROWS, Rows, merge
-from lrspark.engines.resources import MB, cache_budget, usable_cores
+from lrspark.engines.resources import MB, cache_budget, reading_threads, usable_cores
 from lrspark.engines.source import Scorer, Tally, describe_files
 from lrspark.engines.spill import BlockStore
 from lrspark.engines.threads import chained, in_order
@@ -99,7 +99,7 @@ class LocalBlocks:
 
     def results(self, merged: bool = False) -> Generator[Any, None, None]:
         """Every mapped block in input order or, if `merged`, each split's total."""
-        cores = usable_cores()
+        cores = reading_threads() if self.streamed else usable_cores()
         if not self.streamed and min(cores, len(self.fetchers)) <= 1:
             yield from (self._apply(fetch()) for fetch in self.fetchers)
             return

@@ -12,7 +12,7 @@ from lrcore.errors import UsageError
 MEMORY_VARIABLE = "LRSPARK_MEMORY_MB"
 CGROUPS = Path("/sys/fs/cgroup")
 MB = 2**20
-WORKING_BYTES = 192 * MB  # what one thread needs to read and encode a block
+WORKING_BYTES = 448 * MB  # what one thread needs to read and encode a block, Parquet's own buffers included
 
 
 def _words(path: Path) -> list[str]:
@@ -61,12 +61,20 @@ def _free_bytes() -> Iterator[int]:
             yield soft - used
 
 
+def _room() -> int:
+    stated = os.environ.get(MEMORY_VARIABLE)
+    if stated and not stated.isdecimal():
+        raise UsageError(f"{MEMORY_VARIABLE} is {stated!r}. Set it to a whole number of megabytes.")
+    return int(stated) * MB if stated else min(_free_bytes())
+
+
+def reading_threads() -> int:
+    """One for each core, if memory allows."""
+    return max(1, min(usable_cores(), _room() * 3 // 4 // WORKING_BYTES))
+
+
 def cache_budget() -> int:
     """Bytes of blocks that a new cache may hold in memory."""
-    stated = os.environ.get(MEMORY_VARIABLE)
-    if not stated:
-        return max(0, min(_free_bytes()) - usable_cores() * WORKING_BYTES) // 2
-    if not stated.isdecimal():
-        raise UsageError(f"{MEMORY_VARIABLE} is {stated!r}. Set it to a whole number of megabytes.")
-    # Two caches are alive while one form of the blocks is made from another.
-    return max(0, int(stated) * MB - usable_cores() * WORKING_BYTES) // 3
+    # Two caches are alive while one form of the blocks is made from another, and a stated limit counts both.
+    shares = 3 if os.environ.get(MEMORY_VARIABLE) else 2
+    return max(0, _room() - reading_threads() * WORKING_BYTES) // shares

@@ -11,7 +11,7 @@ from lrcore import limits, seam
 from lrcore.errors import DataError
 from lrspark.sources.discover import File
 
-BLOCK_BYTES = 64 << 20  # long texts make a block shorter
+BLOCK_BYTES = 136 << 20  # long texts make a block shorter
 WEIGHT = "(weight)"
 WEIGHT_KEY = b"lrspark.weight"  # schema metadata that names the column of a file's own row weights
 

@@ -1,6 +1,6 @@
 """The contest: SGD members for each penalty, the best of each polished, and all judged on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 
@@ -16,7 +16,6 @@ from lrcore.fit.logistic.member import (
     between_the_best,
     held_out_auc,
     held_out_totals,
-    is_near,
     is_ranked,
 )
 from lrcore.fit.logistic.polish import Polisher
@@ -149,7 +148,18 @@ class Ensemble:
         self.members += members
         return members
 
-    def judge(self, members: list[Member], finals: Sequence[Track] = ()) -> None:
+    def scouts(self, members: list[Member]) -> list[Track]:
+        """A fit on all rows at the middle penalty, where passes are dear.
+
+        The held-out rows pull every penalty's optimum much the same way, so the refit starts nearer.
+        """
+        middle = members[len(members) // 2]
+        if self.prepared.whole is not None:
+            return []
+        boldest = [member for member in members if member.penalty == middle.penalty][-1]
+        return [self._new_track(middle.penalty, self.final_fold, boldest.points[0])]
+
+    def judge(self, members: list[Member], finals: Sequence[Track]) -> None:
         """One pass that gives every member its held-out loss, and every track its first gradient."""
         self.host.progress("Judging the members on held-out rows")
         polisher, is_free = self.polisher, self.terms.is_free[:, 0]
@@ -172,7 +182,9 @@ class Ensemble:
         self.aliased = aliased_terms(gram, self.terms.is_free[:, 0])
         self.terms.is_free[self.aliased] = False
 
-    def polish(self, members: list[Member], finals: Sequence[Track] = ()) -> list[Member]:
+    def polish(
+        self, members: list[Member], finals: Sequence[Track], until: Callable[[list[Member]], bool]
+    ) -> list[Member]:
         """Polish the best member of every penalty. Any fits on all rows share those passes."""
         by_penalty: dict[Penalty, Member] = {}
         for member in sorted(members, key=lambda member: member.sgd_loss):
@@ -184,7 +196,7 @@ class Ensemble:
             if len(self.aliased) or not (track.at and track.at.value < self._null_loss):
                 track.at, track.trial = None, self.base
         self.polisher.start(tracks)
-        self.polisher.run(tracks, "Polishing", partial(is_near if finals else is_ranked, rivals))
+        self.polisher.run(tracks, "Polishing", partial(until, rivals))
         for member in rivals:
             member.polished_loss = member.held_out_loss
         return rivals

@@ -28,6 +28,11 @@ class Member:
         return np.array([track.at.point if track.at else track.trial for track in self.tracks])
 
     @property
+    def proposal(self) -> np.ndarray:
+        """Where its next step would take it, averaged over the folds."""
+        return np.mean([track.trial for track in self.tracks], axis=0)
+
+    @property
     def held_out_loss(self) -> float:
         visits = [track.at for track in self.tracks if track.at]
         weight = sum(visit.held_weight for visit in visits)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
+import numpy as np
+
 from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
-from lrcore.fit.logistic.member import held_out_auc, held_out_totals
+from lrcore.fit.logistic.member import held_out_auc, held_out_totals, is_near, is_ranked
 from lrcore.fit.logistic.outcome import Winner, to_model
 from lrcore.fit.logistic.prepare import prepare
 from lrcore.fit.logistic.track import Penalty
@@ -25,11 +27,15 @@ def _default_penalties(rows: int) -> list[Penalty]:
 
 
 def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: bool) -> Winner:
-    settings, rivals = ensemble.settings, []
+    settings, rivals, pull = ensemble.settings, [], np.zeros(1)
     for wave in ensemble.waves(penalties):
         members = ensemble.train_by_sgd(wave, is_search=True)
-        ensemble.judge(members)
-        members = ensemble.polish(members) if settings.polish else members
+        scouts = ensemble.scouts(members) if settings.polish else []
+        ensemble.judge(members, scouts)
+        members = ensemble.polish(members, scouts, is_ranked) if settings.polish else members
+        for scout in scouts:
+            [twin] = [member for member in members if member.penalty == scout.penalty]
+            pull = scout.trial - twin.proposal
         if settings.select == "auc":
             ensemble.measure_auc(members)
         rivals += members
@@ -38,7 +44,7 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: b
     if may_interpolate and settings.polish and settings.select == "log_loss":
         rivals += ensemble.interpolate(rivals)
     best = min(rivals, key=lambda member: member.demerit)
-    final = ensemble.final_track(best.penalty, best.points.mean(axis=0)) if settings.polish else None
+    final = ensemble.final_track(best.penalty, best.proposal + pull) if settings.polish else None
     return Winner(best, ensemble.members, final)
 
 
@@ -50,7 +56,7 @@ def _fit_each(ensemble: Ensemble, penalties: Sequence[Penalty]) -> list[Winner]:
         boldest = {member.penalty: member.points[0] for member in members} if settings.polish else {}
         finals = [ensemble.final_track(*start) for start in boldest.items()]
         ensemble.judge(members, finals)
-        polished = ensemble.polish(members, finals) if finals else []
+        polished = ensemble.polish(members, finals, is_near) if finals else []
         for member in polished:
             member.step_on()  # the refit's first pass measures it
         if settings.select == "auc":
