@@ -148,9 +148,12 @@ class Standalone:
         return [SPARK_HOME / "bin/spark-submit", "--master", self.url, *settings(values), *arguments]
 
     def kill_an_executor(self):
-        """The one child of our first worker."""
+        """That of our first worker, which may also have its launcher's dead shell as a child."""
         threads = Path(f"/proc/{self.workers[0].pid}/task")
-        (executor,) = [pid for file in threads.glob("*/children") for pid in file.read_text().split()]
+        children = [pid for file in threads.glob("*/children") for pid in file.read_text().split()]
+        (executor,) = [
+            pid for pid in children if "ExecutorBackend" in Path(f"/proc/{pid}/cmdline").read_text()
+        ]
         os.kill(int(executor), signal.SIGKILL)
 
 
