@@ -14,6 +14,7 @@ from lrcore.errors import BadValue, LrsparkError
 from lrcore.seam import InMemory
 from lrspark.engines.spark import merging, open_source, shipping, wire
 from lrspark.engines.spark.channels import RddChannel
+from lrspark.engines.spark.shipping import ship
 from lrspark.sources.options import ReadOptions
 
 pytestmark = pytest.mark.spark
@@ -22,6 +23,12 @@ pytestmark = pytest.mark.spark
 def numbers(spark, count, partitions, where="true"):
     frame = spark.range(0, count, 1, partitions).where(where).toDF("x")
     return open_source(spark, frame, ReadOptions()).rows(["x"])
+
+
+@pytest.fixture(autouse=True)
+def shipped(spark):
+    """The code's zip stays in a session for good, so it must not depend on which test runs first."""
+    ship(spark)
 
 
 def state(spark):
