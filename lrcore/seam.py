@@ -1,6 +1,6 @@
 """The one way lrcore sees data: apply a pure function to every block, and merge the results."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -61,6 +61,10 @@ def merge(left: Any, right: Any) -> Any:
     return left + right
 
 
+def total_of(results: Iterable[Any]) -> Any:
+    return reduce(merge, results, None)
+
+
 class MergedByField:
     """For a dataclass whose fields each merge on their own."""
 
@@ -109,13 +113,13 @@ class InMemory(Blocks[Block]):
         return InMemory([function(block) for block in self.blocks])
 
     def fold(self, function: Callable[[Block], Total]) -> Total | None:
-        return reduce(merge, map(function, self.blocks), None)
+        return total_of(map(function, self.blocks))
 
     def keep(
         self, function: Callable[[Block], tuple[Mapped, Total]]
     ) -> "tuple[Blocks[Mapped], Total | None]":
         pairs = [function(block) for block in self.blocks]
-        return InMemory([pair[0] for pair in pairs]), reduce(merge, (pair[1] for pair in pairs), None)
+        return InMemory([pair[0] for pair in pairs]), total_of(pair[1] for pair in pairs)
 
     def release(self) -> None:
         pass

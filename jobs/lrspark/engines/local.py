@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 
-from lrcore.seam import HEAD_ROWS, Rows, merge
+from lrcore.seam import HEAD_ROWS, Rows, merge, total_of
 from lrspark.engines.resources import MB, cache_budget, reading_threads, usable_cores
 from lrspark.engines.source import Scorer, Tally, describe_files
 from lrspark.engines.spill import BlockStore
@@ -55,10 +55,6 @@ def local_threads() -> Iterator[None]:
                 _blas_limits.close()
 
 
-def _total(results: Iterable[Any]) -> Any:
-    return reduce(merge, results, None)
-
-
 @dataclass(frozen=True)
 class LocalBlocks:
     """Blocks that threads fetch, each on its own or, when `streamed`, as the run that a split yields."""
@@ -77,7 +73,7 @@ class LocalBlocks:
 
     def fold(self, function: Function) -> Any:
         with closing(self.map(function).results(merged=True)) as results:
-            return _total(results)
+            return total_of(results)
 
     def keep(self, function: Function) -> "tuple[LocalBlocks, Any]":
         store = BlockStore(cache_budget())
@@ -114,7 +110,7 @@ class LocalBlocks:
                 else:
                     results = (self._apply(block) for block in read())
                 with closing(results):
-                    yield from [_total(results)] if merged else results
+                    yield from [total_of(results)] if merged else results
 
             depth = 2 if merged else max(2, min(64, cache_budget() // (cores * RAW_BLOCK_BYTES)))
             yield from chained(run, self.fetchers, cores, depth)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from lrcore.seam import total_of
 from lrspark.engines.spark import tasks, wire
 from lrspark.engines.spark.channels import Channel, FrameChannel, channel
 from lrspark.engines.spark.runtime import Parcel, settings
@@ -40,7 +41,7 @@ def _largest(records: list[bytes]) -> int:
 
 def _total(records: Iterable[bytes]) -> tuple[object, int]:
     ordered = sorted(records, key=lambda record: record[: wire.HEADER.size])
-    return tasks.total_of(message.value() for message in wire.messages(ordered)), _largest(ordered)
+    return total_of(message.value() for message in wire.messages(ordered)), _largest(ordered)
 
 
 def _merge_neighbours(results: Channel, fan: int, mergers: int) -> Channel:

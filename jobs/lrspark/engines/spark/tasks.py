@@ -2,9 +2,8 @@
 
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from importlib.util import find_spec
 from itertools import groupby
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from pyspark import TaskContext
 
 from lrcore.errors import LrsparkError
-from lrcore.seam import merge
+from lrcore.seam import merge, total_of
 from lrspark.engines.spark import wire
 from lrspark.engines.spark.failures import missing_library
 from lrspark.engines.spark.runtime import Parcel
@@ -26,10 +25,6 @@ def partition_number() -> int:
     context = TaskContext.get()
     assert context is not None
     return context.partitionId()
-
-
-def total_of(values: Iterable[Any]) -> Any:
-    return reduce(merge, values, None)
 
 
 @dataclass(frozen=True)
