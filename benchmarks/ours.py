@@ -38,8 +38,12 @@ def simple(data, source=None, **keywords):
 
 def groups(data, **keywords):
     model = simple(data, by="group", **keywords)
-    records = [group for group in model.groups if group["rows"] > 2]
-    return lambda: [group["r2"] for group in sorted(records, key=lambda group: int(group["key"][0]))]
+
+    def explained():
+        records = sorted(model.groups, key=lambda group: int(group["key"][0]))
+        return [group["r2"] for group in records if group["rows"] > 2]
+
+    return explained
 
 
 def linear(data):

@@ -21,9 +21,9 @@ UNTYPED = b"lrspark.untyped"
 HEAD_ROWS = 10_000
 
 
-def block_rows(columns: int) -> int:
+def block_rows(columns: int, tall: bool = False) -> int:
     """Rows in a block: enough to hide Python's overhead, few enough to stay in the processor's cache."""
-    cached = min(131_072, 4_194_304 // max(columns, 1))
+    cached = 8_388_608 // max(columns, 8) if tall else min(131_072, 4_194_304 // max(columns, 1))
     # Each column costs a block some fixed work, so wide tables get larger ones.
     return max(256, cached, min(32_768, 16_777_216 // max(columns, 1)))
 
@@ -99,8 +99,11 @@ class Data(Protocol):
     def head(self, columns: Sequence[str]) -> pa.Table:
         """Up to HEAD_ROWS rows, from which the columns' kinds are inferred."""
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> Blocks[Rows]:
-        """The named columns, in non-empty blocks. Those in `levels` may arrive dictionary-encoded."""
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
+        """The named columns, in non-empty blocks. Those in `levels` may arrive dictionary-encoded.
+
+        Tall blocks suit a pass whose results are dear to merge.
+        """
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ def _spelt_all(values: pa.Array) -> pa.Array:
         return pa.array(texts, pa.large_string())
     if pa.types.is_timestamp(values.type):
         values = values.cast(pa.timestamp("s"), safe=False)
+    if pa.types.is_integer(values.type):
+        return values.cast(pa.large_string()).fill_null(MISSING)
     values = values.cast(pa.large_string())
     if len(values) < 32:
         return pa.array([spelt(text or MISSING) for text in values.to_pylist()], pa.large_string())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lrcore.profile.moments import Extent, Moments, Runs
+from lrcore.profile.moments import Extent, Groups, Moments
 
 if TYPE_CHECKING:
     from lrcore.encode.design import Design
@@ -20,23 +20,23 @@ class Comoments:
     products: np.ndarray  # (terms, terms, groups)
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Comoments":
+    def of(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Comoments":
         """From (terms, rows), which is overwritten."""
-        varies = Extent.of(values, runs).varies
-        moments = Moments.centring(values, None if weights is None else weights[None], runs)
+        varies = Extent.of(values, groups).varies
+        moments = Moments.centring(values, None if weights is None else weights[None], groups)
         if weights is not None:
             values *= np.sqrt(weights)
-        products = np.empty((len(values), len(values), len(runs.starts)))
-        if runs.rows >= _LONG_RUN * len(runs.starts):
-            for group, run in enumerate(np.split(values, runs.starts[1:], axis=1)):
+        products = np.empty((len(values), len(values), groups.count))
+        if groups.rows >= _LONG_RUN * groups.count:
+            for group, run in enumerate(groups.split(values)):
                 products[:, :, group] = run @ run.T
         else:
             for term in range(len(values)):
-                sums = runs.dot(values[term:], values[term : term + 1])
+                sums = groups.dot(values[term:], values[term : term + 1])
                 products[term, term:] = products[term:, term] = sums
         products -= moments.weight * moments.rest[:, None] * moments.rest
         # Rounding must not make a constant look as if it varied.
-        return cls(runs.lengths[None], moments, products * (varies[:, None] & varies))
+        return cls(groups.sizes[None], moments, products * (varies[:, None] & varies))
 
     @classmethod
     def of_design(cls, target: np.ndarray, design: "Design", weights: np.ndarray | None) -> "Comoments":

@@ -1,7 +1,7 @@
 """Statistics for each group of rows. Every array has the groups along its last axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any, Generic, TypeVar
@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore import limits
-from lrcore.columns.levels import KEY_SEPARATOR, to_keys
+from lrcore.columns.levels import to_keys
+from lrcore.fit.records import FitRecords
 from lrcore.profile.labelled import Labelled
-from lrcore.profile.moments import Runs
-from lrcore.seam import Rows
+from lrcore.profile.moments import Groups
 
 State = TypeVar("State")
 
@@ -72,14 +72,8 @@ class Grouped(Generic[State]):
         refuse_too_many(_cells(state))
         return Grouped(keys, state)
 
-    def sorted(self) -> "Grouped[State]":
-        order = pc.sort_indices(self.keys).to_numpy().astype(np.intp)
-        return Grouped(self.keys.take(order), select(self.state, order))
-
-    def keyed(self, records: list[dict[str, Any]], columns: int) -> list[dict[str, Any]]:
-        """Each group's record, with its level in each of the columns."""
-        pairs = zip(self.keys.to_pylist(), records, strict=True)
-        return [{"key": key.split(KEY_SEPARATOR, columns - 1)} | record for key, record in pairs]
+    def keyed(self, records: FitRecords, columns: int) -> FitRecords:
+        return replace(records, keys=self.keys, key_columns=columns)
 
 
 def refuse_too_many(cells: int) -> None:
@@ -88,18 +82,9 @@ def refuse_too_many(cells: int) -> None:
     )
 
 
-def in_group_order(block: Labelled, by: tuple[str, ...]) -> tuple[Labelled, pa.Array, Runs]:
-    """The block with each group's rows together. With no columns to group by, it is one group."""
-    rows = block.counts.used
+def groups_in(block: Labelled, by: tuple[str, ...]) -> tuple[pa.Array, Groups]:
+    """The block's keys and groups. With no columns to group by, it is one group."""
     if not by:
-        return block, pa.array([""], pa.large_string()), Runs.whole(rows)
+        return pa.array([""], pa.large_string()), Groups.whole(block.counts.used)
     keys = to_keys(block.rows.table, by)
-    order, sizes = np.argsort(keys.codes, kind="stable"), keys.totals()
-    target, weights, offsets = (
-        None if part is None else part[order] for part in (block.target, block.weights, block.offsets)
-    )
-    # Rows no longer lie file by file, so an error can only name all of the block's files.
-    origins = ((" or ".join(name for name, _ in block.rows.origins[:3]), rows),) if block.rows.origins else ()
-    moved = Rows(block.rows.table.take(order), block.rows.key, origins)
-    ordered = Labelled(moved, target, weights, offsets, block.counts, block.kept)
-    return ordered, keys.names, Runs(np.cumsum(sizes) - sizes, rows)
+    return keys.names, Groups(keys.totals(), keys.codes.astype(np.intp))

@@ -3,26 +3,22 @@
 The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b scaled as in logistic fits.
 """
 
-from typing import Any
-
 import numpy as np
 
 from lrcore.columns.names import listed
+from lrcore.encode.encoding import Encoding
 from lrcore.encode.learn import Scaling, typical_effects
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import pooled
 from lrcore.fit.inference import (
     ALIASED,
-    INTERCEPT,
-    as_records,
     independent_terms,
-    inference_by_term,
-    inference_rows,
     inverse_among,
     training_metrics,
     variance_analysis,
 )
 from lrcore.fit.linear_passes import gather
+from lrcore.fit.records import FitRecords
 from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.drift import training_bins
@@ -65,16 +61,14 @@ class _Fits:
         """Generalised cross-validation: the mean squared error to expect on new rows."""
         return float(self.error[0] / self.weight[0] * (self.rows[0] / max(self.freedom[0], 1e-9)) ** 2)
 
-    def _tests(self) -> list[dict[str, Any]]:
+    def _errors(self) -> np.ndarray:
+        """Of the intercept and the slopes."""
         variance = np.where(self.freedom > 0, ratio(self.error, self.freedom), np.nan)
         at_zero = 1 / self.weight + (self.means * _times(self.inverse, self.means)).sum(axis=1)
         unit = np.column_stack([at_zero, np.where(self.usable, np.einsum("gii->gi", self.inverse), np.nan)])
-        estimates = np.column_stack([self.intercepts, self.slopes])
-        errors = np.sqrt(variance[:, None] * unit)
-        return inference_rows(estimates.ravel(), errors.ravel(), self.freedom.repeat(unit.shape[1]))
+        return np.sqrt(variance[:, None] * unit)
 
-    def records(self, terms: list[str]) -> list[dict[str, Any]]:
-        tests, width = [] if self.l2 else self._tests(), 1 + len(terms)
+    def records(self, encoding: Encoding) -> FitRecords:
         is_aliased = (self.varies & ~self.usable).any(axis=1)
         columns = {
             "status": np.where(self.freedom <= 0, "too few rows", np.where(is_aliased, "collinear", "ok")),
@@ -82,14 +76,10 @@ class _Fits:
             "intercept": self.intercepts,
             "r2": ratio(self.total - self.error, self.total),
             "rmse": np.sqrt(self.error / self.weight),
+            "fill": self.means[:, : len(encoding.fill)],
         }
-        records = as_records({name: values.tolist() for name, values in columns.items()})
-        for group, (record, slopes) in enumerate(zip(records, self.slopes.tolist(), strict=True)):
-            record["coefficients"] = dict(zip(terms, slopes, strict=True))
-            if tests:
-                own = tests[group * width : (group + 1) * width]
-                record["inference"] = inference_by_term([INTERCEPT, *terms], own)
-        return records
+        terms = np.broadcast_to(np.array(encoding.terms(), object), self.slopes.shape)
+        return FitRecords(columns, terms, self.slopes, None if self.l2 else self._errors(), self.freedom)
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -103,15 +93,12 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
     stager = Stager(roles, settings.max_levels, settings.seed, clip, exact=True)
     profile, encoding, scaling, found = gather(data, stager, settings, host)
 
-    found = found.sorted() if roles.by else found
     terms, statistics = encoding.terms(), pooled(found.state, len(found.keys))
     candidates = [_Fits(statistics, l2, scaling) for l2 in settings.l2 or [0.0]]
     fits = min(candidates, key=_Fits.cross_validation_error)
     each = _Fits(found.state, fits.l2, scaling) if roles.by else fits
-    [overall] = fits.records(terms)
-    groups = found.keyed(each.records(terms), len(roles.by)) if roles.by else []
-    for group, means in zip(groups, each.means[:, : len(encoding.fill)].tolist(), strict=False):
-        group["fill"] = means
+    [overall] = fits.records(encoding)
+    groups = found.keyed(each.records(encoding), len(roles.by)) if roles.by else ()
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         host.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 

@@ -14,10 +14,10 @@ from lrcore.encode.design import Design, Designer
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.learn import Scaling, learn_encoding
 from lrcore.fit.comoments import Comoments
-from lrcore.fit.groups import Grouped, in_group_order, refuse_too_many, select
+from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
 from lrcore.host import Host
 from lrcore.profile.labelled import RowCounts, labelled
-from lrcore.profile.moments import Moments, Runs
+from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.numbers import checked_tiles, stacked
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, Stager
@@ -49,25 +49,26 @@ def _group_means(roles: Roles, encoding: Encoding, rows: Rows) -> Grouped[Moment
     block = labelled(roles, rows)
     if not block.counts.used:
         return None
-    block, keys, runs = in_group_order(block, roles.by)
+    keys, groups = groups_in(block, roles.by)
     weights, parts = None if block.weights is None else block.weights[None], []
-    for tile in checked_tiles(block.rows.table, encoding.dense_columns, encoding.limits, runs):
-        parts.append((Moments.centring(tile.values, tile.clear_missing(weights), runs), len(tile.values)))
+    for tile in checked_tiles(block.rows.table, encoding.dense_columns, encoding.limits, groups):
+        parts.append((Moments.centring(tile.values, tile.clear_missing(weights), groups), len(tile.values)))
     return Grouped(keys, stacked(parts))
 
 
 def _exact_dense(
-    stager: Stager, filling: _Filling | None, rows: Rows, keys: pa.Array, runs: Runs
+    stager: Stager, filling: _Filling | None, rows: Rows, keys: pa.Array, groups: Groups
 ) -> Iterator[np.ndarray]:
     """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
     if filling is None:
         yield from (
-            tile.values.copy() for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits, runs)
+            tile.values.copy()
+            for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits, groups)
         )
         return
     encoding, fills = filling.encoding, filling.fills(keys)
-    for tile in checked_tiles(rows.table, encoding.dense_columns, encoding.limits, runs):
-        yield np.where(np.isnan(tile.values), runs.spread(fills[tile.span]), tile.values)
+    for tile in checked_tiles(rows.table, encoding.dense_columns, encoding.limits, groups):
+        yield np.where(np.isnan(tile.values), groups.spread(fills[tile.span]), tile.values)
 
 
 def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Profile | None, Any]:
@@ -78,7 +79,7 @@ def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Pro
     block = labelled(stager.roles, rows)
     if not block.counts.used:
         return Profile(block.counts), None
-    block, keys, runs = in_group_order(block, stager.roles.by)
+    keys, groups = groups_in(block, stager.roles.by)
     staged, profile = stager.stage(block)
     assert staged is not None
     if not filling and (staged.has_missing or staged.parsed or len(staged.dense) > _MOST_TERMS_AT_ONCE):
@@ -88,8 +89,8 @@ def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Pro
     if stager.roles.by:
         refuse_too_many(design.width**2 * len(keys))
         sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
-        values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, runs), *sparse])
-        statistics = Comoments.of(values, block.weights, runs)
+        values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, groups), *sparse])
+        statistics = Comoments.of(values, block.weights, groups)
     else:
         statistics = Comoments.of_design(target, design, block.weights)
     return None if filling else profile, Grouped(keys, statistics)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrcore.profile.moments import Extent, Moments, Runs, ratio
+from lrcore.profile.moments import Extent, Groups, Moments, ratio
 from lrcore.profile.numbers import Tile
 
 _NEARLY_EXACT = 1e-3  # below this share of the target's squares, a subtraction would lose the error's digits
@@ -21,9 +21,9 @@ class Target:
     weighted: np.ndarray  # centred times weights
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Target":
+    def of(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Target":
         centred = values.copy() if weights is None else np.broadcast_to(values, weights.shape).copy()
-        moments = Moments.centring(centred, weights, runs)
+        moments = Moments.centring(centred, weights, groups)
         return cls(values, weights, moments, centred, centred if weights is None else centred * weights)
 
 
@@ -40,24 +40,24 @@ class Lines:
     y_missing: Moments
 
     @classmethod
-    def of(cls, tile: Tile, whole: Target, runs: Runs) -> "Lines":
+    def of(cls, tile: Tile, whole: Target, groups: Groups) -> "Lines":
         weights, values, target = tile.clear_missing(whole.weights), tile.values, whole
-        rows = runs.lengths[None]
-        y_missing = Moments(*np.zeros((4, 1, len(runs.starts))))
+        rows = groups.sizes[None]
+        y_missing = Moments(*np.zeros((4, 1, groups.count)))
         if tile.missing is not None:
-            rows = rows - runs.reduce(np.add, tile.missing.astype(np.int64))
-            target = Target.of(whole.values, weights, runs)
+            rows = rows - groups.dot(tile.missing.astype(float)).astype(np.int64)
+            target = Target.of(whole.values, weights, groups)
             missing_weights = tile.missing * (1.0 if whole.weights is None else whole.weights)
-            y_missing = Target.of(whole.values, missing_weights, runs).moments
-        x, y = Moments.centring(values, weights, runs), target.moments
+            y_missing = Target.of(whole.values, missing_weights, groups).moments
+        x, y = Moments.centring(values, weights, groups), target.moments
         varies = tile.extent.varies
         x = Moments(x.weight, x.centre, x.rest, x.squares * varies)
-        products = (runs.dot(values, target.weighted) - x.weight * x.rest * y.rest) * varies
+        products = (groups.dot(values, target.weighted) - x.weight * x.rest * y.rest) * varies
         slope = ratio(products, x.squares)
         residual = y.squares - slope * products
         if (residual < _NEARLY_EXACT * y.squares).any():
-            errors = target.centred - runs.spread(slope) * values - runs.spread(y.rest - slope * x.rest)
-            residual = runs.dot(errors * errors, weights)
+            errors = target.centred - groups.spread(slope) * values - groups.spread(y.rest - slope * x.rest)
+            residual = groups.dot(errors * errors, weights)
         return cls(rows, x, y, tile.extent, products, residual, y_missing)
 
     @classmethod

@@ -16,16 +16,14 @@ from lrcore.columns.kinds import EMPTY
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import SparseVector
 from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
-from lrcore.fit.groups import Grouped, in_group_order, pooled
+from lrcore.fit.groups import Grouped, groups_in, pooled
 from lrcore.fit.inference import (
-    INTERCEPT,
     as_records,
-    inference_by_term,
-    inference_rows,
     training_metrics,
     variance_analysis,
 )
 from lrcore.fit.lines import Lines, Target
+from lrcore.fit.records import FitRecords
 from lrcore.host import Host
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.drift import dense_bins
@@ -63,17 +61,17 @@ def summarise(
     block = labelled(roles, rows)
     if not block.counts.used:
         return block.counts, None, None
-    block, keys, runs = in_group_order(block, roles.by)
+    keys, groups = groups_in(block, roles.by)
     values = (block.target if block.offsets is None else block.target - block.offsets)[None]
-    target = Target.of(values, None if block.weights is None else block.weights[None], runs)
-    sample, sampled = Sample.blank(terms, runs.rows, block_random(seed, rows.key, SAMPLING))
+    target = Target.of(values, None if block.weights is None else block.weights[None], groups)
+    sample, sampled = Sample.blank(terms, groups.rows, block_random(seed, rows.key, SAMPLING))
     parts = []
     with block.rows.naming_origin():
-        for tile in checked_tiles(block.rows.table, roles.dense, clip, runs):
+        for tile in checked_tiles(block.rows.table, roles.dense, clip, groups):
             tile.values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
-            parts.append((Lines.of(tile, target, runs), len(tile.values)))
+            parts.append((Lines.of(tile, target, groups), len(tile.values)))
     lines = stacked(parts) if parts else Lines.none(len(keys))
-    totals = SimpleTotals(runs.lengths[None], target.moments, Extent.of(values, runs), lines)
+    totals = SimpleTotals(groups.sizes[None], target.moments, Extent.of(values, groups), lines)
     return block.counts, Grouped(keys, totals) if roles.by else totals, sample
 
 
@@ -124,21 +122,21 @@ class _Fits:
         lines, place = self.totals.lines, (self.winners[0], 0)
         return variance_analysis(lines.y.squares[place], lines.residual[place], int(lines.rows[place]), 1)
 
-    def _tests(self, intercept: np.ndarray, slope: np.ndarray) -> list[list[dict[str, Any]]]:
+    def _errors(self, freedom: np.ndarray) -> np.ndarray:
+        """Of the intercept and the slope."""
         lines, won = self.totals.lines, self._won
-        freedom = won(lines.rows - 2, 0)
         with np.errstate(all="ignore"):
             variance = np.where(freedom > 0, won(lines.residual) / freedom, np.nan)
             slope_error = np.sqrt(variance / won(lines.x.squares))
             at_zero = np.sqrt(variance / won(lines.x.weight) + (slope_error * won(lines.x.mean)) ** 2)
-        return [inference_rows(intercept, at_zero, freedom), inference_rows(slope, slope_error, freedom)]
+        return np.column_stack([at_zero, slope_error])
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> FitRecords:
         missing, mean = self.totals.lines.y_missing, self.totals.target.mean[0]
         slope, intercept = self._won(self.slope), self._won(self.intercept, mean)
-        status = np.where(self.winners >= 0, "ok", "no useful attribute")
+        status = np.where(self.totals.rows[0] < 3, 2, self.winners < 0)
         columns = {
-            "status": np.where(self.totals.rows[0] < 3, "too few rows", status),
+            "status": np.array(["ok", "no useful attribute", "too few rows"], object)[status],
             "rows": self.totals.rows[0],
             "attribute": np.array([*self.terms, None], object)[self.winners],
             "intercept": intercept,
@@ -147,12 +145,10 @@ class _Fits:
             "rmse": np.sqrt(self.least_error / self.totals.target.weight[0]),
             "if_missing": self._won(np.where(missing.weight > 0, missing.mean, mean), mean),
         }
-        records = as_records({name: values.tolist() for name, values in columns.items()})
-        for record, *tests in zip(records, *self._tests(intercept, slope), strict=True):
-            attribute = record["attribute"]
-            record["coefficients"] = {} if attribute is None else {attribute: record["slope"]}
-            record["inference"] = inference_by_term([INTERCEPT, attribute], tests)
-        return records
+        freedom = self._won(self.totals.lines.rows - 2, 0)
+        return FitRecords(
+            columns, columns["attribute"][:, None], slope[:, None], self._errors(freedom), freedom
+        )
 
 
 @dataclass(frozen=True)
@@ -214,15 +210,14 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     assert found is not None and sample is not None
 
     terms = [term for column in roles.dense for term in column.terms()]
-    found = found.sorted() if roles.by else found
     totals = pooled(found.state, len(found.keys)) if roles.by else found
     fits = _Fits(totals, terms)
     each = _Fits(found.state, terms) if roles.by else fits
-    [overall], groups = fits.records(), found.keyed(each.records(), len(roles.by)) if roles.by else []
+    [overall], groups = fits.records(), found.keyed(each.records(), len(roles.by)) if roles.by else ()
     _notice_choice(host, fits, overall, bool(roles.by))
     notice_wild(host, roles.dense, sample, totals.lines.extent)
 
-    winners = {record["attribute"] for record in (overall, *groups)}
+    winners = {terms[term] for term in {*fits.winners.tolist(), *each.winners.tolist()} if term >= 0}
     encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
     details = {name: overall[name] for name in ("rows", "attribute", "slope", "r2")}
     details["ranking"] = fits.ranking()

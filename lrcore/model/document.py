@@ -50,7 +50,7 @@ def to_json(model: Model) -> str:
     document |= {"classes": list(model.classes), "intercept": model.intercepts.tolist(), "features": features}
     document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
     document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
-    return _laid_out(document, depth=2) + "\n"
+    return _laid_out(document | {"groups": list(model.groups)}, depth=2) + "\n"
 
 
 def _refuse_constant(name: str) -> None:

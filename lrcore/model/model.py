@@ -1,5 +1,6 @@
 """A fitted model: margins = intercepts + terms @ slopes + offset, in the columns' original units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -39,7 +40,7 @@ class Model:
     if_missing: float | None = None  # a simple model's prediction where its attribute is missing
     by: tuple[str, ...] = ()
     # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and more.
-    groups: list[dict[str, Any]] = field(default_factory=list)
+    groups: Sequence[dict[str, Any]] = ()
     # The mean effect of a sparse feature in training, (outputs,), from which its reasons are measured.
     typical: dict[str, np.ndarray] = field(default_factory=dict)
     # Each term's standard deviation, if known.
@@ -94,7 +95,7 @@ class Model:
             "if_missing": self.if_missing,
         }
         optional |= {"reference_levels": self.encoding.references or None}
-        optional |= {"by": list(self.by) or None, "groups": self.groups or None}
+        optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}
         return described | {key: value for key, value in self.details.items() if key != "profile"}
 
@@ -107,13 +108,13 @@ class Model:
         slopes = np.zeros((len(position), len(records)))
         slopes[:, -1] = self.slopes[:, 0]
         fills = self.encoding.fill[:, None].repeat(len(records), axis=1)
-        for number, record in enumerate(self.groups):
+        for number, record in enumerate(records[:-1]):
             if "fill" in record:
                 fills[:, number] = record["fill"]
             for term, slope in record["coefficients"].items():
                 slopes[position[term], number] = slope
         return GroupTable(
-            {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(self.groups)},
+            {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(records[:-1])},
             np.array([float(record["intercept"]) for record in records]),
             slopes,
             fills,

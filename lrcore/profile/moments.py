@@ -11,37 +11,46 @@ _LONG_ROW = 16_384
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """top / bottom, and 0 where the bottom is not positive."""
-    return top / np.where(bottom > 0, bottom, np.inf)
+    return top / (bottom if bottom.min(initial=1) > 0 else np.where(bottom > 0, bottom, np.inf))
 
 
 @dataclass(frozen=True)
-class Runs:
-    """Reductions over runs of neighbouring rows: from (columns, rows) to (columns, groups)."""
+class Groups:
+    """Reductions within each group of rows: from (columns, rows) to (columns, groups)."""
 
-    starts: np.ndarray
-    rows: int
+    sizes: np.ndarray
+    codes: np.ndarray | None = None  # each row's group, if there are several
 
     @classmethod
-    def whole(cls, rows: int) -> "Runs":
-        return cls(np.zeros(1, np.intp), rows)
+    def whole(cls, rows: int) -> "Groups":
+        return cls(np.array([rows]))
+
+    @property
+    def count(self) -> int:
+        return len(self.sizes)
 
     @cached_property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.starts, append=self.rows)
+    def rows(self) -> int:
+        return int(self.sizes.sum())
 
     @cached_property
     def _ones(self) -> np.ndarray:
         return np.ones((1, self.rows))
 
-    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-        if len(self.starts) == 1:
-            return operation.reduce(values, axis=1, keepdims=True)
-        return operation.reduceat(values, self.starts, axis=1)
+    def extreme(self, operation: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
+        if self.codes is None:
+            return operation.reduce(values, axis=1, keepdims=True, initial=start)
+        extremes = np.full((len(values), self.count), start)
+        with np.errstate(invalid="ignore"):
+            for own, row in zip(extremes, values, strict=True):
+                operation.at(own, self.codes, row)
+        return extremes
 
-    def dot(self, values: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+    def dot(self, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """Sums of products. None stands for ones."""
-        if len(self.starts) > 1:
-            return self.reduce(np.add, values if factors is None else values * factors)
+        if self.codes is not None:
+            products = values if factors is None else values * factors
+            return np.array([np.bincount(self.codes, row, self.count) for row in products])
         factors = self._ones if factors is None else factors
         # Unlike `@`, `np.dot` lets other threads run even when its result is small.
         if len(factors) == 1:
@@ -52,7 +61,13 @@ class Runs:
 
     def spread(self, by_group: np.ndarray) -> np.ndarray:
         """Back to one value a row."""
-        return by_group if len(self.starts) == 1 else np.repeat(by_group, self.lengths, axis=1)
+        return by_group if self.codes is None else by_group.take(self.codes, axis=1, mode="clip")
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        if self.codes is None:
+            return [values]
+        together = values.take(np.argsort(self.codes, kind="stable"), axis=1)
+        return np.split(together, np.cumsum(self.sizes)[:-1], axis=1)
 
 
 @dataclass(frozen=True)
@@ -65,17 +80,17 @@ class Moments:
     squares: np.ndarray  # about the mean
 
     @classmethod
-    def centring(cls, values: np.ndarray, weights: np.ndarray | None, runs: Runs) -> "Moments":
+    def centring(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Moments":
         """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
-        weight = runs.lengths[None].astype(float) if weights is None else runs.reduce(np.add, weights)
-        if weights is None and len(runs.starts) == 1 and runs.rows > 16 * _PROBES:
+        weight = groups.sizes[None].astype(float) if weights is None else groups.dot(weights)
+        if weights is None and groups.codes is None and groups.rows > 16 * _PROBES:
             # A centre need only be near the mean, since `rest` makes up the difference.
-            centre = values[:, :: runs.rows // _PROBES].mean(axis=1, keepdims=True)
+            centre = values[:, :: groups.rows // _PROBES].mean(axis=1, keepdims=True)
         else:
-            centre = ratio(runs.dot(values, weights), weight)
-        values -= runs.spread(centre)
-        rest = ratio(runs.dot(values, weights), weight)
-        squares = runs.dot(values, values if weights is None else values * weights) - weight * rest**2
+            centre = ratio(groups.dot(values, weights), weight)
+        values -= groups.spread(centre)
+        rest = ratio(groups.dot(values, weights), weight)
+        squares = groups.dot(values, values if weights is None else values * weights) - weight * rest**2
         return cls(weight, centre, rest, np.maximum(squares, 0))
 
     @property
@@ -106,14 +121,13 @@ class Extent:
     high: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, runs: Runs) -> "Extent":
+    def of(cls, values: np.ndarray, groups: Groups) -> "Extent":
         """NaN where a value is missing."""
-        return cls(runs.reduce(np.minimum, values), runs.reduce(np.maximum, values))
+        return cls(groups.extreme(np.minimum, values, np.inf), groups.extreme(np.maximum, values, -np.inf))
 
     @classmethod
-    def of_known(cls, values: np.ndarray, runs: Runs) -> "Extent":
-        low, high = runs.reduce(np.fmin, values), runs.reduce(np.fmax, values)
-        return cls(np.fmin(low, np.inf), np.fmax(high, -np.inf))
+    def of_known(cls, values: np.ndarray, groups: Groups) -> "Extent":
+        return cls(groups.extreme(np.fmin, values, np.inf), groups.extreme(np.fmax, values, -np.inf))
 
     @property
     def varies(self) -> np.ndarray:

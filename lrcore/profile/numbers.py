@@ -11,7 +11,7 @@ import pyarrow as pa
 from lrcore.columns.column import BOOLEAN, Column, tiles
 from lrcore.errors import BadValue
 from lrcore.profile.labelled import labelled
-from lrcore.profile.moments import Extent, Runs
+from lrcore.profile.moments import Extent, Groups
 from lrcore.profile.roles import Roles
 from lrcore.seam import Data, Rows
 
@@ -38,14 +38,14 @@ class Tile:
 
 
 def checked_tiles(
-    table: pa.Table, columns: list[Column], limits: Limits | None, runs: Runs
+    table: pa.Table, columns: list[Column], limits: Limits | None, groups: Groups
 ) -> Iterator[Tile]:
     for span, values in tiles(table, columns):
         if limits:
             np.clip(values, limits[0][span, None], limits[1][span, None], out=values)
-        extent, missing = Extent.of(values, runs), None
+        extent, missing = Extent.of(values, groups), None
         if np.isnan(extent.low).any():
-            extent, missing = Extent.of_known(values, runs), np.isnan(values)
+            extent, missing = Extent.of_known(values, groups), np.isnan(values)
         if max(extent.high.max(), -extent.low.min()) > _LARGEST:
             term, row = np.unravel_index((np.abs(values) > _LARGEST).argmax(), values.shape)
             name = [term for column in columns for term in column.terms()][span.start + term]

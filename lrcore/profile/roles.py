@@ -58,7 +58,8 @@ class Roles:
         return list(dict.fromkeys([*(column.name for column in self.columns), *filter(None, parts)]))
 
     def rows(self, data: Data) -> Blocks[Rows]:
-        return data.rows(self.names, {column.name for column in self.columns if column.kind == CATEGORICAL})
+        levels = {column.name for column in self.columns if column.kind == CATEGORICAL}
+        return data.rows(self.names, levels, tall=bool(self.by))
 
 
 def default_weight(schema: pa.Schema) -> str | None:

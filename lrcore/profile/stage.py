@@ -14,7 +14,7 @@ from lrcore.columns.column import CATEGORICAL, TEXT
 from lrcore.encode.features import SPARSE_FEATURES
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import Labelled, RowCounts, labelled
-from lrcore.profile.moments import Extent, Moments, Runs
+from lrcore.profile.moments import Extent, Groups, Moments
 from lrcore.profile.numbers import Limits, checked_tiles, stacked
 from lrcore.profile.roles import Roles
 from lrcore.profile.sample import SAMPLING, Sample, block_random
@@ -116,12 +116,12 @@ class Stager:
         if not terms:
             return dense, shift, scale, None, None
         sample, sampled = Sample.blank(terms, rows, block_random(self.seed, block.rows.key, SAMPLING))
-        runs, parts = Runs.whole(rows), []
-        for tile in checked_tiles(block.rows.table, columns, self.limits, runs):
+        groups, parts = Groups.whole(rows), []
+        for tile in checked_tiles(block.rows.table, columns, self.limits, groups):
             values = tile.values
             values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
             weights = tile.clear_missing(None if block.weights is None else block.weights[None])
-            moments = Moments.centring(values, weights, runs)
+            moments = Moments.centring(values, weights, groups)
             shift[tile.span] = moments.centre[:, 0]
             # Float32 has a narrow range. A power of two brings values into it and costs no digits.
             exponent = np.frexp(np.maximum(tile.extent.high - tile.extent.low, 0))[1]

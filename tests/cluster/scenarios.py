@@ -106,7 +106,7 @@ def cache_is_used_and_released(spark):
     else:
         raise AssertionError("the error was lost")
     second.release()
-    assert not second.cache.channel.frame.storageLevel.useDisk
+    assert not second.feed.frame.storageLevel.useDisk
     assert spark.sql("SET").collect() == before
 
 

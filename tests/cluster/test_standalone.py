@@ -63,7 +63,7 @@ def test_a_driver_with_only_the_zip(cluster, small, tmp_path):
 @reads_proc
 def test_losing_an_executor_while_training(cluster, large, tmp_path):
     with running(cluster.submit(*train(large.data)), tmp_path / "log", environment()) as driver:
-        wait_until(lambda: any((cluster.folder / "worker0").rglob("rdd_*")), driver)
+        wait_until(lambda: any((cluster.folder / "worker0").rglob("blockmgr-*/lrspark-*/[0-9]")), driver)
         cluster.kill_an_executor()
         assert driver.wait(600) == 0
     assert "Lost executor" in (tmp_path / "log").read_text()

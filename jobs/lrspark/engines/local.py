@@ -145,13 +145,13 @@ class LocalSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self._data.select(columns).slice(0, HEAD_ROWS) if self._in_memory else self._data.head(columns)
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> LocalBlocks:
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> LocalBlocks:
         from lrspark.sources.memory import table_splits
 
         if not self._in_memory:
             self._data.require(columns)
-        splits = table_splits(self._data) if self._in_memory else self._data.splits
-        return LocalBlocks([partial(split.read, columns, levels) for split in splits], streamed=True)
+        splits = table_splits(self._data, tall) if self._in_memory else self._data.splits
+        return LocalBlocks([partial(split.read, columns, levels, tall) for split in splits], streamed=True)
 
     def write(
         self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]

@@ -1,8 +1,9 @@
 """Values as bytes, laid out so that their arrays are read back in place."""
 
+import mmap
 import pickle
 import struct
-from typing import Any
+from typing import IO, Any
 
 ALIGNMENT = 64
 
@@ -27,3 +28,8 @@ def unpack(packed: Any) -> Any:
         end = start + size
         parts.append(view[start:end])
     return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def mapped(file: IO[bytes], start: int = 0, size: int = 0) -> Any:
+    """The value packed in a stretch of a file, by default all of it. It outlives the open file."""
+    return unpack(mmap.mmap(file.fileno(), size, offset=start, access=mmap.ACCESS_COPY))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from lrcore.errors import LrsparkError
-from lrspark.engines.packing import pack, unpack
+from lrspark.engines.packing import mapped, pack
 
 
 class BlockStore:
@@ -40,7 +40,7 @@ class BlockStore:
                 f"The data does not fit in memory, and cannot be spilled to {tempfile.gettempdir()}: "
                 f"{error.strerror}. Set TMPDIR to a folder with more room."
             ) from error
-        return lambda: unpack(mmap.mmap(file.fileno(), size, offset=start, access=mmap.ACCESS_COPY))
+        return lambda: mapped(file, start, size)
 
     def release(self) -> None:
         self._held.clear()

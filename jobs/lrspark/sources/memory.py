@@ -134,11 +134,13 @@ class TableSplit:
     def size(self) -> int:
         return self.table.nbytes
 
-    def read(self, columns: Sequence[str], levels: Collection[str] = ()) -> Iterator[seam.Rows]:
-        return blocks([("", self.table.select(list(columns)))], self.number)
+    def read(
+        self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False
+    ) -> Iterator[seam.Rows]:
+        return blocks([("", self.table.select(list(columns)))], self.number, tall)
 
 
-def table_splits(table: pa.Table) -> list[TableSplit]:
-    step = _SPLIT_BLOCKS * seam.block_rows(table.num_columns)
+def table_splits(table: pa.Table, tall: bool = False) -> list[TableSplit]:
+    step = (1 if tall else _SPLIT_BLOCKS) * seam.block_rows(table.num_columns, tall)
     starts = range(0, table.num_rows, step)
     return [TableSplit(number, table.slice(start, step)) for number, start in enumerate(starts)]

@@ -24,8 +24,10 @@ class Split:
     def size(self) -> int:
         return sum(piece.size for _, piece in self.pieces)
 
-    def read(self, columns: Sequence[str], levels: Collection[str] = ()) -> Iterator[seam.Rows]:
-        return blocks(self.tables(columns, levels, seam.block_rows(len(columns))), self.number)
+    def read(
+        self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False
+    ) -> Iterator[seam.Rows]:
+        return blocks(self.tables(columns, levels, seam.block_rows(len(columns), tall)), self.number, tall)
 
     def tables(
         self, columns: Sequence[str], levels: Collection[str], rows: int
@@ -105,10 +107,10 @@ def _cast(array: pa.ChunkedArray, field: pa.Field, part: Part) -> pa.ChunkedArra
         ) from None
 
 
-def blocks(tables: Iterable[tuple[str, pa.Table]], number: int) -> Iterator[seam.Rows]:
+def blocks(tables: Iterable[tuple[str, pa.Table]], number: int, tall: bool = False) -> Iterator[seam.Rows]:
     """Cut long tables and join short ones, to make blocks of about the right size."""
     offset = 0
-    for batch in _batches(tables):
+    for batch in _batches(tables, tall):
         table = batch[0][1]
         if len(batch) > 1:
             table = pa.concat_tables([table for _, table in batch]).combine_chunks()
@@ -119,14 +121,14 @@ def blocks(tables: Iterable[tuple[str, pa.Table]], number: int) -> Iterator[seam
         offset += table.num_rows
 
 
-def _batches(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[list[tuple[str, pa.Table]]]:
+def _batches(tables: Iterable[tuple[str, pa.Table]], tall: bool) -> Iterator[list[tuple[str, pa.Table]]]:
     batch: list[tuple[str, pa.Table]] = []
     filled = 0.0
     for name, table in tables:
         if batch and not table.schema.equals(batch[0][1].schema, check_metadata=True):
             yield batch
             batch, filled = [], 0.0
-        share = _share_of_block(table)
+        share = _share_of_block(table, tall)
         step = max(1, -(-table.num_rows // max(1, round(share))))
         for start in range(0, table.num_rows, step):
             # Joining copies, so a table of a fair size goes out as it is.
@@ -142,10 +144,10 @@ def _batches(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[list[tuple[str,
         yield batch
 
 
-def _share_of_block(table: pa.Table) -> float:
+def _share_of_block(table: pa.Table, tall: bool) -> float:
     nested = (table.column(index) for index, kind in enumerate(table.schema.types) if kind.num_fields)
     width = table.num_columns + sum(column.nbytes for column in nested) // (8 * max(1, table.num_rows))
-    by_rows = table.num_rows / seam.block_rows(width)
+    by_rows = table.num_rows / seam.block_rows(width, tall)
     # The buffers' size is quick to find, and never less than that of a slice of them.
     is_light = table.get_total_buffer_size() <= by_rows * BLOCK_BYTES
     return by_rows if is_light else max(by_rows, table.nbytes / BLOCK_BYTES)

@@ -19,12 +19,12 @@ from lrcore.columns.levels import to_levels
 from lrcore.encode.design import Design
 from lrcore.fit import simple
 from lrcore.fit.comoments import Comoments
-from lrcore.fit.groups import Grouped, in_group_order, pooled
+from lrcore.fit.groups import Grouped, groups_in, pooled, select
 from lrcore.host import Host
 from lrcore.metrics.evaluation import Evaluator
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import labelled
-from lrcore.profile.moments import Moments, Runs
+from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.roles import Roles
 from lrcore.seam import Rows, merge
 
@@ -55,9 +55,8 @@ def merged(summarise, table, cuts):
 
 def assert_same(ours, theirs):
     if isinstance(ours, Grouped):
-        ours, theirs = ours.sorted(), theirs.sorted()
-        assert ours.keys.equals(theirs.keys)
-        assert_same(ours.state, theirs.state)
+        assert ours.keys.sort().equals(theirs.keys.sort())
+        assert_same(*(select(side.state, np.argsort(side.keys.to_pylist())) for side in (ours, theirs)))
     elif isinstance(ours, Moments):
         assert_same(*([side.weight, side.mean, side.squares] for side in (ours, theirs)))
     elif is_dataclass(ours):
@@ -83,9 +82,9 @@ def comoments(by, weight, table):
     block = labelled(Roles("y", weight=weight), Rows(table))
     if not block.counts.used:
         return block.counts, None
-    block, keys, runs = in_group_order(block, by)
+    keys, groups = groups_in(block, by)
     values = np.array([block.target, block.rows.table["x"], block.rows.table["flat"]])
-    return block.counts, Grouped(keys, Comoments.of(values, block.weights, runs))
+    return block.counts, Grouped(keys, Comoments.of(values, block.weights, groups))
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
@@ -110,7 +109,7 @@ def test_pooled_groups_are_the_ungrouped_rows(seed):
 def test_comoments_are_numpys_covariance_with_sparse_terms_too(seed):
     random = np.random.default_rng(seed)
     values, weights = random.normal(size=(5, ROWS)) * (random.random((5, ROWS)) < 0.4), random.random(ROWS)
-    dense = Comoments.of(values.copy(), weights, Runs.whole(ROWS))
+    dense = Comoments.of(values.copy(), weights, Groups.whole(ROWS))
     assert_same(dense.products[:, :, 0], np.cov(values, aweights=weights, ddof=0) * weights.sum())
     design = Design(values[1:2], np.zeros(1), np.ones(1), sparse.csr_array(values[2:].T))
     assert_same(Comoments.of_design(values[0], design, weights), dense)

@@ -17,7 +17,7 @@ from scipy.stats import linregress
 import lrspark
 from lrcore.fit.simple import train_simple
 from lrcore.host import Host
-from lrcore.profile.moments import Moments, Runs
+from lrcore.profile.moments import Groups, Moments
 from lrcore.seam import InMemory, Rows
 from lrcore.settings import Settings
 from lrspark.cli.render import model_text
@@ -109,7 +109,7 @@ def in_pieces(columns, pieces):
     class Pieces:
         schema = pa.table(columns).schema
 
-        def rows(self, names, levels=()):
+        def rows(self, names, levels=(), tall=False):
             parts = np.array_split(np.arange(len(columns["y"])), pieces)
             return InMemory([Rows(pa.table(columns).take(part), (0, int(part[0]))) for part in parts])
 
@@ -155,7 +155,7 @@ def test_norris_to_twelve_digits(pieces):
 def test_numacc(number, mean, deviation, digits, pieces):
     values = np.loadtxt(shared(f"reference/nist/NumAcc{number}.dat"), skiprows=60)
     parts = InMemory(np.array_split(values, pieces))
-    moments = parts.fold(lambda part: Moments.centring(part[None].copy(), None, Runs.whole(len(part))))
+    moments = parts.fold(lambda part: Moments.centring(part[None].copy(), None, Groups.whole(len(part))))
     assert moments.mean.item() == approx(mean, rel=1e-15)
     assert np.sqrt(moments.squares.item() / (len(values) - 1)) == approx(deviation, rel=10.0**-digits, abs=0)
 

@@ -1,4 +1,4 @@
-"""The command, as a user runs it."""
+"""The command, as a user groups it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ TRAIN = "train logistic rows.csv --target churned --model model.json --features 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line beside rows.csv, and returns its standard output and standard error."""
+    """Groups a command line beside rows.csv, and returns its standard output and standard error."""
     monkeypatch.chdir(tmp_path)
     customers().drop_columns(["usage", "clicks"]).to_pandas().to_csv("rows.csv", index=False)
 

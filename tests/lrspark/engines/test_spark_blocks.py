@@ -124,7 +124,7 @@ def test_refused_caching_recomputes(spark, monkeypatch):
         RddChannel, "cache_settings", {"spark.sql.warehouse.dir": "a setting that Spark refuses"}
     )
     kept, total = numbers(spark, 4, 2).keep(lambda rows: (rows, len(rows.table)))
-    assert (total, values(kept), kept.cache.channel) == (4, [0, 1, 2, 3], None)
+    assert (total, values(kept), kept.cache.free_blocks) == (4, [0, 1, 2, 3], None)
     kept.release()
 
 

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from lrspark.engines.spark import tasks, wire
+from lrspark.engines.spark.cache import Cache
 from lrspark.engines.spark.channels import Batches, Channel, idle_tasks
 from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.merging import merged
@@ -17,9 +18,8 @@ from lrspark.engines.spark.shipping import ship
 from lrspark.engines.spark.tasks import Function, Origin, Pass
 
 _TASK_BYTES = 1 << 30
-_CLOSURE_BYTES = (
-    256 << 10
-)  # Spark broadcasts a closure anyway, and a variable of our own costs more below this
+# Spark broadcasts a closure anyway, and below this a variable of our own costs more.
+_CLOSURE_BYTES = 256 << 10
 
 
 def task_count(spark: Any, size: int) -> int:
@@ -30,35 +30,7 @@ def task_count(spark: Any, size: int) -> int:
     return slots * max(1, -(-size // (slots * _TASK_BYTES)))
 
 
-class Cache:
-    """Persisted blocks. Their broadcast outlives them while a later cache may have to be recomputed."""
-
-    def __init__(self, parcel: Parcel, parent: "Cache | None") -> None:
-        self.channel: Channel | None = None
-        self._parcel = parcel
-        self._parent = parent
-        self._users = 1
-        self._released = False
-        if parent:
-            parent._users += 1
-
-    def release(self) -> None:
-        if not self._released:
-            self._released = True
-            if self.channel:
-                with suppress(*SPARK_ERRORS):
-                    self.channel.unpersist()
-            self._leave()
-
-    def _leave(self) -> None:
-        self._users -= 1
-        if not self._users:
-            self._parcel.destroy()
-            if self._parent:
-                self._parent._leave()
-
-
-def _name(function: Any) -> str:
+def name_of(function: Any) -> str:
     function = getattr(function, "func", function)
     return getattr(function, "__name__", type(function).__name__).strip("_<>")
 
@@ -77,14 +49,17 @@ class SparkBlocks:
         return replace(self, steps=(*self.steps, function))
 
     def fold(self, function: Function) -> Any:
-        return self._run(Pass(self.origin, (*self.steps, function)), _name(function))
+        return self._run(Pass(self.origin, (*self.steps, function)), name_of(function))
 
     def fold_partitions(self, function: Callable[[Iterator[Any]], Any]) -> Any:
         """One pass, in which the function sees all the blocks of a partition."""
-        return self._run(Pass(self.origin, self.steps, function), _name(function))
+        return self._run(Pass(self.origin, self.steps, function), name_of(function))
 
     def keep(self, function: Function) -> "tuple[SparkBlocks, Any]":
-        with job(self.spark, f"caching blocks ({_name(function)})"), settings(self.spark, self.feed.settings):
+        with (
+            job(self.spark, f"caching blocks ({name_of(function)})"),
+            settings(self.spark, self.feed.settings),
+        ):
             parcel = self._send(Pass(self.origin, (*self.steps, function), keeps=True))
             cache = Cache(parcel, self.cache)
             try:
@@ -105,10 +80,11 @@ class SparkBlocks:
     def _send(self, work: Pass) -> Parcel:
         ship(self.spark)
         # Spark shares one cache between equal plans, and either owner could then release it.
-        return Parcel(self.spark, replace(work, identity=uuid.uuid4().hex), _CLOSURE_BYTES)
+        unique = replace(work, identity=uuid.uuid4().hex)
+        return Parcel(self.spark, unique, _CLOSURE_BYTES, holds=getattr(self.origin, "maker", None))
 
-    def _run(self, work: Pass, name: str) -> Any:
-        with job(self.spark, f"running a pass ({name})"), settings(self.spark, self.feed.settings):
+    def _run(self, work: Pass, name: str, doing: str = "running a pass") -> Any:
+        with job(self.spark, f"{doing} ({name})"), settings(self.spark, self.feed.settings):
             parcel = self._send(work)
             try:
                 results = self.feed.pipe(partial(tasks.run, parcel))
@@ -122,13 +98,14 @@ class SparkBlocks:
         """None where the session refuses to cache."""
         records = self.feed.pipe(partial(tasks.run, parcel))
         with settings(self.spark, records.cache_settings) as taken:
+            feed = None
             with suppress(*SPARK_ERRORS):
-                cache.channel = records.persisted() if taken else None
-            if cache.channel is None:
+                feed = records.persisted() if taken else None
+            if feed is None:
                 return None
-            outcome: Any = merged(cache.channel, self.partitions or records.partitions, None)[0]
+            cache.free_blocks = feed.unpersist
+            outcome: Any = merged(feed, self.partitions or records.partitions, None)[0]
         total, size, partitions = outcome or (None, 0, 0)
-        feed = cache.channel
         if partitions > 8 and partitions > 2 * (wanted := task_count(self.spark, size)):
             feed = feed.coalesced(wanted)
         return SparkBlocks(self.spark, feed, tasks.Stored(wire.BLOCK), partitions, cache=cache), total

@@ -110,7 +110,7 @@ class RddChannel:
             return self.pipe(partial(wire.small_results, most_bytes)).rdd.collect()
         return FrameChannel(self.spark, self.frame).small_results(most_bytes)
 
-    def persisted(self) -> "Channel":
+    def persisted(self) -> "RddChannel":
         # A small heap is better left alone: the system's file cache then holds the blocks, and is faster.
         is_roomy = self.spark.sparkContext._jsc.sc().executorMemory() >= _ROOMY_HEAP_MB
         cached = RddChannel.of(self.spark, self.rdd._jrdd)
@@ -123,6 +123,10 @@ class RddChannel:
 
     def coalesced(self, tasks: int) -> "Channel":
         return RddChannel.of(self.spark, self.rdd._jrdd.coalesce(tasks))
+
+    def follower(self) -> "RddChannel":
+        """Another RDD of the same records, whose tasks prefer the same executors."""
+        return RddChannel.of(self.spark, self.rdd._jrdd.sample(False, 1.0))
 
 
 Channel = FrameChannel | RddChannel

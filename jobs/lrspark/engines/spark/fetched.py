@@ -143,7 +143,7 @@ class FetchedSource:
         alike = [table for table in tables if table.schema.equals(tables[0].schema, check_metadata=True)]
         return pa.concat_tables(alike).slice(0, HEAD_ROWS).combine_chunks()
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> SparkBlocks:
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
         return self._blocks(self._frame, self._parser(columns))
 
     def write(

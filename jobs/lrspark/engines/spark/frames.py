@@ -101,10 +101,10 @@ class Transfer:
             arrays.update(zip(group, _unpacked(rows.flatten(), len(group)), strict=True))
         return pa.Table.from_arrays([arrays[place] for place in range(len(arrays))], schema=self.schema)
 
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Rows]]]:
+    def __call__(self, batches: Iterator[pa.RecordBatch], tall: bool) -> Iterator[tuple[int, Iterator[Rows]]]:
         """The origin of a pass over the DataFrame."""
         tables = (("", pa.Table.from_batches([batch])) for batch in batches if batch.num_rows)
-        sent = blocks(tables, partition_number())
+        sent = blocks(tables, partition_number(), tall)
         yield partition_number(), (Rows(self.table(rows.table), rows.key) for rows in sent)
 
 

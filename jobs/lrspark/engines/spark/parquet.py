@@ -28,13 +28,13 @@ class ParquetSource(FrameSource):
             spark, frame, f"{len(files):,} Parquet file{'s' * (len(files) != 1)}", searched, as_text
         )
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> SparkBlocks:
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
         unchecked = [name for name in columns if name not in self._checked and name not in self._keys]
         if unchecked and len(self._names) > 1:
             with job(self._spark, "checking the files' columns"):
                 self._require(unchecked)
             self._checked.update(unchecked)
-        return super().rows(columns, levels)
+        return super().rows(columns, levels, tall)
 
     def _require(self, columns: Sequence[str]) -> None:
         for name in self._without_values(columns) if is_connect(self._spark) else self._one_of_each_schema:

@@ -84,7 +84,10 @@ def job(spark: Any, doing: str) -> Iterator[None]:
 class Parcel:
     """A value on its way to the tasks: a broadcast variable on classic Spark, in the closure on Connect."""
 
-    def __init__(self, spark: Any, value: Any, broadcast_above: int = 0) -> None:
+    def __init__(
+        self, spark: Any, value: Any, broadcast_above: int = 0, holds: "Parcel | None" = None
+    ) -> None:
+        self._holds = holds  # a parcel within the value: Spark sends only broadcasts that a closure names
         content = cloudpickle.dumps(value)
         self._broadcast = len(content) > broadcast_above and not is_connect(spark)
         self._content = spark.sparkContext.broadcast(content) if self._broadcast else content

@@ -3,7 +3,7 @@
 import pickle
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ from lrspark.engines.source import Scorer, Tally, describe_files
 from lrspark.engines.spark.blocks import SparkBlocks, task_count
 from lrspark.engines.spark.channels import Batches, idle_tasks
 from lrspark.engines.spark.failures import explained
+from lrspark.engines.spark.file_blocks import FileBlocks, may_use_disks
 from lrspark.engines.spark.frames import Transfer, batch_rows, frame_schema
 from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect, job
 from lrspark.engines.spark.tasks import OwnSplits
@@ -39,7 +40,7 @@ class FileSource:
 
     @cached_property
     def _shares(self) -> list[bytes]:
-        """Runs of neighbouring splits, of about equal size, one for each task."""
+        """Groups of neighbouring splits, of about equal size, one for each task."""
         splits = self._files.splits
         total = sum(split.size + 1 for split in splits)
         count = task_count(self._spark, total)
@@ -50,13 +51,12 @@ class FileSource:
             start += split.size + 1
         return [pickle.dumps(share) for share in list(shares.values()) or [[]]]
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> SparkBlocks:
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
         self._files.require(columns)
         with explained("planning a pass"):
-            origin = OwnSplits(self._shares, list(columns), frozenset(levels))
-            return SparkBlocks(
-                self._spark, idle_tasks(self._spark, len(self._shares)), origin, len(self._shares)
-            )
+            origin = OwnSplits(self._shares, list(columns), frozenset(levels), tall)
+            kind = FileBlocks if may_use_disks(self._spark, self._files.size) else SparkBlocks
+            return kind(self._spark, idle_tasks(self._spark, len(self._shares)), origin, len(self._shares))
 
     def write(
         self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
@@ -96,11 +96,13 @@ class FrameSource:
             return transfer.schema.empty_table()
         return transfer.table(pa.Table.from_batches(batches).combine_chunks())
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = ()) -> SparkBlocks:
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
         with explained("planning a pass"):
             transfer, sent = self._plan(columns)
         rows = min(_DEFAULT_BATCH_ROWS, batch_rows(transfer.schema) // 2)
-        return SparkBlocks(self._spark, Batches(self._spark, sent, {BATCH_ROWS: rows}), transfer)
+        return SparkBlocks(
+            self._spark, Batches(self._spark, sent, {BATCH_ROWS: rows}), partial(transfer, tall=tall)
+        )
 
     def write(
         self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from pyspark import TaskContext
@@ -46,10 +46,12 @@ class OwnSplits:
     shares: Sequence[bytes]  # pickled apart, so that a task builds only its own splits
     columns: Sequence[str]
     levels: frozenset[str]
+    tall: bool
 
     def __call__(self, _: Iterator[Any]) -> Iterator[tuple[int, Iterator[Any]]]:
         splits = pickle.loads(self.shares[partition_number()])
-        yield partition_number(), (rows for split in splits for rows in split.read(self.columns, self.levels))
+        runs = (split.read(self.columns, self.levels, self.tall) for split in splits)
+        yield partition_number(), chain.from_iterable(runs)
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,14 @@ class Pass:
     keeps: bool = False
     identity: str = ""
 
-    def __call__(self, stream: Iterator[Any]) -> Iterator[bytes]:
+    def blocks(self, stream: Iterator[Any]) -> Iterator[tuple[int, Iterator[Any]]]:
         for partition, blocks in self.origin(stream):
             for step in self.steps:
                 blocks = map(step, blocks)
+            yield partition, blocks
+
+    def __call__(self, stream: Iterator[Any]) -> Iterator[bytes]:
+        for partition, blocks in self.blocks(stream):
             if self.keeps:
                 yield from self._keep(partition, blocks)
             else:
