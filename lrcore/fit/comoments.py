@@ -36,7 +36,7 @@ class Comoments:
                 products[term, term:] = products[term:, term] = sums
         products -= moments.weight * moments.rest[:, None] * moments.rest
         # Rounding must not make a constant look as if it varied.
-        return cls(groups.sizes[None], moments, products * (varies[:, None] & varies))
+        return cls(groups.sizes, moments, products * (varies[:, None] & varies))
 
     @classmethod
     def of_design(cls, target: np.ndarray, design: "Design", weights: np.ndarray | None) -> "Comoments":

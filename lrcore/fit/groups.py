@@ -1,6 +1,5 @@
 """Statistics for each group of rows. Every array has the groups along its last axis."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -15,17 +14,10 @@ from lrcore.columns.levels import to_keys
 from lrcore.fit.records import FitRecords
 from lrcore.profile.labelled import Labelled
 from lrcore.profile.moments import Groups
+from lrcore.profile.numbers import each_array
 
 State = TypeVar("State")
-
-
-def _each_array(function: Callable[..., np.ndarray], *states: Any) -> Any:
-    first = states[0]
-    if isinstance(first, np.ndarray):
-        return function(*states)
-    return type(first)(
-        *(_each_array(function, *(vars(state)[name] for state in states)) for name in vars(first))
-    )
+_STRIP_CELLS = 1 << 19
 
 
 def _cells(state: Any) -> int:
@@ -34,8 +26,8 @@ def _cells(state: Any) -> int:
 
 def select(state: State, groups: np.ndarray | slice) -> State:
     if isinstance(groups, slice):
-        return _each_array(lambda values: values[..., groups], state)
-    return _each_array(lambda values: values.take(groups, axis=-1), state)
+        return each_array(lambda values: values[..., groups], state)
+    return each_array(lambda values: values.take(groups, axis=-1, mode="clip"), state)
 
 
 def _side_by_side(*arrays: np.ndarray) -> np.ndarray:
@@ -60,15 +52,17 @@ class Grouped(Generic[State]):
     state: State
 
     def __add__(self, other: "Grouped[State]") -> "Grouped[State]":
-        places = pc.index_in(other.keys, self.keys).fill_null(-1).to_numpy()
-        shared, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
-        untouched = np.ones(len(self.keys), bool)
-        untouched[places[shared]] = False
-        alone = np.flatnonzero(untouched)
-        ours: Any = select(self.state, places[shared])
-        parts = ours + select(other.state, shared), select(self.state, alone), select(other.state, new)
-        keys = pa.concat_arrays([other.keys.take(shared), self.keys.take(alone), other.keys.take(new)])
-        state = _each_array(_side_by_side, *parts)
+        places = pc.index_in(self.keys, other.keys).fill_null(-1).to_numpy()
+        shared, alone = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        is_new = np.ones(len(other.keys), bool)
+        is_new[places[shared]] = False
+        new = np.flatnonzero(is_new)
+        # Merging makes many passes over its arrays, so it goes in strips that stay in the processor's cache.
+        strips = np.array_split(shared, 1 + _cells(self.state) // _STRIP_CELLS)
+        ours: Any = self.state
+        parts = [select(ours, strip) + select(other.state, places[strip]) for strip in strips]
+        keys = pa.concat_arrays([self.keys.take(shared), self.keys.take(alone), other.keys.take(new)])
+        state = each_array(_side_by_side, *parts, select(self.state, alone), select(other.state, new))
         refuse_too_many(_cells(state))
         return Grouped(keys, state)
 
@@ -87,4 +81,4 @@ def groups_in(block: Labelled, by: tuple[str, ...]) -> tuple[pa.Array, Groups]:
     if not by:
         return pa.array([""], pa.large_string()), Groups.whole(block.counts.used)
     keys = to_keys(block.rows.table, by)
-    return keys.names, Groups(keys.totals(), keys.codes.astype(np.intp))
+    return keys.names, Groups(keys.totals()[None], keys.codes.astype(np.intp))

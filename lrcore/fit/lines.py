@@ -19,12 +19,14 @@ class Target:
     moments: Moments
     centred: np.ndarray
     weighted: np.ndarray  # centred times weights
+    no_rows: Moments
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Target":
         centred = values.copy() if weights is None else np.broadcast_to(values, weights.shape).copy()
         moments = Moments.centring(centred, weights, groups)
-        return cls(values, weights, moments, centred, centred if weights is None else centred * weights)
+        weighted = centred if weights is None else centred * weights
+        return cls(values, weights, moments, centred, weighted, Moments.empty(1, groups.count))
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,7 @@ class Lines:
     @classmethod
     def of(cls, tile: Tile, whole: Target, groups: Groups) -> "Lines":
         weights, values, target = tile.clear_missing(whole.weights), tile.values, whole
-        rows = groups.sizes[None]
-        y_missing = Moments(*np.zeros((4, 1, groups.count)))
+        rows, y_missing = groups.sizes, whole.no_rows
         if tile.missing is not None:
             rows = rows - groups.dot(tile.missing.astype(float)).astype(np.int64)
             target = Target.of(whole.values, weights, groups)
@@ -63,8 +64,7 @@ class Lines:
     @classmethod
     def none(cls, groups: int) -> "Lines":
         """For a table with no attributes."""
-        empty = np.zeros((0, groups))
-        moments = Moments(empty, empty, empty, empty)
+        empty, moments = np.zeros((0, groups)), Moments.empty(0, groups)
         return cls(empty, moments, moments, Extent(empty, empty), empty, empty, moments)
 
     @property

@@ -29,7 +29,7 @@ from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.drift import dense_bins
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Extent, Moments, ratio
-from lrcore.profile.numbers import Limits, checked_tiles, clip_limits, stacked
+from lrcore.profile.numbers import Limits, checked_tiles, clip_limits, stacked, widened
 from lrcore.profile.roles import LEFT_OUT, Roles, assign_roles, notice_left_out
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.seam import Data, MergedByField, Rows, block_rows, merge
@@ -71,7 +71,7 @@ def summarise(
             tile.values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
             parts.append((Lines.of(tile, target, groups), len(tile.values)))
     lines = stacked(parts) if parts else Lines.none(len(keys))
-    totals = SimpleTotals(groups.sizes[None], target.moments, Extent.of(values, groups), lines)
+    totals = SimpleTotals(groups.sizes, target.moments, Extent.of(values, groups), lines)
     return block.counts, Grouped(keys, totals) if roles.by else totals, sample
 
 
@@ -79,7 +79,8 @@ class _Fits:
     """Every attribute's line in every group, and each group's winner."""
 
     def __init__(self, totals: SimpleTotals, terms: list[str]) -> None:
-        lines, self.totals, self.terms = totals.lines, totals, terms
+        lines = widened(totals.lines, len(terms))
+        self.totals, self.terms = replace(totals, lines=lines), terms
         self.total = totals.target.squares * totals.target_extent.varies
         self.slope = lines.slope * totals.target_extent.varies
         self.intercept = lines.y.centre - self.slope * lines.x.centre

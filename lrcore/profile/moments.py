@@ -18,20 +18,25 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 class Groups:
     """Reductions within each group of rows: from (columns, rows) to (columns, groups)."""
 
-    sizes: np.ndarray
+    sizes: np.ndarray  # (1, groups)
     codes: np.ndarray | None = None  # each row's group, if there are several
 
     @classmethod
     def whole(cls, rows: int) -> "Groups":
-        return cls(np.array([rows]))
+        return cls(np.array([[rows]]))
 
     @property
     def count(self) -> int:
-        return len(self.sizes)
+        return self.sizes.shape[1]
 
     @cached_property
     def rows(self) -> int:
         return int(self.sizes.sum())
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Where each row weighs 1."""
+        return self.sizes.astype(float)
 
     @cached_property
     def _ones(self) -> np.ndarray:
@@ -80,9 +85,13 @@ class Moments:
     squares: np.ndarray  # about the mean
 
     @classmethod
+    def empty(cls, columns: int, groups: int) -> "Moments":
+        return cls(*np.zeros((4, columns, groups)))
+
+    @classmethod
     def centring(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Moments":
         """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
-        weight = groups.sizes[None].astype(float) if weights is None else groups.dot(weights)
+        weight = groups.weights if weights is None else groups.dot(weights)
         if weights is None and groups.codes is None and groups.rows > 16 * _PROBES:
             # A centre need only be near the mean, since `rest` makes up the difference.
             centre = values[:, :: groups.rows // _PROBES].mean(axis=1, keepdims=True)

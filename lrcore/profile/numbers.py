@@ -1,6 +1,6 @@
 """The training pass over dense columns: each tile clipped, checked, sampled and cleared of missing values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -55,15 +55,34 @@ def checked_tiles(
         yield Tile(span, values, extent, missing)
 
 
+def each_array(function: Callable[..., np.ndarray], *summaries: Any) -> Any:
+    """A summary of the same shape, from the function of each of their arrays."""
+    first = summaries[0]
+    if isinstance(first, np.ndarray):
+        return function(*summaries)
+    return type(first)(
+        *(each_array(function, *(vars(own)[name] for own in summaries)) for name in vars(first))
+    )
+
+
 def stacked(parts: list[tuple[Any, int]]) -> Any:
     """Summaries of tiles, each with its number of terms, as one. A single row stands for every term."""
-    first = parts[0][0]
-    if isinstance(first, np.ndarray):
+
+    def stack(*arrays: np.ndarray) -> np.ndarray:
+        if len(arrays[0]) == 1 and all(array is arrays[0] for array in arrays):
+            return arrays[0]
         return np.concatenate(
-            [part if len(part) == terms else part.repeat(terms, axis=0) for part, terms in parts]
+            [widened(array, terms) for array, (_, terms) in zip(arrays, parts, strict=True)]
         )
-    return type(first)(
-        *(stacked([(getattr(part, name), terms) for part, terms in parts]) for name in vars(first))
+
+    return each_array(stack, *(summary for summary, _ in parts))
+
+
+def widened(summary: Any, terms: int) -> Any:
+    """With a row for each term in every array."""
+    return each_array(
+        lambda array: array if len(array) == terms else np.broadcast_to(array, (terms, array.shape[1])),
+        summary,
     )
 
 

@@ -15,7 +15,7 @@ from lrcore.encode.features import SPARSE_FEATURES
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import Labelled, RowCounts, labelled
 from lrcore.profile.moments import Extent, Groups, Moments
-from lrcore.profile.numbers import Limits, checked_tiles, stacked
+from lrcore.profile.numbers import Limits, checked_tiles, stacked, widened
 from lrcore.profile.roles import Roles
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.seam import MergedByField, Rows
@@ -134,7 +134,7 @@ class Stager:
                 missing = tile.missing.sum(axis=1, keepdims=True)
             dense[tile.span] = values
             parts.append((DenseProfile(moments, tile.extent, missing), len(values)))
-        return dense, shift, scale, stacked(parts), sample
+        return dense, shift, scale, widened(stacked(parts), terms), sample
 
 
 def count_classes(block: Labelled) -> Counts:
