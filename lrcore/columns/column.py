@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lrcore.columns.cells import Cells
 from lrcore.columns.dates import to_milliseconds
+from lrcore.columns.layout import transposed
 from lrcore.columns.numbers import to_numbers
 
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
@@ -36,7 +37,7 @@ class Column:
         if self.kind == VECTOR:
             from lrcore.columns.vectors import to_dense
 
-            return to_dense(cells, self.width).T
+            return transposed(to_dense(cells, self.width))
         if self.kind == DATETIME:
             return to_milliseconds(cells, self.date_format)[None]
         return to_numbers(cells)[None]

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, sparray, vstack
 
 from lrcore.columns.column import Column
+from lrcore.columns.layout import transposed
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import Categorical, indicators
 from lrcore.encode.learn import Scaling, dense_spans
 from lrcore.profile.stage import Staged
 
-_STRIP = 1024
 _FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product
 
 
@@ -121,14 +121,6 @@ def _sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
     return np.array([matrix @ column for column in right.T]).T
 
 
-def _transposed(values: np.ndarray) -> np.ndarray:
-    """A strip at a time, which stays in the processor's cache."""
-    result = np.empty(values.shape[::-1], values.dtype)
-    for start in range(0, len(result), _STRIP):
-        result[start : start + _STRIP] = values[:, start : start + _STRIP].T
-    return result
-
-
 class Designer:
     """Turns staged blocks into designs, once the whole profile is known."""
 
@@ -168,4 +160,4 @@ class Designer:
             np.where(lookup < 0, -1, lookup + start).astype(np.int32).take(levels.codes, out=out, mode="clip")
             start += feature.width
         # One byte a value keeps the cache small.
-        return indicators(_transposed(terms), width, np.int8)
+        return indicators(transposed(terms), width, np.int8)

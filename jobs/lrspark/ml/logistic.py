@@ -17,9 +17,9 @@ from lrcore.model.model import Model
 from lrcore.settings import Settings
 from lrspark.engines.spark.runtime import job
 from lrspark.hosting import hosting
+from lrspark.ml.assembled import quoted
 from lrspark.ml.base import Saved
 from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
-from lrspark.ml.margins import quoted
 from lrspark.ml.params import Training, field_of, setter
 from lrspark.opening import open_data
 
@@ -142,7 +142,8 @@ def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[Logist
     for place, estimator in enumerate(estimators):
         sharing[estimator._problem(frame)].append(place)
     for problem, places in sharing.items():
-        models, classes, is_softmax = problem.solve(frame, [estimators[place]._penalty() for place in places])
+        penalties = [estimators[place]._penalty() for place in places]
+        models, classes, is_softmax = problem.solve(estimators[places[0]]._unassembled(frame), penalties)
         features = estimators[places[0]]._feature_count(frame, models[0])
         for place, model in zip(places, models, strict=True):
             own = LogisticEnsembleModel(model, features, classes, is_softmax)._trained_by(

@@ -14,19 +14,17 @@ from lrcore.score.scorer import Scorer
 from lrcore.seam import Rows
 from lrcore.sql.compiler import balanced_sum
 from lrspark import api
+from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
 from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.ml.assembled import Assembled, assembled, quoted
 
 PREFIX = "_lrspark_"  # of the working columns, which a model's output leaves out
-_INDICES, _VALUES = f"{PREFIX}indices", f"{PREFIX}values"
+_INDICES, _VALUES, _SIZE = f"{PREFIX}indices", f"{PREFIX}values", f"{PREFIX}size"
 
 # Spark interprets a loop over an array, but compiles a sum that is written out.
-_MOST_PRODUCTS = 2048
+_MOST_ITEMS = 2048
 _LOOP_PRODUCTS = 48  # what a loop over a sparse row is taken to cost
 _MOST_COEFFICIENTS = 1 << 20  # that a query plan holds as a literal
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def number(value: float) -> str:
@@ -66,6 +64,9 @@ def with_margins(frame: Any, model: Model) -> Any:
 
 def with_vector_margins(frame: Any, model: Model, field: types.StructField, width: int) -> Any:
     """From one column of vectors or arrays, whatever it was called in training."""
+    source = assembled(frame, field.name) if width * len(model.intercepts) <= MOST_PRODUCTS else None
+    if source and len(source.names) == width:
+        return _with_unassembled_margins(frame, model, source)
     column = functions.col(quoted(field.name))
     size = size_of(field)
     complaint = functions.concat(
@@ -77,7 +78,7 @@ def with_vector_margins(frame: Any, model: Model, field: types.StructField, widt
     )
     outputs = len(model.intercepts)
     products = np.count_nonzero(model.slopes) if model.encoding.dense else outputs * _LOOP_PRODUCTS
-    if products > _MOST_PRODUCTS or model.slopes.size > _MOST_COEFFICIENTS:
+    if products > _MOST_ITEMS or model.slopes.size > _MOST_COEFFICIENTS:
         return with_margins(frame.withColumn(field.name, checked), _reading(model, field.name))
     if isinstance(field.dataType, types.ArrayType):
         parts = {_VALUES: checked.cast("array<double>"), _INDICES: functions.lit(None).cast("array<int>")}
@@ -88,6 +89,22 @@ def with_vector_margins(frame: Any, model: Model, field: types.StructField, widt
         f"{_margin(model, output, width)} AS {name}" for output, name in enumerate(margin_names(model))
     ]
     return frame.withColumns(parts).selectExpr("*", *margins)
+
+
+def _with_unassembled_margins(frame: Any, model: Model, source: Assembled) -> Any:
+    slopes, fill = vector_terms(model, len(source.names))
+    values = [
+        f"if(abs({cell}) < double('inf'), {cell}, {number(stand_in)})"
+        for cell, stand_in in zip(source.cells, fill, strict=True)
+    ]
+    frame = frame.selectExpr("*", f"{sum_in_methods([f'abs({cell})' for cell in source.cells])} AS {_SIZE}")
+    margins = []
+    for name, intercept, own in zip(margin_names(model), model.intercepts, slopes.T, strict=True):
+        products = [f"{value} * {number(slope)}" for value, slope in zip(values, own, strict=True) if slope]
+        # Adding a check leaves the sum outside any branch, where Spark would not give its parts methods.
+        start = source.unless(f"isnan({_SIZE}) OR {_SIZE} IS NULL", number(intercept))
+        margins.append(f"{start} + {sum_in_methods(products or ['0D'])} AS {name}")
+    return frame.selectExpr("*", *margins)
 
 
 def _reading(model: Model, name: str) -> Model:

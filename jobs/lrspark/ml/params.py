@@ -10,7 +10,10 @@ from pyspark.sql import functions, types
 from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
-from lrspark.ml.margins import quoted, size_of
+from lrspark.ml.assembled import assembled, quoted
+from lrspark.ml.margins import size_of
+
+_WIDEST_ARRAY = 256
 
 
 def setter(name: str) -> Callable[[Any, Any], Any]:
@@ -70,6 +73,20 @@ class Training(Columns):
             )
         features = tuple(self._given("inputCols") or [self._vector_field(frame).name])
         return {"target": label.name, "features": features, "weight": self._given("weightCol") or None}
+
+    def _unassembled(self, frame: Any) -> Any:
+        """With an array of an assembler's inputs in place of its vectors, if that is quicker."""
+        if self._given("inputCols"):
+            return frame
+        name = self._vector_field(frame).name
+        source = assembled(frame, name)
+        # Wide vectors are often sparse, and in sparse ones a missing value means 0.
+        if not source or not source.is_strict or len(source.names) > _WIDEST_ARRAY:
+            return frame
+        arrays = frame.withColumn(name, functions.expr(f"array({', '.join(source.cells)})"))
+        # The search gives null if it meets a null.
+        is_missing = f"array_contains({quoted(name)}, double('nan')) IS NOT FALSE"
+        return arrays.withColumn(name, functions.expr(source.unless(is_missing, quoted(name))))
 
     def _feature_count(self, frame: Any, fitted: Model) -> int:
         if fitted.encoding.width or self._given("inputCols"):

@@ -29,7 +29,7 @@ class SimpleLinearRegression(Regressor, Training, _LinearRegressionParams, Saved
         self._require("regParam", self.getRegParam() == 0, "0 (simple regression has no penalty)")
         self._require("fitIntercept", self.getFitIntercept(), "True (simple regression has an intercept)")
         self._require("loss", self.getLoss().lower() == "squarederror", "squaredError")
-        model = api.train(SIMPLE, dataset, **self._roles(dataset))
+        model = api.train(SIMPLE, self._unassembled(dataset), **self._roles(dataset))
         return SimpleLinearRegressionModel(model, self._feature_count(dataset, model))._trained_by(
             self, dataset
         )

@@ -107,7 +107,7 @@ def test_every_form_of_input_gives_the_same_output(frame, label, monkeypatch):
     np.testing.assert_allclose(outputs(raw, frame)[0], expected, atol=1e-4)
     np.testing.assert_allclose(raw.predictRaw(frame.first()).values, expected[0], atol=1e-4)
     np.testing.assert_allclose(outputs(model.copy().setFeaturesCol("array"), frame)[0], expected)
-    monkeypatch.setattr(margins, "_MOST_PRODUCTS", 0)
+    monkeypatch.setattr(margins, "_MOST_ITEMS", 0)
     renamed = frame.withColumnRenamed("features", "a.`b")
     np.testing.assert_allclose(outputs(model.setFeaturesCol("a.`b"), renamed)[0], expected)
 

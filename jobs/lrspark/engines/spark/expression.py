@@ -28,7 +28,7 @@ def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
     inputs = SparkTyped({name: cells[found] for name, found in scorer.binding.found.items()})
     try:
         check_expressible(model, MOST_LEVELS, MOST_COEFFICIENTS)
-        program = compile_model(model, inputs, _sum_in_methods)
+        program = compile_model(model, inputs, sum_in_methods)
     except Inexpressible:
         return None
     with explained("planning the scoring"):
@@ -41,7 +41,7 @@ def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
         )
 
 
-def _sum_in_methods(terms: Sequence[str]) -> str:
+def sum_in_methods(terms: Sequence[str]) -> str:
     """HotSpot leaves a method above 8,000 bytes interpreted, and Spark generates one for a whole stage.
 
     Only an expression that occurs twice gets a method of its own, so each part of the sum is written twice.

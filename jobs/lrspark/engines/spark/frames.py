@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.pandas.types import to_arrow_type
 
+from lrcore.columns.layout import transposed
 from lrcore.errors import DataError
 from lrcore.seam import Rows, block_rows
 from lrspark.engines.spark.tasks import partition_number
@@ -18,7 +19,6 @@ from lrspark.sources.splits import blocks
 _PACKED_TYPES = (pa.float64(), pa.float32(), pa.int64(), pa.int32())
 _FEWEST_PACKED = 4
 _NESTED_WIDTH = 1024  # the columns that a vector is taken to be worth
-_TILE_CELLS = 32_768
 
 
 def arrow_type(kind: types.DataType) -> pa.DataType | None:
@@ -50,7 +50,7 @@ def frame_schema(frame: Any) -> pa.Schema:
 
 def batch_rows(schema: pa.Schema) -> int:
     """Rows in a batch from the JVM. Spark 3.5 sets no limit on its bytes."""
-    width = sum(_NESTED_WIDTH if pa.types.is_nested(kind) else 1 for kind in schema.types)
+    width = sum(_NESTED_WIDTH if kind.num_fields else 1 for kind in schema.types)
     return block_rows(width)
 
 
@@ -108,21 +108,12 @@ class Transfer:
         yield partition_number(), (Rows(self.table(rows.table), rows.key) for rows in sent)
 
 
-def _transposed(cells: np.ndarray, width: int) -> np.ndarray:
-    rows = cells.reshape(-1, width)
-    columns = np.empty(rows.shape[::-1], rows.dtype)
-    step = max(64, _TILE_CELLS // width)  # tiles stay in the processor's cache
-    for start in range(0, len(rows), step):
-        columns[:, start : start + step] = rows[start : start + step].T
-    return columns
-
-
 def _unpacked(cells: pa.Array, width: int) -> list[pa.Array]:
     known = cells.fill_null(0) if cells.null_count else cells
-    values = _transposed(known.to_numpy(), width)
+    values = transposed(known.to_numpy().reshape(-1, width))
     masks: Any = [None] * width
     if cells.null_count:
-        valid = _transposed(cells.is_valid().to_numpy(zero_copy_only=False), width)
+        valid = transposed(cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, width))
         masks = map(pa.py_buffer, np.packbits(valid, axis=1, bitorder="little"))
     return [
         pa.Array.from_buffers(cells.type, len(column), [mask, pa.py_buffer(column)])

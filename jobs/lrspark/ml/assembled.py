@@ -1,0 +1,87 @@
+"""The columns behind a VectorAssembler's vectors. Assembling costs more than reading and scoring together,
+and Spark skips it when nothing reads the vectors.
+"""
+
+import math
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import types
+
+from lrspark.engines.spark.runtime import is_connect
+
+_ASSEMBLER = "org.apache.spark.ml.feature.VectorAssembler$"
+# Steps of a plan that leave each row's values together and unchanged.
+_ROW_KEEPING = {"Project", "Filter", "Sample", "Sort", "Repartition", "GlobalLimit", "LocalLimit"}
+_REFUSAL = (
+    "VectorAssembler met a null or NaN, with handleInvalid = error. Remove such rows, or use keep or skip."
+)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+@dataclass(frozen=True)
+class Assembled:
+    names: list[str]
+    is_strict: bool  # whether the assembler refuses a missing value
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"double({quoted(name)})" for name in self.names]
+
+    def unless(self, is_missing: str, value: str) -> str:
+        """The value, under the assembler's rule for missing ones."""
+        return f"if({is_missing}, raise_error('{_REFUSAL}'), {value})" if self.is_strict else value
+
+
+def assembled(frame: Any, name: str) -> Assembled | None:
+    """None unless the column was assembled from plain numbers that the frame still has."""
+    if is_connect(frame.sparkSession):
+        return None
+    plan, fields = frame._jdf.queryExecution().analyzed(), frame.schema.fields
+    attributes = _texts(plan.output())  # each with its unique number, as in price#12
+    source = _definition(plan, attributes[frame.columns.index(name)])
+    if source is None or source.nodeName() != "ScalaUDF":
+        return None
+    if not source.function().getClass().getName().startswith(_ASSEMBLER):
+        return None
+    copies, numbers = Counter(field.name.lower() for field in fields), {}
+    for attribute, field in zip(attributes, fields, strict=True):
+        if (
+            isinstance(field.dataType, types.NumericType | types.BooleanType)
+            and copies[field.name.lower()] == 1
+        ):
+            numbers[attribute] = numbers[f"cast({attribute} as double)"] = field.name
+    inputs = _texts(source.children().head().valExprs())
+    if not inputs or not numbers.keys() >= set(inputs):
+        return None
+    return Assembled([numbers[each] for each in inputs], _refuses_nan(frame, source.function(), len(inputs)))
+
+
+def _texts(expressions: Any) -> list[str]:
+    separator = uuid.uuid4().hex
+    return expressions.mkString(separator).split(separator)
+
+
+def _definition(plan: Any, attribute: str) -> Any:
+    """The expression that computes one of the plan's columns."""
+    while plan.nodeName() in _ROW_KEEPING:
+        if attribute not in _texts(plan.child().output()):
+            return plan.projectList().apply(_texts(plan.output()).index(attribute)).child()
+        plan = plan.child()
+    return None
+
+
+def _refuses_nan(frame: Any, assemble: Any, width: int) -> bool:
+    """The plan holds handleInvalid only inside this function."""
+    jvm = frame.sparkSession._jvm
+    try:
+        assemble.apply(jvm.org.apache.spark.sql.Row.fromSeq(jvm.PythonUtils.toSeq([math.nan] * width)))
+    except Py4JJavaError:
+        return True
+    return False
