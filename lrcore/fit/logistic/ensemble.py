@@ -1,7 +1,7 @@
 """The contest: SGD members for each penalty, the best of each polished, and all judged on held-out rows."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -10,6 +10,7 @@ from lrcore.errors import DataError
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.diagnose import aliased_terms, plain_gram
 from lrcore.fit.logistic.examples import NO_FOLD, Examples
+from lrcore.fit.logistic.gauge import Gauge
 from lrcore.fit.logistic.loading import driver_rows
 from lrcore.fit.logistic.member import (
     Member,
@@ -76,30 +77,30 @@ class Ensemble:
                 _thinned, min(1, rows / prepared.profile.counts.used), settings.seed, self.final_fold
             )
             self.passes.ride(thin, self._take_sample)
-        self._polisher: Polisher | None = None
 
     def _take_sample(self, parts: list[Examples]) -> None:
         self.sample = Examples.stacked(parts)
 
+    @cached_property
+    def gauge(self) -> Gauge:
+        """It needs the sample, which the first epoch brings."""
+        prepared, sample = self.prepared, self.sample
+        assert sample is not None
+        is_whole = prepared.whole is not None
+        space = CoarseSpace.choose(
+            np.r_[-1, prepared.encoding.owners],
+            sample.design.first_sparse,
+            np.r_[np.inf, prepared.scaling.rows * sample.rows / prepared.profile.counts.used],
+            None if is_whole else sample.rows,
+            self.base.shape[1],
+            wants_exact=self.is_plain,
+        )
+        is_exact = self.is_plain and not space.has_tail and space.is_coupled
+        return Gauge(self.terms, space, sample, is_whole, is_exact)
+
     @property
     def polisher(self) -> Polisher:
-        if self._polisher is None:
-            prepared, sample = self.prepared, self.sample
-            assert sample is not None
-            is_whole = prepared.whole is not None
-            space = CoarseSpace.choose(
-                np.r_[-1, prepared.encoding.owners],
-                sample.design.first_sparse,
-                np.r_[np.inf, prepared.scaling.rows * sample.rows / prepared.profile.counts.used],
-                None if is_whole else sample.rows,
-                self.base.shape[1],
-                wants_exact=self.is_plain,
-            )
-            is_exact = self.is_plain and not space.has_tail and space.is_coupled
-            self._polisher = Polisher(
-                self.passes, self.terms, space, sample, is_whole, is_exact, self._null_loss / 100, self.host
-            )
-        return self._polisher
+        return Polisher(self.passes, self.gauge, self._null_loss / 100, self.host)
 
     def _new_track(self, penalty: Penalty, fold: int, start: np.ndarray) -> Track:
         is_cheap = self.prepared.whole is not None and self.base.size <= _FEW_COEFFICIENTS
@@ -109,7 +110,7 @@ class Ensemble:
         tolerance = _FINAL if self.prepared.whole is None else _FINAL_ON_DRIVER
         if self.base.size > _MANY_COEFFICIENTS:
             tolerance = _FINAL_WIDE
-        if self.polisher.needs_exact:
+        if self.gauge.needs_exact:
             return Track(penalty, self.final_fold, start, _FINAL_EXACT)
         return Track(
             penalty, self.final_fold, start, tolerance, self.prepared.profile.counts.used > _MANY_ROWS
@@ -162,15 +163,12 @@ class Ensemble:
     def judge(self, members: list[Member], finals: Sequence[Track]) -> None:
         """One pass that gives every member its held-out loss, and every track its first gradient."""
         self.host.progress("Judging the members on held-out rows")
-        polisher, is_free = self.polisher, self.terms.is_free[:, 0]
+        space, is_free = self.gauge.space, self.terms.is_free[:, 0]
         assert self.sample is not None
         # Terms that are independent on the sample are so on all rows.
-        if (
-            polisher.needs_exact
-            and aliased_terms(plain_gram(polisher.space, NO_FOLD, self.sample), is_free).size
-        ):
-            self.passes.ride(partial(plain_gram, polisher.space, self.final_fold), self._fix_aliased)
-        polisher.visit([*(track for member in members for track in member.tracks), *finals])
+        if self.gauge.needs_exact and aliased_terms(plain_gram(space, NO_FOLD, self.sample), is_free).size:
+            self.passes.ride(partial(plain_gram, space, self.final_fold), self._fix_aliased)
+        self.polisher.visit([*(track for member in members for track in member.tracks), *finals])
         for member in members:
             member.sgd_loss = member.held_out_loss
         if not any(track.at and track.at.held_weight for track in members[0].tracks):

@@ -36,7 +36,7 @@ def _why_no_inference(ensemble: Ensemble, winner: Winner) -> str | None:
         return "class weights are not counts of rows"
     if not ensemble.is_plain:
         return "the penalty was searched (--l2 0 alone gives standard errors)"
-    return None if ensemble.polisher.needs_exact else "there are too many terms"
+    return None if ensemble.gauge.needs_exact else "there are too many terms"
 
 
 def _conclude(ensemble: Ensemble, winner: Winner, host: Host) -> tuple[np.ndarray, dict[str, Any]]:
@@ -68,7 +68,7 @@ def _conclude(ensemble: Ensemble, winner: Winner, host: Host) -> tuple[np.ndarra
     if reason := _why_no_inference(ensemble, winner):
         return point, verdict | {"no_inference": reason}
     assert final is not None
-    hessian = ensemble.polisher.exact_grams(final)[0] * prepared.profile.weight
+    hessian = ensemble.gauge.exact_grams(final)[0] * prepared.profile.weight
     inference = wald_inference(prepared, point, hessian, ensemble.terms.is_free[:, 0], separated)
     verdict |= {"inference": inference} if inference else {"no_inference": "the classes are separated"}
     return point, verdict
