@@ -17,7 +17,7 @@ from lrcore.settings import Settings, as_tuple
 from lrspark import scoring
 from lrspark.hosting import hosting
 from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
-from lrspark.output.documents import read_text, write_text
+from lrspark.output.documents import check_writable, read_text, write_text
 
 Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))
@@ -123,6 +123,8 @@ def report(
     """One self-contained HTML page about the model and, if given, its results on the data."""
     from lrspark.reporting.page import render
 
+    if output is not None:
+        check_writable(output, spark, paths_in(data) or ())
     needed = needed_columns(_checked(model))
     source = None if data is None else open_data(data, spark, reading, [*needed, model.target], needed)
     with hosting(source) as host:

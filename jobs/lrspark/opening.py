@@ -10,7 +10,7 @@ from lrcore.settings import as_tuple
 from lrspark.engines.local import LocalSource
 from lrspark.engines.source import Source
 from lrspark.sources.memory import to_arrow
-from lrspark.sources.options import ReadOptions
+from lrspark.sources.options import READERS, TABLE, ReadOptions
 
 READING_KEYWORDS = frozenset({"reader", *(field.name for field in fields(ReadOptions))}) - {"needed"}
 
@@ -41,7 +41,7 @@ def open_data(
     reader, paths = given.pop("reader", "auto"), paths_in(data)
     names = tuple(map(str, as_tuple(given.pop("names", None))))
     options = ReadOptions(names=names, needed=tuple(needed), **given)
-    if reader not in ("auto", "arrow", "spark"):
+    if reader not in READERS:
         raise UsageError(f"--reader must be auto, arrow or spark, not {reader!r}.")
     if is_spark_frame(data) or (spark is not None and paths):
         from lrspark.engines.spark import open_source
@@ -49,7 +49,7 @@ def open_data(
         return open_source(spark or data.sparkSession, paths or data, options, reader, may_be_absent)
     if paths is None:
         return LocalSource(to_arrow(data))
-    if reader == "spark" or any(path.startswith("table:") for path in paths):
+    if reader == "spark" or any(path.startswith(TABLE) for path in paths):
         raise UsageError("Tables, and --reader spark, need Spark. Give --master, or in Python, spark=.")
     from lrspark.sources.files import open_files
 

@@ -111,7 +111,12 @@ def to_keys(table: pa.Table, columns: tuple[str, ...]) -> Levels:
 
 
 def group_name(levels: list[str]) -> str:
-    return ", ".join(level or "(missing)" for level in levels)
+    """Levels that could make two groups' names the same are quoted."""
+    is_unclear = len(levels) > 1 and any(", " in level for level in levels)
+    return ", ".join(
+        repr(level) if level and (is_unclear or level == "(missing)") else level or "(missing)"
+        for level in levels
+    )
 
 
 def positions(names: pa.Array, index: dict[str, int], unknown: int = -1) -> np.ndarray:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.errors import DataError, UsageError
+from lrcore.errors import DataError
 from lrcore.link import log_loss_terms, probabilities
 from lrcore.metrics.ranking import Ranking
 from lrcore.seam import merge
 
 CALIBRATION_BINS = 10
-THRESHOLD_RULES = ("f1", "youden")
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,6 @@ class ClassTotals:
 
     def best_threshold(self, rule: str) -> float:
         """The probability to exceed that gives the best F1, or the best Youden's J (TPR - FPR)."""
-        if rule not in THRESHOLD_RULES:
-            raise UsageError(f"There is no threshold rule {rule!r}. Use 'f1' or 'youden'.")
         if self.ranking is None or not self.confusion.sum(axis=1).all():
             raise DataError("A threshold can be chosen only on rows of exactly two classes.")
         margins, right, wrong = self.ranking.curve()

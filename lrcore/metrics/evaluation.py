@@ -19,7 +19,7 @@ from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.roles import Roles, default_weight
 from lrcore.score.margins import Margins, Tally, needed_columns
 from lrcore.score.scorer import Binding
-from lrcore.seam import Data, MergedByField, Rows
+from lrcore.seam import Blocks, Data, MergedByField, Rows
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ class Evaluator:
         if target:
             self.roles = Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by)
         self.columns = list(dict.fromkeys(self.binding.columns + (self.roles.names if self.roles else [])))
+
+    def rows(self, data: Data, host: Host) -> Blocks[Rows]:
+        host.progress("Evaluating")
+        levels = {self.binding.found[feature.name] for feature in self.model.encoding.categorical}
+        return data.rows(self.columns or data.schema.names[:1], levels)
 
     def outcomes(self, rows: Rows) -> tuple[RowCounts, np.ndarray, np.ndarray, np.ndarray | None]:
         """The rows that count, as positions in the block, with their targets and weights."""
@@ -136,7 +141,4 @@ def evaluate(
     model: Model, data: Data, host: Host, weight: str | None = None, by: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     evaluator = Evaluator(model, data, weight, by)
-    levels = {evaluator.binding.found[feature.name] for feature in model.encoding.categorical}
-    host.progress("Evaluating")
-    totals = data.rows(evaluator.columns or data.schema.names[:1], levels).fold(evaluator)
-    return evaluator.present(totals, host)
+    return evaluator.present(evaluator.rows(data, host).fold(evaluator), host)

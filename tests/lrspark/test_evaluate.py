@@ -88,3 +88,9 @@ def test_the_stability_index_is_the_usual_sum():
         [expected, expected], abs=1e-6
     )
     assert [entry["psi"] for entry in lrspark.evaluate(model, frames[0])["drift"].values()] == [0, 0]
+
+
+def test_segments_whose_levels_read_alike_stay_apart():
+    keys = {"a": ["p, q", "p", "", "(missing)"], "b": ["r", "q, r", "r", "r"]}
+    table = pa.table(keys | {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]})
+    assert len(lrspark.evaluate(lrspark.train_simple(table, "y"), table, by=["a", "b"])["segments"]) == 4

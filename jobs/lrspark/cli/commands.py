@@ -8,14 +8,13 @@ from lrspark import api
 from lrspark.cli import render
 from lrspark.cli.console import printable
 from lrspark.output.documents import check_writable
-from lrspark.output.guard import refuse_overlap, refuse_replacing
+from lrspark.output.guard import refuse_overlap
 
 Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text
 
 
 def _train(kind: str, spark: Any, data: list[str], model: str, **options: Any) -> Result:
-    refuse_replacing(model, [*data, *options.get("validation", ())])
-    check_writable(model, spark)
+    check_writable(model, spark, [*data, *options.get("validation", ())])
     trained = api.train(kind, data, spark, **options)
     api.save(trained, model, spark)
     return trained.describe, lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
@@ -39,15 +38,14 @@ def _show(spark: Any, model: str) -> Result:
 
 
 def _report(spark: Any, model: str, output: str, data: list[str] | None = None, **options: Any) -> Result:
-    refuse_replacing(output, [model, *(data or ())])
-    check_writable(output, spark)
+    check_writable(output, spark, [model])
     api.report(api.load(model, spark), data, output=output, spark=spark, **options)
     return lambda: {"output": output}, lambda: f"Wrote {output}"
 
 
 def _export(spark: Any, model: str, output: str | None = None, format: str = "sql", **options: Any) -> Result:
     if output:
-        refuse_replacing(output, [model])
+        check_writable(output, spark, [model])
     statement = api.export(api.load(model, spark), output=output, spark=spark, **options)
     return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
 

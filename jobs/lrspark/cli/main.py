@@ -48,14 +48,17 @@ def _run(words: tuple[str, ...], options: dict[str, Any], is_job: bool) -> None:
         if master or is_job:
             from lrspark.engines.spark.session import spark_session
 
-            # Under spark-submit, its own --master has already decided.
-            spark = stack.enter_context(spark_session(None if _is_submitted() else master or "local[*]"))
+            spark = stack.enter_context(spark_session(_deciding_master(master, is_job)))
         wants_json = options.pop("json", False)
         commands.run(words, options, spark, wants_json)
 
 
-def _is_submitted() -> bool:
-    return "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
+def _deciding_master(master: str | None, is_job: bool) -> str | None:
+    """None where spark-submit, or Spark Connect's variable, has already decided."""
+    remote = os.environ.get("SPARK_REMOTE")
+    if remote and not is_job and master != remote:
+        raise UsageError("SPARK_REMOTE is set, and Spark would obey it in place of --master. Unset it.")
+    return None if remote or "PYSPARK_GATEWAY_PORT" in os.environ else master or "local[*]"
 
 
 def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:

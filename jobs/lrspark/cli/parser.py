@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lrspark import __version__
-from lrspark.sources.options import FORMATS
+from lrspark.sources.options import FORMATS, READERS
 
 COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
 PENALTIES: dict[str, Any] = {"nargs": "+", "action": "extend", "type": float, "metavar": "X"}
@@ -33,7 +33,7 @@ def _common(parser: argparse.ArgumentParser, reads_data: bool = True) -> None:
         add("--separator", metavar="CHAR", help="default: found from the file")
         add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where the file leaves it in doubt")
         add("--encoding", metavar="NAME", help="default: utf-8")
-        add("--reader", choices=("auto", "arrow", "spark"), help="who reads the files on Spark")
+        add("--reader", choices=READERS, help="who reads the files on Spark")
     add = parser.add_argument_group("running").add_argument
     add("--master", metavar="URL", help="run on Spark: local[*], spark://..., yarn or sc://...")
     add("--config", metavar="FILE.toml", help="the same settings from a file; flags win")

@@ -18,6 +18,7 @@ from lrcore.mahout.learner import LEARNING_STEPS, Learner
 from lrcore.mahout.model import MahoutModel, Recipe
 from lrcore.model.document import to_json
 from lrcore.score.margins import Margins
+from lrspark.cli.console import printable
 from lrspark.mahout.reading import Examples, notice
 from lrspark.output.documents import check_writable, write_bytes, write_text
 from lrspark.output.guard import refuse_overlap
@@ -94,7 +95,8 @@ def import_model(model_path: str, output: str) -> None:
             "Relabel the rows and train again."
         )
     write_text(output, to_json(to_model(source)))
-    print(f"Wrote {output}. It gives the probability that {source.recipe.target} is {source.labels[1]}.")
+    meaning = f"It gives the probability that {source.recipe.target} is {source.labels[1]}."
+    print(printable(f"Wrote {output}. {meaning}"))
     _report_collisions(Encoder(source.recipe))
 
 

@@ -13,6 +13,7 @@ from lrcore.columns.names import Names
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
+from lrspark.cli.console import printable
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
@@ -25,7 +26,7 @@ _BARE_CELL = rb'(?:%b|(?![ \t"])[^,]*+(?<![ \t]))' % _QUOTED
 
 
 def notice(message: str) -> None:
-    print(f"Notice: {message}", file=sys.stderr)
+    print(f"Notice: {printable(message)}", file=sys.stderr)
 
 
 @dataclass(frozen=True)

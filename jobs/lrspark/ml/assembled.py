@@ -58,7 +58,8 @@ def assembled(frame: Any, name: str) -> Assembled | None:
         ):
             numbers[attribute] = numbers[f"cast({attribute} as double)"] = field.name
     inputs = _texts(source.children().head().valExprs())
-    if not inputs or not numbers.keys() >= set(inputs):
+    # Spark's parser would expand a variable within a name.
+    if not numbers.keys() >= set(inputs) or any("${" in each for each in inputs):
         return None
     return Assembled([numbers[each] for each in inputs], _refuses_nan(frame, source.function(), len(inputs)))
 

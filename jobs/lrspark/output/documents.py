@@ -1,10 +1,12 @@
 """Models, reports and SQL: small files, replaced in one step, wherever the engine can reach."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.output.guard import refuse_replacing
 from lrspark.output.publish import hidden_beside
 from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
 
@@ -54,10 +56,11 @@ def write_bytes(path: Path, content: bytes, spark: Any = None) -> None:
             raise
 
 
-def check_writable(path: Path, spark: Any = None) -> None:
-    """Fail now if the file could not be written later. Leaves nothing behind."""
+def check_writable(path: Path, spark: Any = None, inputs: Iterable[str] = ()) -> None:
+    """Fail now if the file could not be written later, or would replace an input. Leaves nothing behind."""
     storage, place = _target(path, spark)
     with explaining(place):
+        refuse_replacing(os.fspath(path), inputs, exists=storage.kind(place) is not None)
         nearest = place
         while renames_folders(place) and not storage.kind(parent := nearest.rpartition("/")[0] or "/"):
             if parent.endswith(":"):

@@ -30,7 +30,7 @@ class Delimited:
     def __post_init__(self) -> None:
         for field in self.schema:
             kind = _plain(field.type)
-            if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
+            if kind.num_fields or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
                 raise UsageError(
                     f"Column {field.name!r} is {field.type}, which a {self.extension} file cannot hold. "
                     "Write Parquet, or name the other columns in --keep."

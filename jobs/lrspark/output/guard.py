@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local
-from lrspark.sources.discover import locate
+from lrspark.sources.discover import is_hidden, locate
+from lrspark.sources.options import TABLE
 
 SUCCESS = "_SUCCESS"
 _OURS = re.compile(r"\.?(part-\d+-[0-9a-f]+-scored\..+|_SUCCESS(\.crc)?|DS_Store)")
@@ -30,11 +31,15 @@ def _covers(pattern: list[str], steps: list[str]) -> bool:
     return (pattern[0] == steps[0] or fnmatchcase(steps[0], pattern[0])) and _covers(pattern[1:], steps[1:])
 
 
-def refuse_replacing(document: str, inputs: Iterable[str]) -> None:
+def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:
     """A model or a report may lie beside its inputs, but must not take the place of one."""
-    refuse_overlap(
-        document, [source for source in inputs if not source.startswith("table:")], may_lie_within=True
-    )
+    target = _steps(canonical(document))
+    for source in inputs:
+        if not source.startswith(TABLE):
+            refuse_overlap(document, [source], may_lie_within=True)
+            pattern = _steps(canonical(source))
+            if exists and _covers(pattern, target) and not any(map(is_hidden, target[len(pattern) :])):
+                raise UsageError(f"{document} is one of the files of the input {source}. Write it elsewhere.")
 
 
 def refuse_overlap(output: str, inputs: Iterable[str], may_lie_within: bool = False) -> None:

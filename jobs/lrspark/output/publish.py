@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.output.guard import SUCCESS, refuse_existing, refuse_overlap
-from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
+from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
 
 _MOVES_AT_ONCE = 16
 
@@ -45,6 +45,7 @@ class Staging:
         with explaining(output):
             refuse_existing(storage, output, overwrite)
             storage.make_folder(staging.folder)
+            keep_access(output, staging.folder)
             storage.write(staging.marker, b"")
         return staging
 
@@ -96,6 +97,7 @@ class Staging:
 
     def _swap(self, whole: str) -> None:
         previous = f"{self.folder}/previous"
+        keep_access(self.output, whole)
         try:
             if self.storage.kind(self.output):
                 self.storage.move(self.output, previous)

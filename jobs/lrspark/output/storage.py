@@ -2,7 +2,7 @@
 
 import os
 import re
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, Protocol
@@ -41,6 +41,21 @@ def renames_folders(path: str) -> bool:
 def canonical(path: str) -> str:
     """The place that a path means, with links followed."""
     return os.path.realpath(locate(path)[1]).replace(os.sep, "/") if is_local(path) else path.rstrip("/")
+
+
+def keep_access(old: str, new: str) -> None:
+    """On a local disk, open `new` to those who may read `old`, if that exists, and to no others."""
+    if is_local(old):
+        with suppress(OSError):  # some mounts have no modes
+            old, new = locate(old)[1], locate(new)[1]
+            mode = stat.S_IMODE(os.stat(old).st_mode)
+            if os.path.isdir(new):
+                # Who may read a file may enter the folder in its place, and we must be able to fill it.
+                mode |= stat.S_IRWXU | (0 if os.path.isdir(old) else (mode & 0o044) >> 2)
+                mode |= os.stat(new).st_mode & stat.S_ISGID
+            elif os.path.isdir(old):
+                mode &= 0o666
+            os.chmod(new, mode)
 
 
 @contextmanager
@@ -107,9 +122,7 @@ class ArrowStorage:
 
     def move(self, source: str, target: str) -> None:
         (filesystem, old), (_, new) = locate(source), locate(target)
-        if is_local(target) and os.path.isfile(new):
-            with suppress(OSError):  # some mounts have no modes
-                shutil.copymode(new, old)
+        keep_access(target, source)
         if filesystem.type_name == "s3" and filesystem.get_file_info(old).size > _LARGEST_S3_COPY:
             fs.copy_files(old, new, filesystem, filesystem)
             filesystem.delete_file(old)

@@ -40,10 +40,7 @@ def render(model: Model, source: Data | None, host: Host) -> str:
 
 def _measure(model: Model, source: Data, host: Host) -> tuple[dict[str, Any], Density | None, Density | None]:
     evaluator = Evaluator(model, source)
-    levels = {evaluator.binding.found[feature.name] for feature in model.encoding.categorical}
-    host.progress("Evaluating")
-    rows = source.rows(evaluator.columns or source.schema.names[:1], levels)
-    totals, targets, residuals = rows.fold(WithDensities(evaluator)) or (None, None, None)
+    totals, targets, residuals = evaluator.rows(source, host).fold(WithDensities(evaluator)) or (None,) * 3
     return evaluator.present(totals, host), targets, residuals
 
 
@@ -58,7 +55,7 @@ def _best_metrics(model: Model, result: dict[str, Any]) -> tuple[dict[str, Any],
             f"Measured on {held_out['rows']:,} held-out rows, which also chose among the candidates.",
         )
     if training := model.details.get("training"):
-        subject = "The overall model, without its groups, is measured" if model.by else "Measured"
+        subject = "Measured, each row by its own group's model," if model.by else "Measured"
         return training, f"{subject} on the training rows. Expect somewhat worse on new ones."
     return {}, "The model holds no measure of its quality. Give the report data that holds the target."
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.column import DATETIME
+from lrcore.columns.levels import group_name
 from lrcore.metrics.residuals import Density, line_attribute
 from lrcore.model.model import SIMPLE, Model
 from lrspark.reporting.canvas import ORANGE, plot
@@ -106,7 +107,7 @@ def groups(model: Model) -> Html:
     own = ("attribute", "slope") if model.kind == SIMPLE else ()
     rows = (
         [
-            ", ".join(level or "(missing)" for level in group["key"]),
+            group_name(group["key"]),
             badge(group["status"], "good" if group["status"] == "ok" else "fair"),
             *(group.get(name) for name in (*own, "intercept", "rows", "rmse", "r2")),
         ]

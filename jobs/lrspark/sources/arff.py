@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,7 +16,7 @@ from lrspark.sources.arff_header import Attribute, read_declarations, tokens, un
 from lrspark.sources.discover import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import WEIGHT, WEIGHT_KEY, Part, Piece, refuse_too_wide
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, open_text, shown
+from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, first_failing, open_text, shown
 
 _WEIGHTED = re.compile(rb"""\{[ \t,]*+[^\s,{}]++[ \t,]*+\}[ \t,]*+(?:[%\r\n]|\Z)""")
 _COMMENT_LINE = re.compile(rb"%(?<![^\r\n]%)[^\r\n]*")
@@ -88,7 +89,7 @@ class ArffPart(TextPart):
                 try:
                     arrays[attribute.name] = _convert(attribute, cells)
                 except ValueError:
-                    bad = _first_bad(attribute, cells)
+                    bad = first_failing(cells, partial(_misfit, attribute))
                     raise BadRow(
                         f"has {cells[bad]!r} for {attribute.name!r}, which is not {attribute.expectation}. "
                         "Correct it, or write ? for a missing value.",
@@ -122,16 +123,12 @@ def _convert(attribute: Attribute, cells: list[Any]) -> pa.Array:
     )
 
 
-def _first_bad(attribute: Attribute, cells: list[Any]) -> int:
-    low, high = 0, len(cells)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            _convert(attribute, cells[low:middle])
-            low = middle
-        except ValueError:
-            high = middle
-    return low
+def _misfit(attribute: Attribute, cells: list[Any]) -> bool:
+    try:
+        _convert(attribute, cells)
+    except ValueError:
+        return True
+    return False
 
 
 def _header(text: Text) -> tuple[list[Attribute], int]:

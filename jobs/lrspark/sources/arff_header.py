@@ -71,16 +71,19 @@ class Attribute:
         return cells.cast(self.type)
 
     def dates(self, cells: list[str | datetime | None]) -> pa.Array:
-        parsed = {
-            cell: datetime.strptime(cell, self.date_format) if isinstance(cell, str) else cell
-            for cell in set(cells)
-        }
+        parsed = {cell: self._date(cell) if isinstance(cell, str) else cell for cell in set(cells)}
         return pa.array([parsed[cell] for cell in cells], self.type)
+
+    def _date(self, cell: str) -> datetime:
+        # strptime would accept the machine's own zone by name, and then ignore it.
+        return datetime.strptime(cell, self.date_format.replace("%Z", "GMT" if "GMT" in cell else "UTC"))
 
     @property
     def expectation(self) -> str:
         if self.date_format:
-            return "a date in the declared pattern"
+            return "a date in the declared pattern" + ", with UTC or GMT for its zone" * (
+                "%Z" in self.date_format
+            )
         return "one of the declared values" if self.type == NOMINAL else "a number"
 
 

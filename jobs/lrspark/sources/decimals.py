@@ -16,14 +16,6 @@ _ENOUGH_VOTES = 200
 _LONGEST_FIGURE = 60
 
 
-def read_number(cell: str, mark: str) -> float | None:
-    found = _FIGURE.fullmatch(cell.strip()) if len(cell) <= _LONGEST_FIGURE else None
-    if not found or not _READS_WITH[mark].fullmatch(found[1]):
-        return None
-    size = float(re.sub(rf"[^\d{mark}]", "", found[1]).replace(",", "."))
-    return -size if found[0][0] in "-−(" else size
-
-
 def decimal_mark(columns: Iterable[Sequence[str]], separator: bytes, where: str) -> str | None:
     """The mark that the numeric columns prove, or None if no number has one."""
     votes = {".": 0, ",": 0}

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from lrcore.columns.numbers import read_numbers
 from lrcore.errors import DataError
 from lrspark.sources.decimals import decimal_mark
 from lrspark.sources.discover import File
@@ -38,7 +41,8 @@ class DelimitedPart(TextPart):
         for offset, chunk, is_last in self._chunks(piece):
             with self.text.locating(offset):
                 if is_last:
-                    chunk = without_totals(chunk, self.text.separator, mark or ".", offset == self.text.start)
+                    earlier = partial(self._sums_before, offset, mark or ".")
+                    chunk = without_totals(chunk, self.text.separator, mark or ".", earlier)
                 table = self._table(chunk, columns)
             if mark is None and _may_hold_decimal_commas(chunk, self.text.separator):
                 mark = decimal_mark(_marked_cells(table), self.text.separator, self.file.name)
@@ -57,6 +61,17 @@ class DelimitedPart(TextPart):
             held = (offset, chunk)
         if held:
             yield *held, piece.stop is None
+
+    def _sums_before(self, stop: int, mark: str, cells: list[int]) -> list[float]:
+        names = [self.names[cell] if cell < len(self.names) else "" for cell in cells]
+        sums = {name: 0.0 for name in names if name}
+        if sums and stop > self.text.start:
+            for offset, chunk in self.text.chunks(Piece(self.text.start, stop - 1, 0)):
+                with self.text.locating(offset):
+                    table = self._table(chunk, list(sums))
+                for name in sums:
+                    sums[name] += float(np.nansum(read_numbers(table[name].combine_chunks(), mark)[0]))
+        return [sums.get(name, 0.0) for name in names]
 
     def _table(self, chunk: bytes, columns: Sequence[str]) -> pa.Table:
         rules = grammar(self.text.separator)

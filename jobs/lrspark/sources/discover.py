@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.sources.commits import abandoned
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _WITH_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://[^/@:\[]*:(?!\d+/)[^@]*@")
@@ -161,7 +162,7 @@ def find_files(paths: Sequence[str]) -> list[File]:
     return list(found.values())
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     is_scratch = name.endswith(("_$folder$", "._COPYING_"))  # Hadoop's folder marks and unfinished uploads
     return is_scratch or name.startswith((".", "~$")) or (name[:1] == "_" and "=" not in name)
 
@@ -225,12 +226,13 @@ class _Search:
         return base, [match for match in matches if match.type in (fs.FileType.File, fs.FileType.Directory)]
 
     def _walk(self, folder: str) -> list[fs.FileInfo]:
-        files = []
-        for info in self._list(folder, recursive=True):
+        files, listing = [], self._list(folder, recursive=True)
+        leftovers = abandoned(self._filesystem, listing)
+        for info in listing:
             *folders, name = info.path[len(folder) :].strip("/").split("/")
-            if not any(map(_is_hidden, folders)):
+            if not any(map(is_hidden, folders)):
                 self._refuse_table_entry(info.path)
-                if info.is_file and not _is_hidden(name):
+                if info.is_file and not is_hidden(name) and info.path not in leftovers:
                     files.append(info)
         return files
 
@@ -263,7 +265,7 @@ class _Search:
 
 def _matches_step(relative: str, step: str) -> bool:
     names = relative.strip("/").split("/")
-    return fnmatchcase(names[-1], step) and (step[0] in "._" or not any(map(_is_hidden, names)))
+    return fnmatchcase(names[-1], step) and (step[0] in "._" or not any(map(is_hidden, names)))
 
 
 def folder_values(relative: str) -> tuple[tuple[str, str | None], ...]:

@@ -12,7 +12,7 @@ from lrspark.sources.discover import File
 from lrspark.sources.header import is_filler
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
-from lrspark.sources.text import BadRow, TextPart, open_text, shown
+from lrspark.sources.text import BadRow, TextPart, first_failing, open_text, shown
 
 # Spark's layout of a vector. Type 0 is sparse.
 VECTOR = pa.struct(
@@ -117,10 +117,7 @@ def _ascends(indices: np.ndarray, offsets: np.ndarray) -> bool:
 
 def _first_fault(chunk: bytes) -> BadRow:
     lines = chunk.splitlines(keepends=True)
-    low, high = 0, len(lines)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if _parse(_tidy(b"".join(lines[low:middle]))) is None else (middle, high)
+    low = first_failing(lines, lambda some: _parse(_tidy(b"".join(some))) is None)
     return BadRow(
         f"is not a LIBSVM row: {shown(lines[low])}. Write one numeric label, then index:value pairs whose "
         "indices are distinct whole numbers from 0 to 2,147,483,647.",

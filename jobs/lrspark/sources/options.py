@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from lrcore.errors import UsageError
 
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "libsvm", "arff")
+READERS = ("auto", "arrow", "spark")
+TABLE = "table:"  # before the name of a table in Spark's catalogue
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 
@@ -41,6 +42,15 @@ def check_utf8(chunk: bytes) -> None:
             raise BadRow(
                 "is not UTF-8 text. Name the file's encoding with --encoding, such as cp1252.", error.start
             ) from None
+
+
+def first_failing(items: list[Any], fails: Callable[[list[Any]], bool]) -> int:
+    """By halving, for a list that is known to fail as a whole."""
+    low, high = 0, len(items)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fails(items[low:middle]) else (middle, high)
+    return low
 
 
 def last_line_end(data: bytes, stop: int) -> int:

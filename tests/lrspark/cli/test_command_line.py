@@ -1,4 +1,4 @@
-"""The command, as a user groups it."""
+"""The command, as a user runs it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ TRAIN = "train logistic rows.csv --target churned --model model.json --features 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Groups a command line beside rows.csv, and returns its standard output and standard error."""
+    """Runs a command line beside rows.csv, and returns its standard output and standard error."""
     monkeypatch.chdir(tmp_path)
     customers().drop_columns(["usage", "clicks"]).to_pandas().to_csv("rows.csv", index=False)
 
@@ -197,3 +197,15 @@ def test_spark_submit_prints_one_json_object(run, trained):
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["coefficients"] == pytest.approx(trained["coefficients"])
     assert "Data: " in done.stderr
+
+
+@pytest.mark.parametrize("data", [".", "*.csv"])
+def test_a_model_cannot_replace_a_file_within_the_input(run, tmp_path, data):
+    before = (tmp_path / "rows.csv").read_bytes()
+    assert "one of the files" in run(f"train logistic {data} --target churned --model rows.csv", status=2)[1]
+    assert (tmp_path / "rows.csv").read_bytes() == before
+
+
+def test_a_master_that_spark_would_ignore_is_refused(run, monkeypatch):
+    monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1:1")
+    assert "SPARK_REMOTE" in run(f"{TRAIN} --master local[1]", status=2)[1]

@@ -13,6 +13,8 @@ from lrcore.errors import DataError, UsageError
 from lrcore.seam import UNTYPED
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import open_source, shipping
+from lrspark.engines.spark.hadoop import HadoopStorage
+from lrspark.engines.spark.places import overrides_access
 from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.scoring import frame_schema, score_frame
 from lrspark.output.documents import check_writable, read_text, write_text
@@ -233,3 +235,11 @@ def test_only_json_may_lack_a_column_when_spark_fetches_it(spark, tmp_path):
     assert absent_values("in.jsonl") == [None]
     with pytest.raises(DataError, match=r"no column 'z' in .*in\.csv"):
         absent_values("in.csv")
+
+
+@pytest.mark.parametrize("key", ["fs.s3a.encryption.algorithm", "fs.s3a.aws.credentials.provider"])
+def test_hadoops_own_access_settings_keep_arrow_away(spark, key):
+    configuration = HadoopStorage(spark).configuration  # a copy
+    assert not overrides_access(configuration, "s3")
+    configuration.set(key, "chosen")
+    assert overrides_access(configuration, "s3")

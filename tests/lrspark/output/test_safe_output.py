@@ -213,3 +213,21 @@ def test_document_errors_name_the_cause(tmp_path):
     ]:
         with pytest.raises(LrsparkError, match=message):
             action(tmp_path / name)
+
+
+def test_replaced_output_stays_private(opened, data, tmp_path):
+    output, seen = tmp_path / "scores", []
+
+    def note_staging(_):
+        seen.extend(folder.stat().st_mode & 0o077 for folder in tmp_path.glob(".scores*"))
+
+    write(opened(data), output)
+    output.chmod(output.stat().st_mode & 0o700)
+    write(opened(data), output, overwrite=True, approve=note_staging)
+    assert (seen, output.stat().st_mode & 0o077) == ([0], 0)
+
+
+def test_a_report_cannot_replace_its_data(data):
+    model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [1, 3, 2]}), "y")
+    with pytest.raises(UsageError, match="Write it elsewhere"):
+        lrspark.report(model, data, output=data / "a.csv")

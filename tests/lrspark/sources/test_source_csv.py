@@ -40,6 +40,8 @@ SAVED = {
     "header spaces": CLEAN.replace("id,name,y", " id , name,y "),
     "space before quote": CLEAN.replace(",b c", ', "b c"'),
     "totals": CLEAN + "Total,,7.5\n\n",
+    "totals with a dash": CLEAN + "Total,-,7.5\n",
+    "totals with a word": CLEAN + "Total,All,0.75E+01\n",
     "unlabelled totals": CLEAN + ",,\n,,7.5\n",
     "units": CLEAN.replace("y\n", "y\n-,,(kg)\n"),
     "header again": CLEAN.replace("3,d", "id,name,y\n3,d"),
@@ -228,3 +230,12 @@ def test_long_streams_are_read_to_the_end(read):
     for name, content, encoding in (("t.csv.gz", members, "utf-8"), ("t.csv", wide, "utf-16")):
         table = read.in_pieces(name, content, 50_000, 70_001, encoding=encoding)
         assert table == {"a": list(map(str, range(40_000))), "b": ["年é"] * 40_000}
+
+
+@pytest.mark.parametrize("pieces", [(10**7, 10**7), (30_000, 70_000), (10**7, 70_000)])
+def test_totals_are_judged_on_the_whole_file_however_it_is_cut(read, pieces):
+    rows = "a,b,c\n" + "first,5,1\n" * 9000 + "x,-2,1\ny,1,1\n" * 9000
+    for last, count in (",36000,27000", 27_000), ("Total,36000,", 27_000), (",36000,20000", 27_001):
+        assert len(read.in_pieces("t.csv", f"{rows}{last}\n", *pieces)["b"]) == count
+    with pytest.raises(DataError, match="looks like a row of totals"):
+        read.in_pieces("t.csv", f"{rows}sum,90000,90000\n", *pieces)

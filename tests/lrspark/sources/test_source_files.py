@@ -1,3 +1,4 @@
+import json
 import pickle
 from datetime import date, datetime
 
@@ -210,3 +211,14 @@ def test_only_json_may_lack_a_column_altogether(read):
     records = read.open(read.write("t.jsonl", '{"a": 1}')).allowing_absent(["A", "b"])
     assert read.blocks(records)[0].table.to_pydict() == {"a": [1], "b": [None]}
     assert read.open(read.write("t.csv", "a\n1\n")).allowing_absent(["b"]).schema.names == ["a"]
+
+
+def test_parts_that_a_databricks_job_abandoned_are_skipped(read):
+    commits = {1: ([1], []), 2: ([2], [1])}
+    for job, lists in commits.items():
+        added, removed = (json.dumps([f"part-0-tid-{n}-a.csv" for n in names]) for names in lists)
+        read.write(f"t/_committed_{job}", f'{{"added": {added}, "removed": {removed}}}')
+    read.write("t/_started_3", "")
+    for name in "1-a", "2-a", "2-retried", "3-a", "4-marks-vacuumed":
+        read.write(f"t/part-0-tid-{name}.csv", f"x,y\n{name},1\n")
+    assert read.table("t")["x"].to_pylist() == ["2-a", "4-marks-vacuumed"]

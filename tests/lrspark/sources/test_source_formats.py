@@ -240,3 +240,10 @@ def test_damage_gives_a_sound_table_or_a_data_error(read, extension, data):
         content = content[:start] + patch + content[start + data.draw(st.sampled_from([0, 1, 2, 9, 999])) :]
     with suppress(DataError):
         read.table(read.write(f"t.{extension}", content)).validate()
+
+
+def test_an_arff_zone_name_means_the_same_on_every_machine(read):
+    header = '@relation r\n@attribute a date "yyyy HH z"\n@data\n'
+    assert read("t.arff", f"{header}'2020 12 GMT'\n") == {"a": [datetime(2020, 1, 1, 12)]}
+    with pytest.raises(DataError, match="UTC or GMT"):
+        read("t.arff", f"{header}'2020 12 EST'\n")

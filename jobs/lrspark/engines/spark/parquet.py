@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from lrcore.columns.names import folded, listed
 from lrcore.errors import DataError
 from lrspark.engines.spark.blocks import SparkBlocks
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import is_connect, job
 from lrspark.engines.spark.sources import FrameSource
-from lrspark.output.hadoop import HadoopStorage
 from lrspark.sources.discover import File
 
 _FOOTERS_AT_ONCE = 16
@@ -29,6 +29,11 @@ class ParquetSource(FrameSource):
         )
 
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+        if expanded := [name for name in columns if "${" in name]:
+            raise DataError(
+                f"Spark's Parquet reader can take part of the name {listed(expanded)} for a variable, and "
+                "then finds no values. Rename the column, or use --reader arrow."
+            )
         unchecked = [name for name in columns if name not in self._checked and name not in self._keys]
         if unchecked and len(self._names) > 1:
             with job(self._spark, "checking the files' columns"):

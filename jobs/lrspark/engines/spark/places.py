@@ -6,16 +6,19 @@ from typing import Any
 
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.engines.spark.blocks import on_executor
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import is_connect
-from lrspark.output.hadoop import HadoopStorage
 from lrspark.output.storage import ArrowStorage, Storage, explaining, is_local, scheme
 from lrspark.sources.discover import locate
 
 _ARROW_SCHEMES = ("s3", "gs", "hdfs")
-# Hadoop settings that PyArrow would not see. Without them it might reach another store, or as another user.
+# Hadoop settings that PyArrow would not see. Without them it might reach another store, act as another user,
+# or write without encryption.
 _HADOOP_ACCESS = {
-    "s3": r"^fs\.s3[an]?\.(bucket\..*|endpoint|access\.key|awsAccessKeyId|assumed\.role\.arn)$",
-    "gs": r"^(fs\.gs|google\.cloud)\.(auth\..*(keyfile|impersonation|private\.key).*|storage\.root\.url)$",
+    "s3": r"(?i)^fs\.s3[an]?\.(bucket\..*|endpoint|access\.key|awsAccessKeyId|assumed\.role\.arn"
+    r"|.*credentials\.?provider|.*encryption.*|cse\.enabled)$",
+    "gs": r"^(fs\.gs|google\.cloud)\.(auth\..*(keyfile|impersonation|private\.key).*|storage\.root\.url"
+    r"|encryption\..*)$",
 }
 
 
@@ -71,8 +74,15 @@ def _hadoop_only(spark: Any, place: str) -> bool:
         return False
     if scheme(place) not in _ARROW_SCHEMES:
         return True
-    access = hadoop.configuration.getValByRegex(_HADOOP_ACCESS.get(scheme(place), "^$"))
-    return any(value not in ("", "s3.amazonaws.com") for value in access.values()) or not _opens(place)
+    return overrides_access(hadoop.configuration, scheme(place)) or not _opens(place)
+
+
+def overrides_access(configuration: Any, store: str) -> bool:
+    return any(
+        value not in ("", "false", "s3.amazonaws.com")
+        and list(configuration.getPropertySources(key) or ()) != ["core-default.xml"]
+        for key, value in configuration.getValByRegex(_HADOOP_ACCESS.get(store, "^$")).items()
+    )
 
 
 def arrow_reaches(spark: Any, place: str) -> bool:
@@ -91,6 +101,5 @@ def document_storage(spark: Any, path: str) -> tuple[Storage, str]:
     if is_connect(spark):
         return ArrowStorage(), path
     place = qualified(spark, path)
-    return HadoopStorage(spark) if not is_local(place) and _hadoop_only(
-        spark, place
-    ) else ArrowStorage(), place
+    needs_hadoop = not is_local(place) and _hadoop_only(spark, place)
+    return HadoopStorage(spark) if needs_hadoop else ArrowStorage(), place

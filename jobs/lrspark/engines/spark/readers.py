@@ -18,22 +18,17 @@ from lrspark.engines.spark.tables import open_table_folder, refuse_table_files
 from lrspark.output.storage import is_local
 from lrspark.sources.discover import File, TableFolder, folder_values
 from lrspark.sources.files import open_files
-from lrspark.sources.options import ReadOptions
-
-READERS = ("auto", "arrow", "spark")
-_TABLE = "table:"
+from lrspark.sources.options import TABLE, ReadOptions
 
 
 def choose_source(
     spark: Any, data: Any, options: ReadOptions, reader: str, may_be_absent: Sequence[str]
 ) -> Source:
-    if reader not in READERS:
-        raise UsageError(f"--reader must be one of {', '.join(READERS)}, not {reader!r}.")
     with job(spark, "opening the data"):
         if not isinstance(data, list | tuple):
             return FrameSource(spark, data, "a DataFrame")
         paths = [os.fspath(path) for path in data]
-        if any(path.startswith(_TABLE) for path in paths):
+        if any(path.startswith(TABLE) for path in paths):
             return _catalog_table(spark, paths, reader)
         places = [qualified(spark, path) for path in paths]
         try:
@@ -56,7 +51,7 @@ def _suits_arrow(spark: Any, places: Sequence[str]) -> bool:
 def _catalog_table(spark: Any, paths: list[str], reader: str) -> Source:
     if len(paths) > 1 or reader == "arrow":
         raise UsageError("A table is read on its own, by Spark. Give one table:NAME, without --reader arrow.")
-    name = paths[0].removeprefix(_TABLE)
+    name = paths[0].removeprefix(TABLE)
     try:
         return FrameSource(spark, spark.table(name), f"table {name}")
     except SPARK_ERRORS as error:

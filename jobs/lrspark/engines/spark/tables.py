@@ -7,10 +7,10 @@ from typing import Any
 
 from lrcore.errors import DataError
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.places import hadoop_uri
 from lrspark.engines.spark.runtime import is_connect
 from lrspark.engines.spark.sources import FrameSource
-from lrspark.output.hadoop import HadoopStorage
 from lrspark.output.storage import canonical
 from lrspark.sources.discover import TableFolder
 

@@ -16,6 +16,7 @@ from lrspark.engines.source import Scorer, Tally
 from lrspark.engines.spark.blocks import SparkBlocks, on_executor
 from lrspark.engines.spark.channels import Batches
 from lrspark.engines.spark.frames import arrow_type
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.places import arrow_reaches, hadoop_uri, qualified, shares_our_disk
 from lrspark.engines.spark.runtime import Parcel, is_connect, job, settings
 from lrspark.engines.spark.scoring import spark_field
@@ -23,7 +24,6 @@ from lrspark.engines.spark.tasks import partition_number
 from lrspark.output import delimited
 from lrspark.output.formats import Delimited, Format, format_for
 from lrspark.output.guard import part_name, refuse_overlap
-from lrspark.output.hadoop import HadoopStorage
 from lrspark.output.publish import Staging, token
 from lrspark.output.storage import ArrowStorage, explaining, is_local
 
