@@ -96,6 +96,7 @@ class DelimitedPart(TextPart):
             csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self.names),
             csv.ParseOptions(delimiter=self.text.separator.decode(), newlines_in_values=b'"' in chunk),
             csv.ConvertOptions(
+                check_utf8=not chunk.isascii(),
                 column_types=dict.fromkeys(columns, pa.string()),
                 include_columns=columns,
                 null_values=[""],

@@ -79,7 +79,7 @@ class File:
     def open(self) -> pa.NativeFile:
         if self.content is not None:
             return pa.BufferReader(self.content)
-        filesystem, path = locate(self.name)
+        filesystem, path = locate(self.name) if self.is_remote else (fs.LocalFileSystem(), self.name)
         return filesystem.open_input_file(path)
 
     @contextmanager

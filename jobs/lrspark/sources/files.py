@@ -103,8 +103,9 @@ def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
     # Neighbours share one schema object, so that it is compared and pickled once.
     parts: list[Part] = []
     for part in filter(None, described):
-        is_same = parts and part.schema.equals(parts[-1].schema, check_metadata=True)
-        parts.append(replace(part, schema=parts[-1].schema) if is_same else part)
+        last = parts[-1].schema if parts else part.schema
+        is_copy = part.schema is not last and part.schema.equals(last, check_metadata=True)
+        parts.append(replace(part, schema=last) if is_copy else part)
     return parts
 
 

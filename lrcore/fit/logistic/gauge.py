@@ -12,6 +12,7 @@ from lrcore.fit.logistic.losses import chances_from, losses_and_slopes
 from lrcore.fit.logistic.track import Penalty, Terms, Track
 
 STALE = 2e-3  # the fall of the objective after which curvature is measured again
+_STALE_IF_DEAR = 5e-2
 _CHEAP_SIZE = 300  # slots times outputs for which a Gram matrix costs about as much as a pass
 
 
@@ -41,9 +42,11 @@ class Gauge:
         return self.needs_exact or self._distrusts_sample
 
     def is_stale(self, reference: Track) -> bool:
-        if self.needs_exact or self._measured_at != reference.penalty or reference.moved > STALE:
+        if self.needs_exact or self._measured_at != reference.penalty:
             return True
-        return self._is_cheap(reference) and (self._is_whole or reference.is_slow)
+        if not self._is_cheap(reference):
+            return reference.moved > _STALE_IF_DEAR
+        return reference.moved > STALE or self._is_whole or reference.is_slow
 
     def measure(self, reference: Track, from_pass: np.ndarray | None) -> None:
         """At the point where the reference now is."""
