@@ -9,6 +9,7 @@ from lrcore.fit.logistic.curvature import Curvature, cholesky_solve, damped_chol
 
 _MOST_SOLVED_DIRECTLY = 1200
 _FIRST_TAIL_SCALE = 0.5
+_LONGEST_MOVE = 2.0  # of one scaled coefficient in one step
 _SWEEPS = 40
 _ROUNDS = 5
 
@@ -53,18 +54,23 @@ def proximal_step(
     if not len(chosen):
         return step.reshape(point.shape)
     start, slope, lasso = point.ravel()[chosen], gradient.ravel()[chosen], lasso[chosen]
-    model = curvature.among(chosen)
+    # With no L2, a separated term has little curvature. The brake bounds its step, and is 0 at the optimum.
+    excess = np.where(start == 0, np.abs(slope) - lasso, np.abs(slope + lasso * np.sign(start)))
+    model, brake = curvature.among(chosen), excess / _LONGEST_MOVE
     removed, added = _corrections(curvature, secants, chosen)
     diagonal = np.maximum(
         model.diagonal() - (removed**2).sum(axis=0) + (added**2).sum(axis=0), 1e-3 * model.diagonal()
     )
+    diagonal += brake
     if len(chosen) <= _MOST_SOLVED_DIRECTLY:
-        matrix = model.matrix() - removed.T @ removed + added.T @ added
+        matrix = model.matrix() - removed.T @ removed + added.T @ added + np.diag(brake)
         end = _active_set(matrix, slope - matrix @ start, lasso, start, diagonal, curvature.coarse.damping)
     else:
 
         def times(vector: np.ndarray) -> np.ndarray:
-            return model.times(vector) - (removed @ vector) @ removed + (added @ vector) @ added
+            return (
+                model.times(vector) - (removed @ vector) @ removed + (added @ vector) @ added + brake * vector
+            )
 
         end = _accelerated_descent(times, slope - times(start), lasso, start, diagonal, 2 * _SWEEPS)
     step[chosen] = end - start

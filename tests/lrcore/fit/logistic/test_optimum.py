@@ -2,13 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import lrspark
+from lrcore.columns.cells import Cells
 from synthetic import chances, classified, design, deviations, model_objective, objective
 
 
@@ -181,3 +184,19 @@ def test_with_no_usable_column_the_model_is_the_base_rate(train):
     assert model.intercept == pytest.approx(np.log(1 / 3))
     assert model.details["inference"]["(intercept)"]["se"] == pytest.approx((2000 * 0.25 * 0.75) ** -0.5)
     assert "No column is usable" in model.details["notices"][-1]
+
+
+def test_lasso_reaches_its_optimum_where_words_separate_many_classes():
+    random, l1 = np.random.default_rng(5), 3e-4
+    labels = np.arange(1200) % 40
+    own = labels[:, None] * 5 + random.integers(8, size=(1200, 3))
+    words = np.hstack([own, 300 + random.zipf(1.5, (1200, 4)) % 200])
+    table = pd.DataFrame({"text": [" ".join(f"w{word}" for word in row) for row in words], "y": labels})
+    model = lrspark.train_logistic(table, "y", text="text", l1=l1)
+    [feature] = model.encoding.sparse
+    terms = feature.matrix(feature.parse(Cells("text", pa.array(table.text))))
+    errors = softmax(terms @ model.slopes + model.intercepts, axis=1) - np.eye(40)[labels]
+    pull, is_used = terms.T @ errors / (len(table) * l1), model.slopes != 0
+    assert model.details["converged"] and model.details["passes"] < 100
+    assert np.abs(pull[~is_used]).max() < 1.01
+    np.testing.assert_allclose(pull[is_used], -np.sign(model.slopes[is_used]), atol=0.01)
