@@ -1,9 +1,9 @@
 """Paths in, one table out: its schema, and the splits that engines read in parallel."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain, repeat
+from itertools import chain
 
 import pyarrow as pa
 
@@ -24,6 +24,7 @@ LARGEST_SPLIT = 48 << 20
 _SPLITS_WANTED = 8
 _COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
 _REMOTE_REQUESTS = 16
+_LOCAL_THREADS = 2  # half of the work holds the interpreter's lock
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,13 @@ def read_bytes(
 def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
     waiting = iter(files)
     first = next(filter(None, (describe(file, options) for file in waiting)), None)
-    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
-        each: Callable[..., Iterator[Part | None]] = pool.map if first and first.file.is_remote else map
-        described = [first, *each(describe, waiting, repeat(options), repeat(first))]
+    rest, threads = list(waiting), _REMOTE_REQUESTS if first and first.file.is_remote else _LOCAL_THREADS
+    # Handing over one file at a time would cost as much as describing it.
+    size = max(1, len(rest) // (4 * threads))
+    runs = (rest[start : start + size] for start in range(0, len(rest), size))
+    with ThreadPoolExecutor(threads) as pool:
+        found = pool.map(lambda run: [describe(file, options, first) for file in run], runs)
+        described = [first, *chain.from_iterable(found)]
     # Neighbours share one schema object, so that it is compared and pickled once.
     parts: list[Part] = []
     for part in filter(None, described):

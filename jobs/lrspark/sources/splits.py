@@ -128,14 +128,16 @@ def _batches(tables: Iterable[tuple[str, pa.Table]], tall: bool) -> Iterator[lis
         if batch and not table.schema.equals(batch[0][1].schema, check_metadata=True):
             yield batch
             batch, filled = [], 0.0
-        share = _share_of_block(table, tall)
+        if not batch:
+            nested = [index for index, kind in enumerate(table.schema.types) if kind.num_fields]
+        share = _share_of_block(table, nested, tall)
         step = max(1, -(-table.num_rows // max(1, round(share))))
         for start in range(0, table.num_rows, step):
             # Joining copies, so a table of a fair size goes out as it is.
             if batch and share > 0.5:
                 yield batch
                 batch, filled = [], 0.0
-            batch.append((name, table.slice(start, step)))
+            batch.append((name, table.slice(start, step) if step < table.num_rows else table))
             filled += share
             if filled > 0.9 or share > 0.5 or not table.num_columns:
                 yield batch
@@ -144,9 +146,9 @@ def _batches(tables: Iterable[tuple[str, pa.Table]], tall: bool) -> Iterator[lis
         yield batch
 
 
-def _share_of_block(table: pa.Table, tall: bool) -> float:
-    nested = (table.column(index) for index, kind in enumerate(table.schema.types) if kind.num_fields)
-    width = table.num_columns + sum(column.nbytes for column in nested) // (8 * max(1, table.num_rows))
+def _share_of_block(table: pa.Table, nested: list[int], tall: bool) -> float:
+    nested_bytes = sum(table.column(index).nbytes for index in nested)
+    width = table.num_columns + nested_bytes // (8 * max(1, table.num_rows))
     by_rows = table.num_rows / seam.block_rows(width, tall)
     # The buffers' size is quick to find, and never less than that of a slice of them.
     is_light = table.get_total_buffer_size() <= by_rows * BLOCK_BYTES

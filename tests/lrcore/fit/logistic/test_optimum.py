@@ -187,15 +187,15 @@ def test_with_no_usable_column_the_model_is_the_base_rate(train):
 
 
 def test_lasso_reaches_its_optimum_where_words_separate_many_classes():
-    random, l1 = np.random.default_rng(5), 3e-4
-    labels = np.arange(1200) % 40
-    own = labels[:, None] * 5 + random.integers(8, size=(1200, 3))
-    words = np.hstack([own, 300 + random.zipf(1.5, (1200, 4)) % 200])
+    random, l1 = np.random.default_rng(5), 2e-4
+    labels = np.arange(2000) % 100
+    own = labels[:, None] * 5 + random.zipf(1.7, (2000, 2)) % 40
+    words = np.hstack([own, 600 + random.zipf(1.3, (2000, 6)) % 600])
     table = pd.DataFrame({"text": [" ".join(f"w{word}" for word in row) for row in words], "y": labels})
     model = lrspark.train_logistic(table, "y", text="text", l1=l1)
     [feature] = model.encoding.sparse
     terms = feature.matrix(feature.parse(Cells("text", pa.array(table.text))))
-    errors = softmax(terms @ model.slopes + model.intercepts, axis=1) - np.eye(40)[labels]
+    errors = softmax(terms @ model.slopes + model.intercepts, axis=1) - np.eye(100)[labels]
     pull, is_used = terms.T @ errors / (len(table) * l1), model.slopes != 0
     assert model.details["converged"] and model.details["passes"] < 100
     assert np.abs(pull[~is_used]).max() < 1.01
