@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -79,10 +80,6 @@ def _listed(scorer: Scorer, rows: Rows) -> tuple[list[pa.Table], Tally]:
     return [table], tally
 
 
-def _tally(scorer: Scorer, rows: Rows) -> Tally:
-    return scorer.scores(rows)[1]
-
-
 def collect_scores(request: Request, source: Source, scorer: Scorer) -> pa.Table:
     with local_threads():
         tables, tally = source.rows(scorer.columns).fold(partial(_listed, scorer)) or ([], Tally())
@@ -126,6 +123,6 @@ def score_spark_frame(request: Request, frame: Any, source: Source | None) -> An
     scorer = request.scorer(frame_schema(frame))
     if source is not None:
         counting = scorer.only_scores()
-        request.approve(source.rows(counting.columns).fold(partial(_tally, counting)) or Tally())
+        request.approve(source.rows(counting.columns).map(counting).fold(itemgetter(1)) or Tally())
     scored = score_by_expression(frame, scorer)
     return score_frame(frame, scorer) if scored is None else scored

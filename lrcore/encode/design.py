@@ -10,7 +10,8 @@ from lrcore.columns.column import Column
 from lrcore.columns.layout import transposed
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import Categorical, indicators
-from lrcore.encode.learn import Scaling, dense_spans
+from lrcore.encode.learn import dense_spans
+from lrcore.encode.scaling import Scaling
 from lrcore.profile.stage import Staged
 
 _FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product

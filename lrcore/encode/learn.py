@@ -1,7 +1,6 @@
 """From the profile to the features, and to the scale on which each term is fitted."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,6 +12,7 @@ from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import TEXT_LENGTH, Categorical, DenseFeature, SparseFeature, SparseVector, Text
+from lrcore.encode.scaling import Scaling
 from lrcore.host import Host
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.moments import Extent
@@ -26,51 +26,6 @@ CONSTANT = "the same value in every row"
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 
 
-@dataclass(frozen=True)
-class Scaling:
-    """For each term. Learners fit (x - centre) / scale, which leaves sparse terms sparse."""
-
-    centre: np.ndarray
-    scale: np.ndarray  # infinite for a term that never varies, which makes it 0
-    mean: np.ndarray  # of x
-    mass: np.ndarray  # mean square of the scaled term
-    rows: np.ndarray  # in which it is not zero
-    is_scaled: np.ndarray
-
-    @classmethod
-    def joined(cls, parts: list["Scaling"]) -> "Scaling":
-        return cls(
-            *(
-                np.concatenate([np.empty(0), *(vars(part)[name] for part in parts)])
-                for name in cls.__annotations__
-            )
-        )
-
-    @classmethod
-    def unscaled(cls, mean: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> "Scaling":
-        return cls(np.zeros(len(mean)), np.ones(len(mean)), mean, mass, rows, np.zeros(len(mean)))
-
-    def spreads(self) -> np.ndarray:
-        """Each term's standard deviation, to about three digits."""
-        scale = np.where(np.isfinite(self.scale), self.scale, 0)
-        variances = np.maximum(self.mass - ((self.mean - self.centre) / self.scale) ** 2, 0)
-        exact = np.sqrt(variances) * scale
-        units = 10.0 ** np.clip(2 - np.floor(np.log10(np.where(exact > 0, exact, 1))), 0, 22)
-        return np.round(exact * units) / units
-
-    def penalty_factors(self, settings: Settings, weight: float) -> np.ndarray:
-        """What each fitted coefficient is multiplied by before it is penalised."""
-        if settings.scaling == "none":
-            return np.where(np.isfinite(self.scale), 1 / self.scale, 1)
-        is_sample = settings.scaling == "sample" and weight > 1
-        return np.where(self.is_scaled, np.sqrt(weight / (weight - 1)) if is_sample else 1.0, 1.0)
-
-    def in_original_units(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From (1 + terms, outputs), intercept first, to intercepts and slopes."""
-        slopes = coefficients[1:] / self.scale[:, None] + 0.0  # adding zero turns -0.0 into 0.0
-        return coefficients[0] - self.centre @ slopes, slopes
-
-
 def dense_feature(column: Column, span: slice, means: np.ndarray, clip: Limits | None) -> DenseFeature:
     return DenseFeature(column, means[span], *((clip[0][span], clip[1][span]) if clip else ()))
 
@@ -82,12 +37,10 @@ def dense_spans(columns: list[Column]) -> list[slice]:
 
 class _Learner:
     def __init__(self, roles: Roles, profile: Profile, settings: Settings, with_references: bool) -> None:
-        self.roles, self.profile, self.settings, self.with_references = (
-            roles,
-            profile,
-            settings,
-            with_references,
-        )
+        self.roles = roles
+        self.profile = profile
+        self.settings = settings
+        self.with_references = with_references
         self.left_out: dict[str, list[str]] = defaultdict(list)
         self.scalings: list[Scaling] = []
 
@@ -101,15 +54,12 @@ class _Learner:
         is_used, is_scaled, features = np.zeros(len(means), bool), np.ones(len(means)), []
         for column, span in zip(columns, dense_spans(columns), strict=True):
             if varies[span].any():
-                is_used[span], is_scaled[span] = (
-                    True,
-                    column.kind != BOOLEAN or self.settings.scaling == "sample",
-                )
+                is_used[span] = True
+                is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
                 features.append(dense_feature(column, span, means, clip))
             else:
-                self.left_out[
-                    CONSTANT if summary.moments.weight[span].any() else LEFT_OUT[kinds.EMPTY]
-                ].append(column.name)
+                is_known = summary.moments.weight[span].any()
+                self.left_out[CONSTANT if is_known else LEFT_OUT[kinds.EMPTY]].append(column.name)
         centre = means if self.settings.intercept else np.zeros(len(means))
         scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
         mass = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
@@ -141,17 +91,13 @@ class _Learner:
             return None
         shares, rows, reference = counts.weights / profile.weight, counts.rows, None
         if counts.overflowed:
-            shares, rows = (
-                np.append(shares, 1 - shares.sum()),
-                np.append(rows, profile.counts.used - rows.sum()),
-            )
+            shares = np.append(shares, 1 - shares.sum())
+            rows = np.append(rows, profile.counts.used - rows.sum())
         if self.with_references and self.settings.intercept:
             commonest = int(counts.weights.argmax())
-            reference, shares, rows = (
-                levels.pop(commonest),
-                np.delete(shares, commonest),
-                np.delete(rows, commonest),
-            )
+            reference = levels.pop(commonest)
+            shares = np.delete(shares, commonest)
+            rows = np.delete(rows, commonest)
         self.scalings.append(Scaling.unscaled(shares, shares, rows))
         return Categorical(name, tuple(levels), counts.overflowed, reference)
 
@@ -210,8 +156,3 @@ def learn_encoding(
         limits.FEATURES, encoding.width, "encoded features", "Lower --max-levels, or exclude columns."
     )
     return encoding, Scaling.joined(learner.scalings)
-
-
-def typical_effects(encoding: Encoding, scaling: Scaling, slopes: np.ndarray) -> dict[str, np.ndarray]:
-    spans = {feature.name: encoding.spans[feature.name] for feature in encoding.sparse}
-    return {name: scaling.mean[span] @ slopes[span] for name, span in spans.items()}

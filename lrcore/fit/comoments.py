@@ -58,10 +58,8 @@ class Comoments:
         sums, products = products[1:, :1], products[1:, 1:]
         products -= sums / weight * sums.T
         padding = np.zeros(design.width - design.first_sparse)
-        shift, scale = (
-            np.r_[centre, design.shift, padding][:, None],
-            np.r_[1, design.scale, padding + 1][:, None],
-        )
+        shift = np.r_[centre, design.shift, padding][:, None]
+        scale = np.r_[1, design.scale, padding + 1][:, None]
         products *= scale * scale.T
         moments = Moments(weight, shift, sums / weight * scale, np.maximum(products.diagonal(), 0)[:, None])
         return cls(np.array([[design.rows]]), moments, products[:, :, None])

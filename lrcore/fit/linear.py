@@ -7,7 +7,7 @@ import numpy as np
 
 from lrcore.columns.names import listed
 from lrcore.encode.encoding import Encoding
-from lrcore.encode.learn import Scaling, typical_effects
+from lrcore.encode.scaling import Scaling, typical_effects
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import pooled
 from lrcore.fit.inference import (
@@ -21,9 +21,9 @@ from lrcore.fit.linear_passes import gather
 from lrcore.fit.records import FitRecords
 from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
+from lrcore.profile.clipping import clip_limits
 from lrcore.profile.drift import training_bins
 from lrcore.profile.moments import ratio
-from lrcore.profile.numbers import clip_limits
 from lrcore.profile.roles import assign_roles
 from lrcore.profile.stage import Stager
 from lrcore.seam import Data

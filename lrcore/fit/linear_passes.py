@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from lrcore import limits
 from lrcore.encode.design import Design, Designer
 from lrcore.encode.encoding import Encoding
-from lrcore.encode.learn import Scaling, learn_encoding
+from lrcore.encode.learn import learn_encoding
+from lrcore.encode.scaling import Scaling
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
 from lrcore.host import Host

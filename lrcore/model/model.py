@@ -72,6 +72,12 @@ class Model:
         terms = self.encoding.terms()
         return self._by_class([dict(zip(terms, slopes, strict=True)) for slopes in self.slopes.T.tolist()])
 
+    def test_of(self, term: str, output: int = 0) -> dict[str, Any]:
+        """The term's standard error, p-value and interval. Empty if it has none."""
+        inference = self.details.get("inference") or {}
+        own = inference.get(self.class_names[output], {}) if len(self.intercepts) > 1 else inference
+        return own.get(term) or {}
+
     def impacts(self) -> np.ndarray:
         """(terms, outputs): how far each term moves the margin over the training rows, for ordering them."""
         return np.abs(self.slopes) * (self.spreads[:, None] if len(self.spreads) else 1)

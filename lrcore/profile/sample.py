@@ -34,9 +34,8 @@ class Sample:
         # The lowest of many uniform lots lie at exponential spacings, which saves drawing them all.
         lots = random.exponential(size=size).cumsum()
         lots /= lots[-1] + random.gamma(rows - size + 1)
-        return cls(random.permutation(lots), np.empty((terms, size))), np.sort(
-            random.choice(rows, size, replace=False)
-        )
+        sample = cls(random.permutation(lots), np.empty((terms, size)))
+        return sample, np.sort(random.choice(rows, size, replace=False))
 
     def __add__(self, other: "Sample") -> "Sample":
         lots, size = np.concatenate([self.lots, other.lots]), _capacity(len(self.values))

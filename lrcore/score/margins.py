@@ -102,10 +102,8 @@ class Margins:
         """The part of each sparse feature, then the offset: (rows, outputs)."""
         model = self._model
         for feature in model.encoding.sparse:
-            parsed, span = (
-                feature.parse(Cells.of(self._table, feature.name)),
-                model.encoding.spans[feature.name],
-            )
+            parsed = feature.parse(Cells.of(self._table, feature.name))
+            span = model.encoding.spans[feature.name]
             if self._groups is None or not model.by:
                 effect, *gaps = feature.score(parsed, model.slopes[span])
             else:

@@ -123,10 +123,8 @@ class _Terms:
         is_known = self._is_finite(value)
         if encoding.limits:
             low, high = (sql.number(limits[term]) for limits in encoding.limits)
-            is_known, value = (
-                f"NOT isnan({value}) AND {value} IS NOT NULL",
-                f"least(greatest({value}, {low}), {high})",
-            )
+            is_known = f"NOT isnan({value}) AND {value} IS NOT NULL"
+            value = f"least(greatest({value}, {low}), {high})"
         return [
             f"CASE WHEN {is_known} THEN {value} * {sql.pick(slope, self._group)} "
             f"ELSE {sql.pick(effect, self._group)} END"

@@ -9,6 +9,7 @@ import numpy as np
 from lrcore.columns.column import DATETIME
 from lrcore.columns.levels import group_name
 from lrcore.columns.names import listed
+from lrcore.metrics.baselines import baselines
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.drift import MAJOR, MODERATE
 from lrspark.cli.tables import shown, table
@@ -76,7 +77,7 @@ def _terms(model: Model) -> str:
     intercept = [] if is_multiclass else [("(intercept)", 0, model.intercept)]
     for term, output, slope in intercept + _leading_terms(model):
         label = {"class": model.class_names[output]} if is_multiclass else {}
-        own = (inference.get(label["class"], {}) if label else inference).get(term, {})
+        own = model.test_of(term, output)
         records.append(
             label | {"term": term, "coefficient": slope} | _picked(own, tests if inference else ())
         )
@@ -117,7 +118,7 @@ def _leaderboard(details: dict[str, Any]) -> str:
 
 
 def _metrics(title: str, metrics: dict[str, Any]) -> str:
-    baseline = {"auc": 0.5, "r2": 0.0} | metrics.get("baseline", {})
+    baseline = baselines(metrics)
     rows = [[name, metrics[key], baseline.get(key)] for key, name in _METRICS.items() if key in metrics]
     return table(title, ["", "model", "no model"], rows)
 

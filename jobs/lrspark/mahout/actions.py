@@ -64,11 +64,9 @@ def train(recipe: Recipe, data: str, output: str, passes: int) -> None:
 
 def run(model_path: str, data: str, scores: bool, auc: bool, confusion: bool) -> None:
     source = _read_model(model_path)
-    model, examples, summary = (
-        to_model(source),
-        Examples(data, source.recipe, source.labels),
-        printing.Summary(),
-    )
+    model = to_model(source)
+    examples = Examples(data, source.recipe, source.labels)
+    summary = printing.Summary()
     for table, classes in examples:
         chances = probabilities(Margins(model, table).total())[:, 0]
         if scores:

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local
-from lrspark.sources.discover import is_hidden, locate
+from lrspark.sources.discover import is_hidden
+from lrspark.sources.file import locate
 from lrspark.sources.options import TABLE
 
 SUCCESS = "_SUCCESS"

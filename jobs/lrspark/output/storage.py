@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrcore.errors import LrsparkError
-from lrspark.sources.discover import locate
+from lrspark.sources.file import locate
 
 Kind = Literal["file", "folder", "other"] | None
 _KINDS: dict[Any, Kind] = {

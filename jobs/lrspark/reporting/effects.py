@@ -45,12 +45,10 @@ def coefficients(model: Model) -> Html:
     shown, terms = strongest(model, MOST_TERMS), model.encoding.terms()
     if not shown:
         return section("What drives it", note("No column changes the prediction."))
-    has_several, inference = len(model.classes) > 2, model.details.get("inference") or {}
+    has_several = len(model.classes) > 2
     entries = []
     for term, output in shown:
-        test = (inference.get(model.class_names[output], {}) if has_several else inference).get(
-            terms[term]
-        ) or {}
+        test = model.test_of(terms[term], output)
         ends = [] if test.get("low") is None or test.get("high") is None else [test["low"], test["high"]]
         spread = model.spreads[term] if len(model.spreads) else 1
         entries.append((np.array([model.slopes[term, output], *ends]) * spread, ends, test.get("p")))

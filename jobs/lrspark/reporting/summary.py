@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lrcore.metrics.baselines import baselines
 from lrcore.model.model import SIMPLE, Model
 from lrspark.reporting.effects import strongest
 from lrspark.reporting.markup import Html, note, number, percent, shortened, tag, tile
@@ -85,9 +86,7 @@ def _shifts(result: dict[str, Any]) -> str:
 
 
 def _tiles(metrics: dict[str, Any]) -> list[Html]:
-    baseline = {"auc": 0.5, "r2": 0.0} | metrics.get("baseline", {})
-    if metrics.get("lift"):
-        baseline["average_precision"] = list(metrics["per_class"].values())[1]["support"] / metrics["weight"]
+    baseline = baselines(metrics)
     shown = (
         ("auc", "AUC", "{:.3f}".format, "Higher"),
         ("accuracy", "Accuracy", percent, "Higher"),

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from lrcore.errors import DataError
 from lrspark.sources.arff_header import Attribute, read_declarations, tokens, unquoted
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import WEIGHT, WEIGHT_KEY, Part, Piece, refuse_too_wide
 from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, first_failing, open_text, shown

@@ -13,7 +13,7 @@ from pyarrow import csv
 from lrcore.columns.numbers import read_numbers
 from lrcore.errors import DataError
 from lrspark.sources.decimals import decimal_mark
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.header import Header, find_header, is_filler, units_length
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names, untyped

@@ -10,7 +10,8 @@ import pyarrow as pa
 from lrcore import seam
 from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
-from lrspark.sources.discover import File, find_files
+from lrspark.sources.discover import find_files
+from lrspark.sources.file import File
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from lrcore.errors import DataError
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part
 from lrspark.sources.text import open_text

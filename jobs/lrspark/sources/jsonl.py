@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.header import is_filler
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, refuse_too_wide, untyped

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.header import is_filler
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import BLOCK_BYTES, Part, Piece
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lrcore import limits, seam
 from lrcore.errors import DataError
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 
 BLOCK_BYTES = 136 << 20  # long texts make a block shorter
 WEIGHT = "(weight)"

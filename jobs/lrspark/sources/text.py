@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.errors import DataError
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 

@@ -70,9 +70,8 @@ class CoarseMatrix:
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
         vectors = _blocks(by_slot, self.grams)
-        product = (self.grams @ vectors[:, :, None])[:, :, 0] + self.damping * np.einsum(
-            "bii->bi", self.grams
-        ) * vectors
+        product = (self.grams @ vectors[:, :, None])[:, :, 0]
+        product += self.damping * np.einsum("bii->bi", self.grams) * vectors
         return _by_slot(product, len(by_slot))
 
 

@@ -96,9 +96,8 @@ def collinear_terms(encoding: Encoding, sample: Examples, is_whole: bool) -> lis
     terms = len(encoding.fill)
     if not 1 < terms <= min(_MOST_COMPARED_TERMS, sample.rows // 3):
         return []
-    values = sample.design.take(slice(None, None, max(1, sample.rows // (5 * _INSPECTED_ROWS)))).dense.astype(
-        float
-    )
+    stride = max(1, sample.rows // (5 * _INSPECTED_ROWS))
+    values = sample.design.dense[:, ::stride].astype(float)
     values -= values.mean(axis=1, keepdims=True)
     if not is_whole:
         # Columns whose variation lies in a few rows can agree in a sample by chance.

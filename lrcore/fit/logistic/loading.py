@@ -107,9 +107,9 @@ def on_the_driver(blocks: list[Any], encoder: Encoder, roles: Roles, seed: int) 
     counts = counts_in(whole, class_weights, random)
     if counts is None:
         return whole, whole.rows
-    return split.dealt_singly(whole, counts, random) if split.method == "stratified" else whole, int(
-        counts.sum()
-    )
+    if split.method == "stratified":
+        whole = split.dealt_singly(whole, counts, random)
+    return whole, int(counts.sum())
 
 
 def in_pieces(whole: Examples) -> list[Examples]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.names import listed
-from lrcore.encode.learn import typical_effects
+from lrcore.encode.scaling import typical_effects
 from lrcore.fit.inference import ALIASED, INTERCEPT
 from lrcore.fit.logistic.ensemble import Ensemble
 from lrcore.fit.logistic.member import Member

@@ -16,14 +16,15 @@ from lrcore.columns.labels import (
 )
 from lrcore.encode.design import Designer
 from lrcore.encode.encoding import Encoding
-from lrcore.encode.learn import Scaling, learn_encoding
+from lrcore.encode.learn import learn_encoding
+from lrcore.encode.scaling import Scaling
 from lrcore.errors import UsageError
 from lrcore.fit.logistic.classes import notice_numeric_classes, ordered_classes, with_balanced_classes
 from lrcore.fit.logistic.examples import Examples, Passes
 from lrcore.fit.logistic.loading import Encoder, in_pieces, on_the_driver, staged_blocks, validation_blocks
 from lrcore.fit.logistic.validation import Split, plan_split
 from lrcore.host import Host
-from lrcore.profile.numbers import clip_limits
+from lrcore.profile.clipping import clip_limits
 from lrcore.profile.roles import Roles, assign_roles
 from lrcore.profile.stage import Profile, Stager
 from lrcore.seam import Blocks, Data

@@ -92,10 +92,8 @@ class Epoch:
         steps = max(1, min(_STEPS, block.rows // _LEAST_BATCH, max(2, entries // (4 * design.width))))
         edges = np.linspace(0, block.rows, steps + 1).astype(int)
         batches = [slice(edges[batch], edges[batch + 1]) for batch in random.permutation(steps)]
-        pieces, geometry = (
-            [(rows, block.take(rows)) for rows in batches],
-            _Geometry(design, self.terms, random),
-        )
+        pieces = [(rows, block.take(rows)) for rows in batches]
+        geometry = _Geometry(design, self.terms, random)
         weights, places = self._weights(block)
         averages = np.empty((count, *self.start.shape[1:]))
         for group in member_groups(count, max(block.rows // steps, design.width) * self.start.shape[2]):
@@ -137,9 +135,8 @@ class Epoch:
             shares = shares[:, None] if len(shares) == 1 else shares[places, None]
             slopes = losses_and_slopes(batch.margins(points), batch.labels)[1]
             chances = chances_from(slopes[:, :, :256], batch.labels[:256])
-            seen = (chances * (1 - chances)).mean(axis=2).max(axis=1)[:, None, None] * (
-                1 if outputs == 1 else 2
-            ) + 1 / batch.rows
+            spread = (chances * (1 - chances)).mean(axis=2).max(axis=1)[:, None, None]
+            seen = spread * (1 if outputs == 1 else 2) + 1 / batch.rows
             curvature = seen if curvature is None else (curvature + seen) / 2
             slopes *= shares
             gradient = batch.sums(slopes, out=np.empty_like(points))

@@ -123,10 +123,8 @@ class Track:
                 # Adding one amount to every class changes no probability, and the optimum has none of it.
                 step -= step.mean(axis=1, keepdims=True)
         self._propose(at, step, terms)
-        self.previous_decrement, self.decrement = (
-            self.decrement,
-            abs(self._promised) / max(at.value, least_value),
-        )
+        self.previous_decrement = self.decrement
+        self.decrement = abs(self._promised) / max(at.value, least_value)
         self.moved += self.decrement
         if self._promised > 4 * at.value:
             # The objective cannot fall below zero, so the model is wrong this far out.

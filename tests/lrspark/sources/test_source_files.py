@@ -10,7 +10,8 @@ import pytest
 from lrcore import seam
 from lrcore.errors import DataError
 from lrspark.sources import files
-from lrspark.sources.discover import TableFolder, UnreachableStorage, locate
+from lrspark.sources.discover import TableFolder
+from lrspark.sources.file import UnreachableStorage, locate
 from lrspark.sources.options import ReadOptions
 
 

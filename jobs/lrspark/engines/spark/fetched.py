@@ -16,7 +16,7 @@ from lrspark.engines.spark.channels import Batches
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.engines.spark.writing import Scoring
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 from lrspark.sources.files import read_bytes, schema_of_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped

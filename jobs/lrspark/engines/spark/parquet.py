@@ -13,7 +13,7 @@ from lrspark.engines.spark.blocks import SparkBlocks
 from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import is_connect, job
 from lrspark.engines.spark.sources import FrameSource
-from lrspark.sources.discover import File
+from lrspark.sources.file import File
 
 _FOOTERS_AT_ONCE = 16
 

@@ -9,7 +9,7 @@ from lrspark.engines.spark.blocks import on_executor
 from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import is_connect
 from lrspark.output.storage import ArrowStorage, Storage, explaining, is_local, scheme
-from lrspark.sources.discover import locate
+from lrspark.sources.file import locate
 
 _ARROW_SCHEMES = ("s3", "gs", "hdfs")
 # Hadoop settings that PyArrow would not see. Without them it might reach another store, act as another user,

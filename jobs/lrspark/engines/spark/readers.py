@@ -16,7 +16,8 @@ from lrspark.engines.spark.runtime import is_connect, job, settings
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.engines.spark.tables import open_table_folder, refuse_table_files
 from lrspark.output.storage import is_local
-from lrspark.sources.discover import File, TableFolder, folder_values
+from lrspark.sources.discover import TableFolder, folder_values
+from lrspark.sources.file import File
 from lrspark.sources.files import open_files
 from lrspark.sources.options import TABLE, ReadOptions
 

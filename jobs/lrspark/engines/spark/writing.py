@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -104,7 +105,7 @@ class Scoring:
         schema = (
             types.StructType().add("c0", "string") if isinstance(layout, Delimited) else self._spark_schema()
         )
-        tally = self.blocks.fold(partial(_tally, self.scorer))
+        tally = self.blocks.map(self.scorer).fold(itemgetter(1))
         if tally is not None:
             self.approve(tally)
         with job(spark, "writing scores"), settings(spark, feed.settings):
@@ -123,10 +124,6 @@ class Scoring:
             finally:
                 parcel.destroy()
         return tally
-
-
-def _tally(scorer: Scorer, rows: Rows) -> Tally:
-    return scorer(rows)[1]
 
 
 def _write_scores(staging: Staging, layout: Format, scorer: Scorer, blocks: Iterator[Rows]) -> Any:

@@ -1,0 +1,109 @@
+"""One file, on whichever storage holds it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import pyarrow as pa
+from pyarrow import fs
+
+from lrcore.errors import DataError, LrsparkError, UsageError
+
+URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_WITH_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://[^/@:\[]*:(?!\d+/)[^@]*@")
+_CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}
+
+
+class UnreachableStorage(DataError):
+    """Storage that PyArrow cannot open. Hadoop's connectors may."""
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # absolute path or URI
+    size: int
+    partition: tuple[tuple[str, str | None], ...] = ()  # from Hive's key=value folders
+    content: bytes | None = field(default=None, repr=False)  # when Spark has fetched it
+
+    @property
+    def is_remote(self) -> bool:
+        return self.content is None and "://" in self.name
+
+    @property
+    def codec(self) -> str | None:
+        return _CODECS.get(self.name.rpartition(".")[2].lower())
+
+    @property
+    def extension(self) -> str:
+        stem = self.name.rpartition(".")[0] if self.codec else self.name
+        return os.path.splitext(stem)[1][1:].lower()
+
+    def open(self) -> pa.NativeFile:
+        if self.content is not None:
+            return pa.BufferReader(self.content)
+        filesystem, path = locate(self.name) if self.is_remote else (fs.LocalFileSystem(), self.name)
+        return filesystem.open_input_file(path)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn the libraries' errors into ones that name this file."""
+        try:
+            yield
+        except (LrsparkError, MemoryError):
+            raise
+        except (FileNotFoundError, PermissionError) as error:
+            cause = "is not there" if isinstance(error, FileNotFoundError) else "may not be read"
+            raise DataError(
+                f"{self.name} {cause}. On a cluster, this means that the executors cannot see it: "
+                "use shared storage, or --reader spark."
+            ) from error
+        except (OSError, pa.ArrowException, UnicodeError) as error:
+            raise DataError(
+                f"{self.name} cannot be read: {first_line(error)}. If it is cut short or damaged, copy it "
+                "again. If it is in another format than its name says, give --format."
+            ) from error
+
+
+def locate(path: str) -> tuple[fs.FileSystem, str]:
+    """The file system that holds a path or URI, and the path within it."""
+    path = re.sub(r"^file:(//(localhost)?)?(?=/)", "", path)
+    if _WITH_SECRET.match(path):
+        raise UsageError(
+            "A URI holds a key and secret, which messages and logs would show. Give them in the environment."
+        )
+    uri = URI.fullmatch(path)
+    if not uri:
+        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
+    scheme, authority, rest = uri.groups()
+    filesystem, root = _remote(scheme.lower(), authority)
+    return filesystem, (root.rstrip("/") + rest).rstrip("/") or "/"
+
+
+@lru_cache(maxsize=32)
+def _connect(scheme: str, authority: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
+    if endpoint:
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region), authority
+    return fs.FileSystem.from_uri(f"{scheme}://{authority}/")
+
+
+def _remote(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    try:
+        return _connect(scheme, authority, endpoint if scheme == "s3" else None)
+    except (OSError, ImportError, ValueError, pa.ArrowException) as error:
+        raise unreachable(f"{scheme}://{authority}", error) from error
+
+
+def unreachable(name: str, error: Exception) -> UnreachableStorage:
+    return UnreachableStorage(
+        f"{name} cannot be opened with PyArrow: {first_line(error)}. Check the address and your access to "
+        "it, copy the data here, or run on Spark with --reader spark, which uses Hadoop's connectors."
+    )
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300].rstrip(". ")
