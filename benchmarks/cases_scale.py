@@ -77,6 +77,17 @@ def worker_peaks():
                 yield peak_mb(Path(f"/proc/{process}/status").read_text())
 
 
+def cached_bytes(spark):
+    """In Spark's own store, and in the files that tasks keep beside it."""
+    context = spark.sparkContext._jsc.sc()
+    stores = [each for each in context.getRDDStorageInfo() if each.name() == "lrspark blocks"]
+    disks = context.env().blockManager().diskBlockManager().localDirsString()
+    files = [path for disk in disks for path in Path(disk).glob("lrspark-*/*/*")]
+    return sum(each.memSize() + each.diskSize() for each in stores) + sum(
+        path.stat().st_size for path in files
+    )
+
+
 def footprint(table, clock):
     """The peak of any Python worker in the session so far, and the bytes cached and returned."""
     from lrspark.engines.spark import blocks
@@ -86,11 +97,8 @@ def footprint(table, clock):
 
     def watched(*arguments):
         total, size = merged(*arguments)
-        stores = spark.sparkContext._jsc.sc().getRDDStorageInfo()
         returned.append(size)
-        cached.append(
-            sum(each.memSize() + each.diskSize() for each in stores if each.name() == "lrspark blocks")
-        )
+        cached.append(cached_bytes(spark))
         peaks.extend(worker_peaks())
         return total, size
 
