@@ -73,9 +73,7 @@ class Ensemble:
         self.sample = prepared.whole
         if self.sample is None:
             rows = driver_rows(settings, len(prepared.encoding.fill))
-            thin = partial(
-                _thinned, min(1, rows / prepared.profile.counts.used), settings.seed, self.final_fold
-            )
+            thin = partial(_thinned, min(1, rows / prepared.rows), settings.seed, self.final_fold)
             self.passes.ride(thin, self._take_sample)
 
     def _take_sample(self, parts: list[Examples]) -> None:

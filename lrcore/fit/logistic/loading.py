@@ -10,15 +10,14 @@ import numpy as np
 from lrcore.columns.labels import (
     Label,
     class_numbers,
-    label_text,
 )
 from lrcore.columns.names import Names
 from lrcore.encode.design import Designer
+from lrcore.fit.logistic.counted import Counter
 from lrcore.fit.logistic.examples import Examples
-from lrcore.fit.logistic.validation import Split, column_lots, counts_in, stratified_lots
+from lrcore.fit.logistic.validation import Split, column_lots, stratified_lots
 from lrcore.host import Host
 from lrcore.profile.labelled import RowCounts, labelled
-from lrcore.profile.roles import Roles
 from lrcore.profile.sample import DEALING, SAMPLING, Sample, block_random
 from lrcore.profile.stage import Profile, Staged, Stager
 from lrcore.score.scorer import Binding
@@ -96,20 +95,41 @@ class Encoder:
         return self(dealt), None
 
 
-def on_the_driver(blocks: list[Any], encoder: Encoder, roles: Roles, seed: int) -> tuple[Examples, int]:
-    """Small data as one shuffled table, whatever its partitions were, and the number of cases in it."""
+@dataclass(frozen=True)
+class Loaded:
+    blocks: Blocks[Any]
+    rows: int
+    cases: int  # the input's rows or, in a table of counts, their sum
+    passes: int = 0  # that loading made
+    whole: Examples | None = None  # every row, when the driver holds them
+
+
+def on_the_driver(blocks: list[Any], encoder: Encoder, seed: int, host: Host) -> Loaded:
+    """Small data as one shuffled table, whatever its partitions were."""
     random, split = block_random(seed, (), DEALING), encoder.split
     whole = Examples.stacked([examples for examples in map(encoder, blocks) if examples])
     whole = whole.take(random.permutation(whole.rows))
     if split.method == "stratified":
         whole = replace(whole, folds=split.fold_of(stratified_lots(whole.labels, random)))
-    class_weights = np.array([roles.class_weights.get(label_text(label), 1) for label in encoder.classes])
-    counts = counts_in(whole, class_weights, random)
-    if counts is None:
-        return whole, whole.rows
-    if split.method == "stratified":
-        whole = split.dealt_singly(whole, counts, random)
-    return whole, int(counts.sum())
+    return Loaded(host.hold(in_pieces(whole)), whole.rows, whole.rows, whole=whole)
+
+
+def case_by_case(loaded: Loaded, counter: Counter, cases: int, host: Host, caches: ExitStack) -> Loaded:
+    """For data with whole weights. If it is a table of counts, its cases are dealt into folds singly."""
+    sample = loaded.blocks.fold(counter.combinations)
+    loaded = replace(loaded, passes=loaded.passes + (loaded.whole is None))
+    if not (sample and sample.are_counted):
+        return loaded
+    if counter.split.method != "stratified":
+        return replace(loaded, cases=cases)
+    if loaded.whole:
+        whole, rows = counter.dealt(loaded.whole)
+        assert whole
+        return Loaded(host.hold(in_pieces(whole)), rows, cases, whole=whole)
+    blocks, dealt_rows = loaded.blocks.keep(counter.dealt)
+    caches.callback(blocks.release)
+    loaded.blocks.release()
+    return Loaded(blocks, dealt_rows or 0, cases, loaded.passes + 1)
 
 
 def in_pieces(whole: Examples) -> list[Examples]:

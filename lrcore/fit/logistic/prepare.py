@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from lrcore import limits
 from lrcore.columns.labels import (
     Label,
     class_names,
+    label_text,
     tokens_that_mean_missing,
     typed_classes,
 )
@@ -20,14 +20,22 @@ from lrcore.encode.learn import learn_encoding
 from lrcore.encode.scaling import Scaling
 from lrcore.errors import UsageError
 from lrcore.fit.logistic.classes import notice_numeric_classes, ordered_classes, with_balanced_classes
+from lrcore.fit.logistic.counted import Counter
 from lrcore.fit.logistic.examples import Examples, Passes
-from lrcore.fit.logistic.loading import Encoder, in_pieces, on_the_driver, staged_blocks, validation_blocks
+from lrcore.fit.logistic.loading import (
+    Encoder,
+    Loaded,
+    case_by_case,
+    on_the_driver,
+    staged_blocks,
+    validation_blocks,
+)
 from lrcore.fit.logistic.validation import Split, plan_split
 from lrcore.host import Host
 from lrcore.profile.clipping import clip_limits
 from lrcore.profile.roles import Roles, assign_roles
 from lrcore.profile.stage import Profile, Stager
-from lrcore.seam import Blocks, Data
+from lrcore.seam import Data
 from lrcore.settings import Settings
 
 
@@ -42,7 +50,8 @@ class Prepared:
     split: Split
     passes: Passes
     whole: Examples | None  # every training row, when the driver holds them
-    cases: int  # the rows or, in a table of counts, their sum
+    rows: int  # that the passes see
+    cases: int  # the input's rows or, in a table of counts, their sum
 
     @property
     def class_names(self) -> list[str]:
@@ -87,24 +96,36 @@ def prepare(
     limits.refuse_above(limits.COEFFICIENTS, size, "coefficients (features times classes)", remedy)
 
     split = Split("data") if validation else plan_split(settings, counts.rows, is_search, times)
-    encoder, whole = Encoder(Designer(roles.dense, encoding, scaling), classes, roles.target, split), None
-    cases = profile.counts.used
-    examples: Blocks[Any]
+    encoder = Encoder(Designer(roles.dense, encoding, scaling), classes, roles.target, split)
+    rows, cases = profile.counts.used, profile.counts.cases
     if gathered.blocks:
-        whole, cases = on_the_driver(gathered.blocks, encoder, roles, settings.seed)
-        examples = host.hold(in_pieces(whole))
+        loaded = on_the_driver(gathered.blocks, encoder, settings.seed, host)
         staged.release()
     elif encoder.designer.is_free(has_missing=bool(profile.dense and profile.dense.missing.any())):
-        examples = staged.map(encoder)
+        loaded = Loaded(staged.map(encoder), rows, rows)
     else:
         host.progress("Encoding the columns")
-        examples, made = staged.keep(encoder.cached)[0], made + 1
-        caches.callback(examples.release)
+        loaded = Loaded(staged.keep(encoder.cached)[0], rows, rows, passes=1)
+        caches.callback(loaded.blocks.release)
         staged.release()
-    parts = [
-        examples,
-        *([validation_blocks(validation, stager, encoder, host, caches)] if validation else []),
-    ]
+    if rows < cases < 2**53:
+        class_weights = np.array([roles.class_weights.get(label_text(label), 1) for label in classes])
+        counter = Counter.of(class_weights, split, settings.seed, 1 + encoding.width)
+        loaded = case_by_case(loaded, counter, round(cases), host, caches)
+    parts = [loaded.blocks]
+    if validation:
+        parts.append(validation_blocks(validation, stager, encoder, host, caches))
+    passes = Passes(parts, made + loaded.passes)
     return Prepared(
-        roles, profile, encoding, scaling, classes, counts.weights, split, Passes(parts, made), whole, cases
+        roles,
+        profile,
+        encoding,
+        scaling,
+        classes,
+        counts.weights,
+        split,
+        passes,
+        loaded.whole,
+        loaded.rows,
+        loaded.cases,
     )

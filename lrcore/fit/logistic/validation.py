@@ -1,7 +1,7 @@
 """Which rows are held out. Each row draws a lot once, and the lots are then cut into folds."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.column import Column
 from lrcore.columns.levels import to_levels
 from lrcore.errors import DataError
-from lrcore.fit.logistic.examples import ALWAYS_TRAINED, Examples
+from lrcore.fit.logistic.examples import ALWAYS_TRAINED
 from lrcore.profile.sample import Sample
 from lrcore.settings import Settings
 
@@ -39,26 +39,6 @@ def column_lots(column: Column, table: pa.Table, seed: int) -> np.ndarray:
     return (np.frombuffer(digests, "<u4") / 2**32)[groups.codes]
 
 
-def counts_in(table: Examples, class_weights: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
-    """The rows' weights, if this is a table of counts: one row for each class of each combination of values.
-
-    Whole weights alone could as well be sampling weights, and such a row is one observation.
-    """
-    if table.weights is None:
-        return None
-    counts = table.weights / class_weights[table.labels]
-    if np.abs(counts - counts.round()).max() > 1e-6 or not 1 < counts.max() < 2**53:
-        return None
-    # Rows with equal values have equal margins, and others almost never do.
-    margins = table.design.margins(random.normal(size=(table.design.width, 1)))[0]
-    cells = np.unique(margins.round(4 if margins.dtype == np.float32 else 9), return_inverse=True)[1]
-    is_aggregated = len(np.unique(cells * len(class_weights) + table.labels)) > 0.9 * table.rows
-    is_shared = np.bincount(cells)[cells] > 1
-    return (
-        counts.round().astype(int) if is_aggregated and counts[is_shared].sum() > counts.sum() / 4 else None
-    )
-
-
 @dataclass(frozen=True)
 class Split:
     method: str  # stratified, group, time, or data for a separate validation set
@@ -69,14 +49,6 @@ class Split:
         if self.folds > 1:
             return np.minimum(lots * self.folds, self.folds - 1).astype(np.int8)
         return (lots > self.cutoff).astype(np.int8) + np.int8(ALWAYS_TRAINED)
-
-    def dealt_singly(self, table: Examples, counts: np.ndarray, random: np.random.Generator) -> Examples:
-        """Each counted case draws its own fold. Whole rows would put a cell's classes on opposite sides."""
-        edges = np.linspace(0, 1, self.folds + 1) if self.folds > 1 else np.array([0, self.cutoff, 1])
-        parts = random.multinomial(counts, np.diff(edges))
-        rows, places = np.nonzero(parts)
-        dealt, folds = table.take(rows), self.fold_of((edges[1:] + edges[:-1]) / 2)[places]
-        return replace(dealt, folds=folds, weights=dealt.weights_where(parts[rows, places] / counts[rows]))
 
     def describe(self) -> dict[str, Any]:
         return {"method": self.method, "folds": self.folds} | (

@@ -94,3 +94,17 @@ def test_the_model_is_the_local_engines(spark, folders, tmp_path):
         for session in (None, spark)
     )
     np.testing.assert_allclose(on_spark.slopes, local.slopes, atol=1e-6)
+
+
+def test_a_table_of_counts_is_dealt_on_the_executors(spark, folders, tmp_path):
+    random = np.random.default_rng(0)
+    ads, x = np.arange(4000) // 4, random.normal(size=4000)
+    clicks = random.binomial(100, 1 / (1 + np.exp(random.normal(2, 1, 1000)[ads] - x / 5)))
+    cells = {"ad": [f"ad{ad}" for ad in ads] * 2, "x": np.tile(x, 2), "y": np.repeat([1, 0], 4000)}
+    table = pa.table(cells | {"n": np.r_[clicks, 100 - clicks]})
+    pq.write_table(table, tmp_path / "data.parquet", row_group_size=1000)
+    whole = lrspark.train_logistic(table, "y", weight="n")
+    on_spark = lrspark.train_logistic(
+        tmp_path / "data.parquet", "y", weight="n", sample_rows=2000, spark=spark
+    )
+    assert on_spark.details["l2"] == pytest.approx(whole.details["l2"], rel=0.5)

@@ -200,9 +200,26 @@ def test_a_table_of_counts_gives_the_model_of_its_cases(settings):
     assert model.details["held_out"]["auc"] == pytest.approx(expected.details["held_out"]["auc"], abs=0.03)
 
 
-def test_whole_sampling_weights_do_not_leak_rows_into_their_own_validation():
+@pytest.mark.parametrize("settings", [{}, {"class_weight": "balanced"}, {"folds": 3}])
+def test_a_table_of_counts_too_large_for_the_driver_gets_the_same_penalty(settings):
+    random = np.random.default_rng(0)
+    cells = pd.DataFrame({"ad": np.arange(30_000) // 4, "x": random.normal(size=30_000)})
+    clicks = random.binomial(100, 1 / (1 + np.exp(random.normal(2, 1, 7500)[cells.ad] - cells.x / 5)))
+    cells["ad"] = "ad" + cells.ad.astype(str)
+    counted = pd.concat([cells.assign(y=1, n=clicks), cells.assign(y=0, n=100 - clicks)])
+    large, small = (
+        lrspark.train_logistic(counted, "y", weight="n", sample_rows=rows, **settings).details
+        for rows in (5000, 60_000)
+    )
+    assert large["l2"] == pytest.approx(small["l2"], rel=0.5)
+    assert large["held_out"]["log_loss"] == pytest.approx(small["held_out"]["log_loss"], rel=0.01)
+
+
+@pytest.mark.parametrize("sample_rows", [50, 1000])
+def test_whole_sampling_weights_do_not_leak_rows_into_their_own_validation(sample_rows):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 100))).assign(y=[0, 1] * 100, w=1000)
-    assert lrspark.train_logistic(noise, "y", weight="w").details["held_out"]["auc"] < 0.65
+    model = lrspark.train_logistic(noise, "y", weight="w", sample_rows=sample_rows)
+    assert model.details["held_out"]["auc"] < 0.65
 
 
 @pytest.mark.parametrize("settings", [{"l2": 0}, {"l2": 0.01, "polish": False}])
