@@ -23,6 +23,7 @@ from lrcore.profile.stage import Profile
 from lrcore.settings import Settings
 
 CONSTANT = "the same value in every row"
+_FREQUENT_ROWS = 5
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 
 
@@ -86,7 +87,8 @@ class _Learner:
         known = counts.rows[1:] if levels[0] == MISSING else counts.rows
         known_rows = profile.counts.used - (counts.rows.sum() - known.sum())
         is_identifier = len(known) >= kinds.FEWEST_IDENTIFIERS and known[known > 1].sum() < 0.2 * known_rows
-        if is_identifier and name not in self.roles.chosen:
+        # Under a low --max-levels, even frequent levels may cover few rows.
+        if is_identifier and known.min() < _FREQUENT_ROWS and name not in self.roles.chosen:
             self.left_out[LEFT_OUT[kinds.IDENTIFIER]].append(name)
             return None
         shares, rows, reference = counts.weights / profile.weight, counts.rows, None

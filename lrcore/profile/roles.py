@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lrcore import limits
 from lrcore.columns import kinds
@@ -28,6 +29,7 @@ LEFT_OUT = {
 }
 _NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
 _LATE_VALUES = 1000
+_WATCHED_IDS = 100
 _UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
 
 
@@ -43,6 +45,8 @@ class Roles:
     chosen: frozenset[str] = frozenset()  # columns whose kind the user gave
     missing_labels: frozenset[str] = frozenset()
     class_weights: dict[str, float] = field(default_factory=dict)
+    # Some values of each column whose first rows all differ. The first pass sees whether they come again.
+    apparent_ids: dict[str, pa.Array] = field(default_factory=dict)
 
     @property
     def dense(self) -> list[Column]:
@@ -59,7 +63,32 @@ class Roles:
 
     def rows(self, data: Data) -> Blocks[Rows]:
         levels = {column.name for column in self.columns if column.kind == CATEGORICAL}
-        return data.rows(self.names, levels, tall=bool(self.by))
+        return data.rows(list(dict.fromkeys([*self.names, *self.apparent_ids])), levels, tall=bool(self.by))
+
+    def id_sightings(self, table: pa.Table) -> dict[str, int]:
+        return {
+            name: pc.sum(pc.is_in(_texts(Cells.of(table, name)), values), min_count=0).as_py()
+            for name, values in self.apparent_ids.items()
+        }
+
+    def with_ids_settled(self, sightings: dict[str, int], host: Host) -> "Roles":
+        """A column that repeats is categorical after all, like the stores in a table sorted by day."""
+        repeats = {
+            name: sightings.get(name, 0) >= 1.5 * len(values) for name, values in self.apparent_ids.items()
+        }
+        notice_left_out(host, [name for name in repeats if not repeats[name]], LEFT_OUT[kinds.IDENTIFIER])
+        kept = [Column(name, CATEGORICAL) for name in repeats if repeats[name]]
+        return replace(self, columns=(*self.columns, *kept), apparent_ids={})
+
+
+def _texts(cells: Cells) -> pa.Array:
+    return cells.decoded().cast(pa.large_string())
+
+
+def _watched(cells: Cells) -> pa.Array:
+    texts = _texts(cells)
+    # A copy, since a slice would be pickled with all of its array.
+    return pa.concat_arrays([texts.filter(blank_missing(texts).is_valid())[:_WATCHED_IDS]])
 
 
 def default_weight(schema: pa.Schema) -> str | None:
@@ -106,7 +135,8 @@ def _infer(
     # A column may be empty at the top of the data and filled further down.
     if late := [name for name in unknown if columns[name].kind == kinds.EMPTY]:
         found = data.rows(late).fold(partial(_first_values, late)) or {}
-        columns |= {name: kinds.infer_column(values.cells, date_format) for name, values in found.items()}
+        first |= {name: values.cells for name, values in found.items()}
+        columns |= {name: kinds.infer_column(first[name], date_format) for name in found}
     return columns, first
 
 
@@ -178,10 +208,12 @@ def assign_roles(
     )
     candidates, given = _candidates(roles, data.schema.names, settings, host), _given_kinds(settings, names)
     inferred, first = _infer(data, [name for name in candidates if name not in given], settings.date_format)
-    columns, left_out = [], defaultdict(list)
+    columns, ids, left_out = [], {}, defaultdict(list)
     for name in candidates:
         column = inferred.get(name) or Column(name, given[name])
-        if column.kind in LEFT_OUT and not (numbers_only and column.kind == kinds.IDENTIFIER):
+        if column.kind == kinds.IDENTIFIER and has_classes:  # least squares could not hold so many levels
+            ids[name] = _watched(first[name])
+        elif column.kind in LEFT_OUT and not (numbers_only and column.kind == kinds.IDENTIFIER):
             left_out[LEFT_OUT[column.kind]].append(name)
         elif numbers_only and not (column.is_dense or column.kind == SPARSE):
             left_out["not numeric"].append(name)
@@ -190,4 +222,4 @@ def assign_roles(
     for reason, skipped in left_out.items():
         notice_left_out(host, skipped, reason)
     _notice_lookalikes(host, columns, first)
-    return replace(roles, columns=tuple(columns), chosen=frozenset(given))
+    return replace(roles, columns=tuple(columns), chosen=frozenset(given), apparent_ids=ids)

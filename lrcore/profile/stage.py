@@ -3,7 +3,7 @@
 Raw data is therefore read once: the packed blocks are cached while the profile is still being merged.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class Profile(MergedByField):
     sparse: dict[str, Any] | None = None  # Counts or PositionSums
     classes: Counts | None = None
     offset: float | None = None  # its weighted sum
+    id_sightings: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Stager:
             None
             if block.offsets is None
             else float((block.offsets * (1 if weights is None else weights)).sum()),
+            self.roles.id_sightings(table),
         )
 
     def _summarise(self, kind: str, parsed: Any, weights: np.ndarray | None) -> Counts | PositionSums:

@@ -27,7 +27,7 @@ def _class_counts(roles: Roles, rows: Rows) -> Counts:
 
 def with_balanced_classes(data: Data, roles: Roles) -> Roles:
     """One pass over the target alone, to give every class the same total weight."""
-    alone = replace(roles, columns=(), holdout=None)
+    alone = replace(roles, columns=(), holdout=None, apparent_ids={})
     counts = alone.rows(data).fold(partial(_class_counts, alone))
     totals = dict(zip(counts.names.to_pylist(), counts.weights.tolist(), strict=True)) if counts else {}
     missing = tokens_that_mean_missing(totals)

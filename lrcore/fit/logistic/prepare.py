@@ -78,13 +78,16 @@ def prepare(
     if validation and (settings.folds or settings.holdout or settings.holdout_time or settings.holdout_group):
         raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
     stager = _stager(data, settings, (0, 0) in penalties, host)
-    roles, made = stager.roles, 1 + settings.clip + bool(settings.class_weight)
+    first, made = stager.roles, 1 + settings.clip + bool(settings.class_weight)
     staged, profile, gathered, times = staged_blocks(data, stager, settings, host, caches)
-    if profile.classes and (missing := tokens_that_mean_missing(profile.classes.names.to_pylist())):
-        # Only the whole set of labels shows that these are no classes. The profile must not count their rows.
+    # Only the whole data shows which columns are ids, and which labels mean that there is none.
+    missing = tokens_that_mean_missing(profile.classes.names.to_pylist()) if profile.classes else ()
+    roles = replace(first.with_ids_settled(profile.id_sightings, host), missing_labels=frozenset(missing))
+    stager = replace(stager, roles=roles)
+    if missing or roles.columns != first.columns:
         staged.release()
-        stager, made = replace(stager, roles=replace(roles, missing_labels=frozenset(missing))), made + 1
         staged, profile, gathered, times = staged_blocks(data, stager, settings, host, caches)
+        made += 1
     profile.counts.check(roles.target, host)
     assert profile.classes
     counts = ordered_classes(profile.classes, roles, settings)

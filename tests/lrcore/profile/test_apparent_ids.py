@@ -1,0 +1,41 @@
+"""Columns whose first rows all differ."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lrspark
+from lrcore.seam import HEAD_ROWS
+
+STORES, DAYS = HEAD_ROWS + 500, 6
+
+
+def by_day():
+    random = np.random.default_rng(0)
+    stores = np.tile(np.arange(STORES), DAYS)
+    x = random.normal(size=len(stores))
+    table = pd.DataFrame({"store": stores, "receipt": np.arange(len(stores))}).map("no{}".format)
+    return table.assign(x=x, y=x + random.normal(0, 2, STORES)[stores] > random.logistic(size=len(stores)))
+
+
+def test_the_order_of_the_rows_does_not_decide_what_is_an_id():
+    table = by_day()
+    in_order, shuffled = (
+        lrspark.train_logistic(rows, "y", l2=1e-4) for rows in (table, table.sample(frac=1, random_state=0))
+    )
+    assert in_order.describe()["columns"] == {"x": "numeric", "store": "categorical"}
+    assert sum("'receipt'" in notice for notice in in_order.details["notices"]) == 1
+    assert in_order.coefficients == pytest.approx(shuffled.coefficients, abs=2e-3)
+
+
+def test_frequent_levels_past_the_limit_are_pooled_and_no_ids():
+    model = lrspark.train_linear(by_day().sort_values("store"), "x", features="store", max_levels=50)
+    assert "store=(other)" in model.coefficients
+
+
+def test_validation_data_needs_no_id():
+    table = by_day()
+    model = lrspark.train_logistic(
+        table[:40_000], "y", validation=table[40_000:].drop(columns="receipt"), l2=1e-4
+    )
+    assert model.details["held_out"]["auc"] > 0.75
