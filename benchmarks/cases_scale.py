@@ -22,15 +22,15 @@ MB = 2**20
 CAP_MB = 1024  # dense holds 1,526 MB of numbers
 WORKER_MB = 1024
 DRIVER_GROWTH = 1.25
-# The cap comes before any import, so that it binds the whole process.
-CAPPED = f"""
-import resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, ({CAP_MB * MB}, {CAP_MB * MB}))
+WATCHED = """
+import sys
 from lrspark.cli.main import main
 status = main()
 print(open("/proc/self/status").read())
 sys.exit(status)
 """
+# The cap comes before any import, so that it binds the whole process.
+CAPPED = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({CAP_MB * MB}, {CAP_MB * MB})){WATCHED}"
 
 
 def peak_mb(status):
@@ -50,6 +50,26 @@ def capped(arguments, clock):
     peak, size = peak_mb(timed.result), data.rows * len(data.features) * 8 // MB
     figures = f"peak {peak:,} MB on {size:,} MB of numbers"
     return Row(seconds=timed.seconds, target=f"{CAP_MB} MB cap", met=peak < CAP_MB, quality=figures)
+
+
+def at_a_limit(table, clock):
+    """The default search, as a whole process."""
+    data, model = Data(table, clock.scale), scratch("model.json")
+    flags = ["train", "logistic", data.path, "--target", "y", "--features", *data.features, "--model", model]
+    timed = clock.best(partial(run, sys.executable, "-c", WATCHED, *flags))
+    trained = lrspark.load(model)
+    figures = (
+        f"{trained.encoding.width:,} terms, {len(trained.classes):,} classes; "
+        f"{timed.seconds:.0f} s, peak {peak_mb(timed.result):,} MB"
+    )
+    details = trained.details
+    return Row(
+        seconds=timed.seconds,
+        target="converges",
+        met=details["converged"],
+        passes=details["passes"],
+        quality=figures,
+    )
 
 
 def training(data):
@@ -153,5 +173,8 @@ SPARK = {
 PROCESS = {
     "scale/capped-train": partial(capped, training),
     "scale/capped-score": partial(capped, scoring),
+    "scale/10000-columns": partial(at_a_limit, "columns_10000"),
+    "scale/1000-classes": partial(at_a_limit, "classes_1000"),
+    "scale/5M-features": partial(at_a_limit, "levels_5000000"),
     "scale/driver-2000-partitions": driver,
 }

@@ -80,6 +80,15 @@ def clicks(truth, rng, rows, correlation=0.0):
     return made | {"y": draw_class(rng, margins)}
 
 
+def many_levels(truth, rng, rows, columns=26, levels=200_000):
+    names, margins, made = pa.array([f"k{level}" for level in range(levels)]), np.zeros(rows), {}
+    for number in range(columns):
+        codes = rng.integers(levels, size=rows)
+        margins += truth.normal(0, 0.4, levels)[codes]
+        made[f"c{number}"] = names.take(codes)
+    return made | {"y": draw_class(rng, margins)}
+
+
 def text(truth, rng, rows, vocabulary=30_000, length=20):
     words = np.array(["".join(word) for word in truth.choice(list("abcdefghijklmnop"), (vocabulary, 7))])
     codes = zipf(vocabulary, rng.random((rows, length)))
@@ -141,6 +150,9 @@ TABLES = {
     "groups": Table(partial(numbers, columns=5, extras=True), 2_000_000),
     "classes_5": Table(partial(narrow, classes=5), 500_000),
     "classes_100": Table(partial(narrow, classes=100), 50_000),
+    "classes_1000": Table(partial(narrow, classes=1000), 100_000),
+    "columns_10000": Table(partial(numbers, columns=10_000), 20_000),
+    "levels_5000000": Table(many_levels, 1_000_000),
     "text": Table(text, 200_000),
     "one_file": Table(narrow, 4_000_000, 1),
     "small_files": Table(narrow, 1_000_000, 2000),

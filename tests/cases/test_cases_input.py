@@ -4,6 +4,7 @@ import datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pytest import approx
@@ -164,6 +165,18 @@ def test_ids_pass_through_scoring_unchanged(engine):
     typed = {"zip": ["00123", None], "id": [2**63 - 1, None], "x": [1, 2]}
     for given in (typed, engine.frame(typed)):
         assert engine.score(model, given).select(list(typed)).to_pydict() == typed
+
+
+def test_formulas_stay_text_in_a_spreadsheet(engine):
+    model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [2, 4, 6]}), "y")
+    formulas = ["=1+1", '=HYPERLINK("a","b")', "@SUM(A1)", "-2+3+cmd|'/C x'!A0", "\t=A1", "+IF (1,\n2)"]
+    others = ["-5", "+1 (555) 0100", "-Nx3_ab", "@handle", "a=b", "=", "-", "f(x)"]
+    cells = formulas + others
+    output = engine.path(".csv")
+    engine.write(model, engine.frame({"=note": cells, "x": list(range(len(cells)))}), output)
+    files = sorted(output.glob("*.csv")) if output.is_dir() else [output]
+    written = pd.concat(pd.read_csv(file, keep_default_na=False) for file in files).sort_values("x")
+    assert written["'=note"].astype(str).tolist() == ["'" + cell for cell in formulas] + others
 
 
 def test_output_never_harms_an_input_or_an_earlier_output(engine):

@@ -5,6 +5,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 _TEXT = pa.large_string()
+# After a sign, only a call or a link to a program counts: numbers and ids must stay as they are.
+_FORMULA = r"(?s)^\s*(=.|[-+@].*(\pL[\w.]*\s*\(|\|))"
+_IN_EVERY_FORMULA = b"=", b"(", b"|"
 
 
 def header(names: list[str], separator: str) -> pa.Buffer:
@@ -12,6 +15,27 @@ def header(names: list[str], separator: str) -> pa.Buffer:
 
 
 def lines(table: pa.Table, separator: str) -> pa.Buffer:
+    """A cell that a spreadsheet would run gets an apostrophe before it."""
+    written = _lines(table, separator)
+    # One look at the bytes costs far less than a pattern on each cell.
+    if any(map(written.to_pybytes().__contains__, _IN_EVERY_FORMULA)):
+        safe = {number: text for number, column in enumerate(table.columns) if (text := _defused(column))}
+        if safe:
+            columns = [safe.get(number, column) for number, column in enumerate(table.columns)]
+            return _lines(pa.table(columns, names=table.column_names), separator)
+    return written
+
+
+def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """None if it holds no formula."""
+    if pa.types.is_primitive(column.type):
+        return None
+    text = column.cast(_TEXT)
+    is_formula = pc.match_substring_regex(text, _FORMULA)
+    return pc.if_else(is_formula, _join("'", text, ""), text) if pc.any(is_formula).as_py() else None
+
+
+def _lines(table: pa.Table, separator: str) -> pa.Buffer:
     # Arrow's writer quotes every string or none. With none, it refuses a cell that needs quotes.
     sink = pa.BufferOutputStream()
     try:
