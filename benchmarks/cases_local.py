@@ -79,6 +79,8 @@ CASES = {
     ),
     "shapes/1000-rows": Race("small_parquet", ours.logistic, GLUM | SKLEARN, training_loss, 2),
     "shapes/1000-columns": Race("wide", ours.logistic, GLUM | SKLEARN, training_loss, 2),
+    "shapes/embeddings": Race("embeddings", ours.logistic, GLUM | SKLEARN, training_loss, 2),
+    "shapes/embeddings-10-classes": Race("embeddings_10", ours.logistic, SOFTMAX, training_loss, 2),
     "shapes/text": Race(
         "text",
         partial(ours.logistic, text="text"),

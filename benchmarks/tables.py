@@ -80,6 +80,14 @@ def clicks(truth, rng, rows, correlation=0.0):
     return made | {"y": draw_class(rng, margins)}
 
 
+def embeddings(truth, rng, rows, columns, classes=2):
+    """Variance falls with a direction's rank, and no column is one direction."""
+    z = rng.normal(size=(columns, rows)) * np.arange(1, columns + 1)[:, None] ** -0.55
+    margins = truth.normal(size=(classes, columns)) @ z
+    rotation = np.linalg.qr(truth.normal(size=(columns, columns)))[0]
+    return named("x", rotation @ z) | {"y": draw_class(rng, margins[0] if classes == 2 else margins)}
+
+
 def many_levels(truth, rng, rows, columns=26, levels=200_000):
     names, margins, made = pa.array([f"k{level}" for level in range(levels)]), np.zeros(rows), {}
     for number in range(columns):
@@ -150,6 +158,8 @@ TABLES = {
     "groups": Table(partial(numbers, columns=5, extras=True), 2_000_000),
     "classes_5": Table(partial(narrow, classes=5), 500_000),
     "classes_100": Table(partial(narrow, classes=100), 50_000),
+    "embeddings": Table(partial(embeddings, columns=1536), 100_000),
+    "embeddings_10": Table(partial(embeddings, columns=768, classes=10), 100_000),
     "classes_1000": Table(partial(narrow, classes=1000), 100_000),
     "columns_10000": Table(partial(numbers, columns=10_000), 20_000),
     "levels_5000000": Table(many_levels, 1_000_000),

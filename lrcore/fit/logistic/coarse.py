@@ -2,7 +2,8 @@
 
 It has a slot for the intercept, for each dense term and for each common level. A column's remaining levels,
 its tail, share one slot. The directions that make one-hot data hard, such as raising all of a column's levels
-and lowering the intercept, therefore lie inside it.
+and lowering the intercept, therefore lie inside it. Where the dense terms are too many, none has a slot, and
+a `Spectrum` stands for them.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class CoarseSpace:
     slots: np.ndarray  # for each term; dense terms have the first slots
     is_tail: np.ndarray
     is_coupled: bool  # otherwise each class has a matrix of its own
+    wide: int = 0  # how many dense terms, after the intercept, have no slot
 
     @classmethod
     def choose(
@@ -46,24 +48,30 @@ class CoarseSpace:
             return cls(np.arange(terms), np.zeros(terms, bool), is_coupled=True)
         most = _MOST_SLOTS if outputs == 1 else max(_MOST_COUPLED // outputs, min(dense, 256))
         most = min(most, max(dense if dense < 100 else 1, sample_rows // 4)) if sample_rows else most
+        wide = dense - 1 if dense > most else 0
         rank = np.concatenate([np.full(dense, np.inf), sampled[dense:]])
+        rank[1 : 1 + wide] = -1
         head = np.argsort(-rank, kind="stable")[:most]
         is_tail = np.ones(terms, bool)
         is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 0)]] = False
-        # Each tail takes the place of its first term. The dense terms have one tail among them.
-        tail = np.flatnonzero(is_tail)
-        columns = np.where(tail < dense, -1, owners[tail])
-        _, firsts, members = np.unique(columns, return_index=True, return_inverse=True)
+        # Each tail takes the place of its first term.
+        tail = dense + np.flatnonzero(is_tail[dense:])
+        _, firsts, members = np.unique(owners[tail], return_index=True, return_inverse=True)
         leaders = np.arange(terms)
         leaders[tail] = tail[firsts][members]
+        leaders[: 1 + wide] = 0
         slots = np.unique(leaders, return_inverse=True)[1]
         size = (slots.max() + 1) * outputs
         is_coupled = outputs == 1 or (outputs <= _MOST_COUPLED_CLASSES and size <= 1.5 * _MOST_COUPLED)
-        return cls(slots, is_tail & (np.bincount(slots)[slots] > 1), is_coupled)
+        return cls(slots, is_tail & (np.bincount(slots)[slots] > 1), is_coupled, wide)
 
     @cached_property
     def size(self) -> int:
         return int(self.slots.max()) + 1
+
+    @property
+    def unslotted(self) -> slice:
+        return slice(1, 1 + self.wide)
 
     @cached_property
     def has_tail(self) -> bool:
@@ -72,14 +80,13 @@ class CoarseSpace:
     @cached_property
     def adder(self) -> csc_array:
         """Sums (terms, outputs) into (slots, outputs)."""
-        terms = len(self.slots)
-        return csc_array((np.ones(terms), self.slots, np.arange(terms + 1)), shape=(self.size, terms))
+        terms, ones = len(self.slots), np.ones(len(self.slots))
+        ones[self.unslotted] = 0
+        return csc_array((ones, self.slots, np.arange(terms + 1)), shape=(self.size, terms))
 
     def project(self, design: Design) -> "Projected":
-        dense_slots = int(self.slots[: design.first_sparse].max()) + 1
-        dense, matrix = design.scaled_dense(), design.sparse
-        if dense_slots < len(dense):
-            dense = np.vstack([dense[: dense_slots - 1], dense[dense_slots - 1 :].sum(axis=0)])
+        dense = np.ones((1, design.rows), design.dtype) if self.wide else design.scaled_dense()
+        dense_slots, matrix = len(dense), design.sparse
         if matrix is not None:
             columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
             entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()

@@ -4,6 +4,7 @@ A vector's coordinate in a shared slot is the curvature-weighted mean of its tai
 that mean meets the diagonal. The two parts are then orthogonal, so each can be inverted on its own.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lrcore.fit.logistic.coarse import CoarseSpace
+from lrcore.fit.logistic.spectrum import Bulges
 
 _LEAST_TAIL_SCALE = 0.3
 _LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
@@ -76,9 +78,11 @@ class CoarseMatrix:
 
 
 class Curvature:
-    def __init__(self, space: CoarseSpace, coarse: CoarseMatrix, diagonal: np.ndarray) -> None:
+    def __init__(
+        self, space: CoarseSpace, coarse: CoarseMatrix, diagonal: np.ndarray, bulges: Bulges | None = None
+    ) -> None:
         """`diagonal` is the penalised Hessian's, (terms, outputs). Only the tails' part is used."""
-        self.space, self.coarse = space, coarse
+        self.space, self.coarse, self._bulges = space, coarse, bulges
         if space.has_tail:
             diagonal = diagonal + _LEAST_CURVATURE
             self.tail = diagonal * space.is_tail[:, None]
@@ -89,23 +93,35 @@ class Curvature:
     @cached_property
     def shares(self) -> np.ndarray:
         """Each term's weight in its slot's coordinate."""
-        return np.where(self.space.is_tail[:, None], self.tail / self._totals[self.space.slots], 1)
+        shares = np.where(self.space.is_tail[:, None], self.tail / self._totals[self.space.slots], 1)
+        shares[self.space.unslotted] = 0
+        return shares
+
+    def _solve_tails(self, vector: np.ndarray) -> np.ndarray:
+        result, wide = vector * self._inverse, self.space.unslotted
+        if self._bulges:
+            result[wide] -= self._bulges.relief(vector[wide])
+        return result
 
     def solve(self, vector: np.ndarray, tail_scale: float = 1.0) -> np.ndarray:
         if not self.space.has_tail:
             return self.coarse.solve(vector)
         sums = self.space.adder @ vector
         by_slot = self.coarse.solve(sums) - tail_scale * self._is_shared * sums / self._totals
-        result = vector * self._inverse
+        result = self._solve_tails(vector)
         result *= tail_scale
-        result += by_slot.astype(result.dtype).take(self.space.slots, axis=0)
+        by_term = by_slot.astype(result.dtype).take(self.space.slots, axis=0)
+        by_term[self.space.unslotted] = 0
+        result += by_term
         return result
 
     def tail_scale(self, change: np.ndarray) -> float:
         """From a secant: how far to shorten the tails' steps, which overshoot if levels occur together."""
         sums = self.space.adder @ change
         coarse = np.vdot(sums, self.coarse.solve(sums))
-        tails = np.vdot(change, change * self._inverse) - np.vdot(sums, self._is_shared * sums / self._totals)
+        tails = np.vdot(change, self._solve_tails(change)) - np.vdot(
+            sums, self._is_shared * sums / self._totals
+        )
         return float(np.clip((1 - coarse) / max(tails, 1e-300), _LEAST_TAIL_SCALE, 1))
 
     def among(self, chosen: np.ndarray) -> "Restricted":
@@ -114,7 +130,12 @@ class Curvature:
         slots = self.space.slots[chosen // outputs] * outputs + chosen % outputs
         if not self.space.has_tail:
             return Restricted(self.coarse, outputs, slots, np.ones(len(chosen)), np.zeros(len(chosen)))
-        return Restricted(self.coarse, outputs, slots, self.shares.ravel()[chosen], self.tail.ravel()[chosen])
+        shares, tail = self.shares.ravel()[chosen], self.tail.ravel()[chosen]
+        places = np.flatnonzero((chosen >= outputs) & (chosen < (1 + self.space.wide) * outputs))
+        bulges = (
+            self._bulges.among(places, *np.divmod(chosen[places] - outputs, outputs)) if self._bulges else []
+        )
+        return Restricted(self.coarse, outputs, slots, shares, tail, bulges)
 
 
 @dataclass(frozen=True)
@@ -126,12 +147,22 @@ class Restricted:
     slots: np.ndarray  # positions in the flattened (slots, outputs)
     shares: np.ndarray
     tail: np.ndarray
+    bulges: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # places, and F, where F @ F.T is added there
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         grams = self.coarse.grams
         means = np.bincount(self.slots, self.shares * vector, len(grams) * grams.shape[1])
         product = self.coarse.times(means.reshape(-1, self.outputs)).ravel()
-        return self.shares * product[self.slots] + self.tail * (vector - means[self.slots])
+        product = self.shares * product[self.slots] + self.tail * (
+            vector - self._is_slotted * means[self.slots]
+        )
+        for places, factor in self.bulges:
+            product[places] += factor @ (vector[places] @ factor)
+        return product
+
+    @cached_property
+    def _is_slotted(self) -> np.ndarray:
+        return self.shares > 0
 
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
         """Each coefficient's matrix, and its place there."""
@@ -142,7 +173,10 @@ class Restricted:
     def diagonal(self) -> np.ndarray:
         matrices, places = self._places()
         coarse = self.coarse.grams[matrices, places, places] * (1 + self.coarse.damping)
-        return self.shares**2 * coarse + self.tail * (1 - self.shares) + _LEAST_CURVATURE
+        diagonal = self.shares**2 * coarse + self.tail * (1 - self.shares) + _LEAST_CURVATURE
+        for places, factor in self.bulges:
+            diagonal[places] += np.einsum("td,td->t", factor, factor)
+        return diagonal
 
     def matrix(self) -> np.ndarray:
         matrices, places = self._places()
@@ -150,7 +184,10 @@ class Restricted:
             matrices[:, None] == matrices
         )
         matrix = (
-            self.shares[:, None] * coarse - self.tail[:, None] * (self.slots[:, None] == self.slots)
+            self.shares[:, None] * coarse
+            - (self.tail * self._is_slotted)[:, None] * (self.slots[:, None] == self.slots)
         ) * self.shares
+        for places, factor in self.bulges:
+            matrix[np.ix_(places, places)] += factor @ factor.T
         np.fill_diagonal(matrix, self.diagonal())
         return matrix

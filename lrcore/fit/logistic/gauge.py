@@ -9,6 +9,7 @@ from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.curvature import CoarseMatrix, Curvature
 from lrcore.fit.logistic.examples import Examples
 from lrcore.fit.logistic.losses import chances_from, losses_and_slopes
+from lrcore.fit.logistic.spectrum import Spectrum
 from lrcore.fit.logistic.track import Penalty, Terms, Track
 
 STALE = 2e-3  # the fall of the objective after which curvature is measured again
@@ -26,6 +27,7 @@ class Gauge:
         self._sample, self._projected, self._is_whole = sample, space.project(sample.design), is_whole
         self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if needs_exact else 1e-10
         self._distrusts_sample = not is_whole and self._misses_dense_mass()
+        self._spectrum = Spectrum.of(sample, terms.mass[space.unslotted, 0], is_whole) if space.wide else None
         self._grams: np.ndarray | None = None
         self._measured_at: Penalty | None = None
         self._by_l2: dict[float, CoarseMatrix] = {}
@@ -65,8 +67,13 @@ class Gauge:
             self._by_l2[l2] = CoarseMatrix.penalised(space, grams, ridge, self.terms.is_free, self._damping)
         if track.curvature and track.curvature.coarse is self._by_l2[l2]:
             return track.curvature
-        diagonal = self._diagonal(grams, track) + ridge if space.has_tail else ridge
-        return Curvature(space, self._by_l2[l2], diagonal)
+        if not space.has_tail:
+            return Curvature(space, self._by_l2[l2], ridge)
+        unpenalised, wide, bulges = self._diagonal(grams, track), space.unslotted, None
+        diagonal = unpenalised + ridge
+        if self._spectrum:
+            diagonal[wide], bulges = self._spectrum.split(unpenalised[wide], ridge[wide])
+        return Curvature(space, self._by_l2[l2], diagonal, bulges)
 
     def exact_grams(self, track: Track) -> np.ndarray:
         """With `needs_exact`, the Hessian at a track's point, if it was the reference on getting there."""
@@ -79,9 +86,9 @@ class Gauge:
 
     def _misses_dense_mass(self) -> bool:
         """A wild value, in the sample or out of it, makes its curvature wrong."""
-        values = self._projected.dense[: self._sample.design.first_sparse]
-        if self.space.is_tail[: len(values)].any():
+        if self.space.wide:
             return False
+        values = self._projected.dense[: self._sample.design.first_sparse]
         weights = self._sample.weights_where(np.ones(self._sample.rows, bool))
         seen = np.einsum("tr,tr,r->t", values, values, weights) / weights.sum()
         known = self.terms.mass[: len(values), 0]

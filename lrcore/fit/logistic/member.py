@@ -43,8 +43,12 @@ class Member:
         )
 
     @property
+    def loss(self) -> float:
+        return self.sgd_loss if self.polished_loss is None else self.polished_loss
+
+    @property
     def demerit(self) -> tuple[float, float]:
-        return -(self.auc or 0), self.sgd_loss if self.polished_loss is None else self.polished_loss
+        return -(self.auc or 0), self.loss
 
     def step_on(self) -> None:
         """Move to the points that the tracks propose, where the loss is not yet known."""

@@ -1,6 +1,6 @@
 """From data to a logistic model: prepare, hold the contest, and refit the winner on all rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ import numpy as np
 
 from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
-from lrcore.fit.logistic.member import held_out_auc, held_out_totals, is_near, is_ranked
+from lrcore.fit.logistic.member import Member, held_out_auc, held_out_totals, is_near, is_ranked
 from lrcore.fit.logistic.outcome import Winner, to_model
 from lrcore.fit.logistic.prepare import prepare
 from lrcore.fit.logistic.track import Penalty
@@ -20,15 +20,34 @@ from lrcore.model.model import LOGISTIC, Model
 from lrcore.seam import Data
 from lrcore.settings import THRESHOLD_RULES, Settings
 
-
-def _default_penalties(rows: int) -> list[Penalty]:
-    """Ten values of L2, half a decade apart. Even the weakest keeps separated coefficients finite."""
-    return [Penalty(float(f"{10 ** (power / 2) / rows:.3g}"), 0.0) for power in range(-3, 7)]
+_CLEAR_GAIN = 2e-4  # in held-out loss, as a share of it
 
 
-def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: bool) -> Winner:
-    settings, rivals, pull = ensemble.settings, [], np.zeros(1)
-    for wave in ensemble.waves(penalties):
+def _ladder(powers: range, cases: int) -> list[Penalty]:
+    """Values of L2, half a decade apart."""
+    return [Penalty(float(f"{10 ** (power / 2) / cases:.3g}"), 0.0) for power in powers]
+
+
+def _default_waves(ensemble: Ensemble, rivals: list[Member]) -> Iterator[Sequence[Penalty]]:
+    """Ten penalties, of which even the weakest keeps separated coefficients finite.
+
+    Stronger ones follow while the strongest is clearly the best of the rivals so far, as on wide data.
+    """
+    powers = range(-3, 7)
+    while True:
+        penalties = _ladder(powers, ensemble.prepared.cases)
+        yield from ensemble.waves(penalties)
+        best = min(rivals, key=lambda member: member.demerit)
+        others = min(member.loss for member in rivals if member.penalty != best.penalty)
+        if best.penalty != penalties[-1] or others <= best.loss * (1 + _CLEAR_GAIN):
+            return
+        powers = range(powers.stop, powers.stop + 4)
+
+
+def _search(ensemble: Ensemble, penalties: Sequence[Penalty]) -> Winner:
+    """With no penalties, it chooses its own."""
+    settings, rivals, pull = ensemble.settings, list[Member](), np.zeros(1)
+    for wave in ensemble.waves(penalties) if penalties else _default_waves(ensemble, rivals):
         members = ensemble.train_by_sgd(wave, is_search=True)
         scouts = ensemble.scouts(members) if settings.polish else []
         ensemble.judge(members, scouts)
@@ -41,7 +60,7 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty], may_interpolate: b
         rivals += members
         for beaten in sorted(rivals, key=lambda member: member.demerit)[1:]:
             beaten.tracks = []
-    if may_interpolate and settings.polish and settings.select == "log_loss":
+    if not penalties and settings.polish and settings.select == "log_loss":
         rivals += ensemble.interpolate(rivals)
     best = min(rivals, key=lambda member: member.demerit)
     final = ensemble.final_track(best.penalty, best.proposal + pull) if settings.polish else None
@@ -105,10 +124,7 @@ def _train(
         if prepared.encoding.categorical and len(prepared.classes) == 2 and not ensemble.is_plain:
             notice = partial(notice_pure_levels, host, prepared.encoding)
             prepared.passes.ride(partial(level_classes, ensemble.final_fold), notice)
-        if is_search:
-            winners = [_search(ensemble, penalties or _default_penalties(prepared.cases), not penalties)]
-        else:
-            winners = _fit_each(ensemble, penalties)
+        winners = [_search(ensemble, penalties)] if is_search else _fit_each(ensemble, penalties)
         threshold = _refit(ensemble, winners)
     if is_search and len(prepared.classes) == 2:
         held_out_auc(winners[0].held_out, "Choosing a penalty")

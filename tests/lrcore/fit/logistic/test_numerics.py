@@ -13,6 +13,7 @@ from lrcore.fit.logistic.curvature import CoarseMatrix, Curvature
 from lrcore.fit.logistic.examples import NO_FOLD, Examples
 from lrcore.fit.logistic.losses import losses_and_slopes
 from lrcore.fit.logistic.objective import Objective
+from lrcore.fit.logistic.spectrum import Spectrum
 from lrcore.link import log_loss_terms
 from lrcore.seam import merge
 
@@ -68,13 +69,23 @@ def test_gradient_and_hessian_match_finite_differences(seed, classes):
     )
 
 
-@given(seeds, class_counts, st.lists(st.sampled_from([0, 99]), min_size=TERMS, max_size=TERMS))
-def test_solving_with_the_curvature_undoes_multiplying_by_it(seed, classes, sampled):
+@given(seeds, class_counts, st.lists(st.sampled_from([0, 99]), min_size=TERMS, max_size=TERMS), st.booleans())
+def test_solving_with_the_curvature_undoes_multiplying_by_it(seed, classes, sampled, is_wide):
     examples, points, random = problem(seed, classes)
     coarse, ridge = space(sampled, points.shape[2]), np.full((TERMS, 1), 0.1)
+    diagonal, bulges = random.uniform(0.5, 2, points[0].shape), None
+    if is_wide:
+        slots, is_tail = (
+            np.maximum(coarse.slots - 3, 0),
+            coarse.is_tail | np.isin(np.arange(TERMS), [1, 2, 3]),
+        )
+        coarse = CoarseSpace(slots, is_tail, coarse.is_coupled, wide=3)
+        diagonal[1:4], bulges = Spectrum.of(examples, np.ones(3), is_whole=True).split(
+            diagonal[1:4], ridge[1:4]
+        )
     grams = Objective(points[:1], np.array([NO_FOLD]), gram_of=(0, coarse))(examples).gram
     matrix = CoarseMatrix.penalised(coarse, grams, ridge, np.ones((TERMS, 1), bool), 1e-12)
-    curvature = Curvature(coarse, matrix, random.uniform(0.5, 2, points[0].shape))
+    curvature = Curvature(coarse, matrix, diagonal, bulges)
     vector, everything = points[1], curvature.among(np.arange(points[1].size))
     product = everything.times(vector.ravel())
     np.testing.assert_allclose(everything.matrix() @ vector.ravel(), product, atol=1e-8)
