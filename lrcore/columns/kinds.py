@@ -89,6 +89,16 @@ def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
     return Column(cells.name, IDENTIFIER if is_unique else CATEGORICAL)
 
 
+def measurement_in(cells: Cells) -> str | None:
+    """One of the values, if they are many different numbers that share a unit, such as "9.8 GB"."""
+    if not is_text(cells.array.type):
+        return None
+    distinct = blank_missing(cells.array[:_NAMED_ROWS]).drop_null().unique()
+    units = pc.extract_regex(distinct, r"^[-+]?\d[\d.,]*\s?(?P<unit>[\pL°][\pL/²³]*)$")
+    is_measured = len(distinct) >= FEWEST_IDENTIFIERS and not units.null_count
+    return distinct[0].as_py() if is_measured and len(units.field("unit").unique()) == 1 else None
+
+
 def _kind_of_vector(cells: Cells) -> Column:
     from lrcore.columns.vectors import declared_size, is_ragged, to_sparse
 

@@ -150,6 +150,15 @@ def _notice_lookalikes(host: Host, columns: Sequence[Column], first: dict[str, C
         )
 
 
+def _notice_units(host: Host, columns: dict[str, Column], first: dict[str, Cells]) -> None:
+    names = [name for name in first if columns[name].kind in (CATEGORICAL, kinds.IDENTIFIER)]
+    if found := {name: value for name in names if (value := kinds.measurement_in(first[name]))}:
+        host.notice(
+            f"Values in {listed(found)} have a unit, as in {next(iter(found.values()))!r}, so they are not "
+            "read as numbers. Remove the unit to fit them as numbers."
+        )
+
+
 def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
     given: dict[str, str] = {}
     wanted = {CATEGORICAL: settings.categorical, TEXT: settings.text, NUMERIC: settings.numeric}
@@ -222,4 +231,5 @@ def assign_roles(
     for reason, skipped in left_out.items():
         notice_left_out(host, skipped, reason)
     _notice_lookalikes(host, columns, first)
+    _notice_units(host, inferred, first)
     return replace(roles, columns=tuple(columns), chosen=frozenset(given), apparent_ids=ids)

@@ -155,6 +155,13 @@ def test_ids_and_keys_are_left_out(engine, noisy):
     assert all(name in " ".join(model.details["notices"]) for name in ("'id'", "'key'"))
 
 
+def test_a_unit_in_the_cells_is_named(noisy):
+    sizes, terms = [f"{row % 40}.5 GB" for row in range(300)], ["36 months", "60 months"] * 150
+    model = lrspark.train_logistic(pa.table(noisy() | {"size": sizes, "term": terms}), "y", l2=0.01)
+    [notice] = [notice for notice in model.details["notices"] if "unit" in notice]
+    assert "'size'" in notice and "'0.5 GB'" in notice and "'term'" not in notice
+
+
 def test_ids_pass_through_scoring_unchanged(engine):
     model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [2, 4, 6]}), "y")
     path, output = engine.text("zip,id,x\n00123,9223372036854775807,1\n00007,,2\n"), engine.path(".csv")
