@@ -84,6 +84,9 @@ class Track:
     def observe(self, terms: Terms, totals: np.ndarray, gradient: np.ndarray) -> bool:
         """Move to the trial point if it is better, or else shorten the step. Says which."""
         weight, loss, held_weight, held_loss = totals.tolist()
+        if gradient.shape[1] > 1:
+            # It sums to zero over the classes. Rounding there would meet no curvature, and be magnified.
+            gradient = gradient - gradient.mean(axis=1, keepdims=True)
         point, before = self.trial, self.at
         pull = terms.ridge(self.penalty) * point
         value = loss / (weight or 1) + np.vdot(pull, point) / 2 + self._lasso_value(terms, point)
