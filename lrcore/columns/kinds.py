@@ -68,6 +68,10 @@ def _has_fractions(cells: Cells) -> bool:
         return False
 
 
+def are_phrases(texts: pa.Array) -> bool:
+    return _share(texts, r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{5}") > 0.5
+
+
 def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
     if not date_format and _has_fractions(cells):
         return Column(cells.name, NUMERIC)
@@ -83,7 +87,7 @@ def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
     if _holds_numbers(known, cells.decimal or "."):
         return Column(cells.name, NUMERIC)
     is_varied = len(distinct) >= FEWEST_IDENTIFIERS and len(distinct) > 0.3 * len(known)
-    if is_varied and _share(distinct, r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{5}") > 0.5:
+    if is_varied and are_phrases(distinct):
         return Column(cells.name, TEXT)
     is_unique = len(distinct) >= FEWEST_IDENTIFIERS and len(distinct) == len(known)
     return Column(cells.name, IDENTIFIER if is_unique else CATEGORICAL)

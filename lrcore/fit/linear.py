@@ -29,6 +29,7 @@ from lrcore.profile.stage import Stager
 from lrcore.seam import Data
 from lrcore.settings import Settings
 
+_WHEN_WIDE = (0.01, 0.1, 1.0, 10.0, 100.0)
 _ROUNDING = 1e-28  # squares below this share of the squared mean are those of a constant
 
 
@@ -47,6 +48,8 @@ class _Fits:
         ridge = l2 * np.where(scaling.is_scaled, squares[:, 1:], self.weight[:, None])
         np.einsum("gii->gi", penalised)[:] += ridge * self.varies
         self.usable = independent_terms(penalised)
+        if not l2:  # rounding can let more terms pass for independent than the rows allow
+            self.usable &= self.usable.cumsum(axis=1) < self.rows[:, None]
         self.inverse = inverse_among(penalised, self.usable)
         self.slopes = _times(self.inverse, across)
         # One round of refinement recovers the digits that an explicit inverse loses.
@@ -94,7 +97,13 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
     profile, encoding, scaling, found = gather(data, stager, settings, host)
 
     terms, statistics = encoding.terms(), pooled(found.state, len(found.keys))
-    candidates = [_Fits(statistics, l2, scaling) for l2 in settings.l2 or [0.0]]
+    penalties = settings.l2 or [0.0]
+    if not settings.l2 and not roles.by and encoding.width >= profile.counts.used > 2:
+        host.notice(
+            "There are no more rows than terms, so a ridge penalty was chosen. --l2 0 fits the rows exactly."
+        )
+        penalties = _WHEN_WIDE
+    candidates = [_Fits(statistics, l2, scaling) for l2 in penalties]
     fits = min(candidates, key=_Fits.cross_validation_error)
     each = _Fits(found.state, fits.l2, scaling) if roles.by else fits
     [overall] = fits.records(encoding)

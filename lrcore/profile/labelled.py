@@ -26,7 +26,6 @@ class RowCounts(MergedByField):
     used: int = 0
     no_target: int = 0
     no_weight: int = 0
-    cases: float = 0  # the sum of the given weights, or NaN unless all are whole numbers
 
     def check(self, target: str, host: Host) -> None:
         if not self.used:
@@ -84,10 +83,6 @@ def _checked(rows: Rows, name: str, matters: np.ndarray, least: float, rule: str
     return values
 
 
-def _cases(weights: np.ndarray) -> float:
-    return float(weights.sum()) if (np.abs(weights - weights.round()) <= 1e-6).all() else np.nan
-
-
 def labelled(roles: Roles, rows: Rows) -> Labelled:
     cells = Cells.of(rows.table, roles.target)
     with rows.naming_origin():
@@ -106,12 +101,11 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
         kept = known if weights is None else known & (weights > 0)
         if roles.offset:
             offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
-    used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
-    cases = used if weights is None else _cases(weights[kept])
-    counts = RowCounts(used, len(kept) - with_target, with_target - used, cases)
     if roles.class_weights:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)
+    used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
+    counts = RowCounts(used, len(kept) - with_target, with_target - used)
     if used < len(kept):
         rows = subset(rows, kept)
         target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]

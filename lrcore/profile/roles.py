@@ -71,15 +71,6 @@ class Roles:
             for name, values in self.apparent_ids.items()
         }
 
-    def with_ids_settled(self, sightings: dict[str, int], host: Host) -> "Roles":
-        """A column that repeats is categorical after all, like the stores in a table sorted by day."""
-        repeats = {
-            name: sightings.get(name, 0) >= 1.5 * len(values) for name, values in self.apparent_ids.items()
-        }
-        notice_left_out(host, [name for name in repeats if not repeats[name]], LEFT_OUT[kinds.IDENTIFIER])
-        kept = [Column(name, CATEGORICAL) for name in repeats if repeats[name]]
-        return replace(self, columns=(*self.columns, *kept), apparent_ids={})
-
 
 def _texts(cells: Cells) -> pa.Array:
     return cells.decoded().cast(pa.large_string())

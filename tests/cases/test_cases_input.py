@@ -176,8 +176,19 @@ def test_ids_pass_through_scoring_unchanged(engine):
 
 def test_formulas_stay_text_in_a_spreadsheet(engine):
     model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [2, 4, 6]}), "y")
-    formulas = ["=1+1", '=HYPERLINK("a","b")', "@SUM(A1)", "-2+3+cmd|'/C x'!A0", "\t=A1", "+IF (1,\n2)"]
-    others = ["-5", "+1 (555) 0100", "-Nx3_ab", "@handle", "a=b", "=", "-", "f(x)"]
+    formulas = ["=1+1", '=HYPERLINK("a","b")', "@SUM(A1)", "-2+3+cmd|'/C x'!A0", "\t=A1", "+IF(1,\n2)"]
+    others = [
+        "-5",
+        "+1 (555) 0100",
+        "-Nx3_ab",
+        "@handle",
+        "a=b",
+        "=",
+        "-",
+        "f(x)",
+        "=>50K",
+        "- good (mostly)",
+    ]
     cells = formulas + others
     output = engine.path(".csv")
     engine.write(model, engine.frame({"=note": cells, "x": list(range(len(cells)))}), output)

@@ -6,7 +6,7 @@ from pyarrow import csv
 
 _TEXT = pa.large_string()
 # After a sign, only a call or a link to a program counts: numbers and ids must stay as they are.
-_FORMULA = r"(?s)^\s*(=.|[-+@].*(\pL[\w.]*\s*\(|\|))"
+_FORMULA = r"(?s)^\s*(=[^<=>]|[-+@].*(\pL[\w.]*\(|\|))"
 _IN_EVERY_FORMULA = b"=", b"(", b"|"
 
 

@@ -7,10 +7,13 @@ from lrcore.encode.encoding import Encoding
 from lrcore.fit.inference import independent_terms
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.examples import Examples
+from lrcore.fit.logistic.losses import losses_and_slopes
 from lrcore.host import Host
 
 _INSPECTED_ROWS = 2000
 _MOST_COMPARED_TERMS = 300
+_ROUNDING_VARIANCE = 1e-13  # of scaled terms in float32
+_SURE_SCORE = 5  # standard errors
 _GIVEAWAY = 0.98  # the share of the no-model errors that one column alone removes
 
 
@@ -42,6 +45,11 @@ def notice_pure_levels(host: Host, encoding: Encoding, counts: np.ndarray) -> No
         host.notice(
             f"In {listed(feature.name for feature, _ in pure)}, some levels have one class only ({count:,}, "
             f"such as {feature.terms()[flags.argmax()]!r}). The penalty keeps such separated levels finite."
+        )
+    if entities := [feature.name for feature, flags in pure if len(flags) >= 100 and flags.all()]:
+        host.notice(
+            f"Every level of {listed(entities)} has one class only. If the model is for new ones, such as "
+            "new customers, name that column in --holdout-group."
         )
 
 
@@ -105,6 +113,26 @@ def collinear_terms(encoding: Encoding, sample: Examples, is_whole: bool) -> lis
     gram = values @ values.T
     names = [term for feature in encoding.dense for term in feature.terms()]
     return [names[term] for term in np.flatnonzero((gram.diagonal() > 0) & ~independent_terms(gram[None])[0])]
+
+
+def hidden_variance(sample: Examples, point: np.ndarray, below: float) -> float | None:
+    """The least variance of a mix of dense terms that still predicts this model's errors, if it is so small.
+
+    Such a mix, like an end time less a start time, needs a far weaker penalty than its columns do.
+    """
+    if not 2 < sample.design.first_sparse <= min(_MOST_COMPARED_TERMS, sample.rows // 10):
+        return None
+    values = sample.design.dense * sample.design.scale[:, None]
+    values -= values.mean(axis=1, keepdims=True)
+    variances, mixes = np.linalg.eigh(values @ values.T / sample.rows)
+    is_small = (variances > _ROUNDING_VARIANCE) & (variances < below)
+    if not is_small.any():
+        return None
+    errors = losses_and_slopes(sample.margins(point[None]), sample.labels)[1][0].astype(float)
+    errors *= sample.weights_where(np.ones(sample.rows, bool))
+    mixed = mixes[:, is_small].T @ values
+    is_telling = ((mixed @ errors.T) ** 2 > _SURE_SCORE**2 * (mixed**2 @ errors.T**2)).any(axis=1)
+    return float(variances[is_small][is_telling].min()) if is_telling.any() else None
 
 
 def notice_columns(

@@ -13,8 +13,8 @@ from lrcore.columns.labels import (
 )
 from lrcore.columns.names import Names
 from lrcore.encode.design import Designer
-from lrcore.fit.logistic.counted import Counter
 from lrcore.fit.logistic.examples import Examples
+from lrcore.fit.logistic.repeats import Dealer
 from lrcore.fit.logistic.validation import Split, column_lots, stratified_lots
 from lrcore.host import Host
 from lrcore.profile.labelled import RowCounts, labelled
@@ -104,29 +104,32 @@ class Loaded:
     whole: Examples | None = None  # every row, when the driver holds them
 
 
-def on_the_driver(blocks: list[Any], encoder: Encoder, seed: int, host: Host) -> Loaded:
+def on_the_driver(blocks: list[Any], encoder: Encoder, dealer: Dealer, host: Host) -> Loaded:
     """Small data as one shuffled table, whatever its partitions were."""
-    random, split = block_random(seed, (), DEALING), encoder.split
+    random, split = block_random(dealer.seed, (), DEALING), encoder.split
     whole = Examples.stacked([examples for examples in map(encoder, blocks) if examples])
     whole = whole.take(random.permutation(whole.rows))
     if split.method == "stratified":
         whole = replace(whole, folds=split.fold_of(stratified_lots(whole.labels, random)))
+        whole = dealer.with_copies_together(whole)
     return Loaded(host.hold(in_pieces(whole)), whole.rows, whole.rows, whole=whole)
 
 
-def case_by_case(loaded: Loaded, counter: Counter, cases: int, host: Host, caches: ExitStack) -> Loaded:
-    """For data with whole weights. If it is a table of counts, its cases are dealt into folds singly."""
-    sample = loaded.blocks.fold(counter.combinations)
+def dealt_as_counts(loaded: Loaded, dealer: Dealer, weight: float, host: Host, caches: ExitStack) -> Loaded:
+    """For data with this total of given weights. Unless it is a table of counts, it stays as it is."""
+    sample = loaded.blocks.fold(dealer.combinations)
     loaded = replace(loaded, passes=loaded.passes + (loaded.whole is None))
-    if not (sample and sample.are_counted):
+    if not (sample and sample.are_counts()):
         return loaded
-    if counter.split.method != "stratified":
+    case = sample.weight_of_a_case()
+    cases = round(weight / case) if case else loaded.rows
+    if dealer.split.method != "stratified":
         return replace(loaded, cases=cases)
     if loaded.whole:
-        whole, rows = counter.dealt(loaded.whole)
+        whole, rows = dealer.deal(case, loaded.whole)
         assert whole
         return Loaded(host.hold(in_pieces(whole)), rows, cases, whole=whole)
-    blocks, dealt_rows = loaded.blocks.keep(counter.dealt)
+    blocks, dealt_rows = loaded.blocks.keep(partial(dealer.deal, case))
     caches.callback(blocks.release)
     loaded.blocks.release()
     return Loaded(blocks, dealt_rows or 0, cases, loaded.passes + 1)

@@ -11,7 +11,6 @@ from lrcore.columns.labels import (
     Label,
     class_names,
     label_text,
-    tokens_that_mean_missing,
     typed_classes,
 )
 from lrcore.encode.design import Designer
@@ -20,19 +19,20 @@ from lrcore.encode.learn import learn_encoding
 from lrcore.encode.scaling import Scaling
 from lrcore.errors import UsageError
 from lrcore.fit.logistic.classes import notice_numeric_classes, ordered_classes, with_balanced_classes
-from lrcore.fit.logistic.counted import Counter
 from lrcore.fit.logistic.examples import Examples, Passes
 from lrcore.fit.logistic.loading import (
     Encoder,
     Loaded,
-    case_by_case,
+    dealt_as_counts,
     on_the_driver,
     staged_blocks,
     validation_blocks,
 )
+from lrcore.fit.logistic.repeats import Dealer
 from lrcore.fit.logistic.validation import Split, plan_split
 from lrcore.host import Host
 from lrcore.profile.clipping import clip_limits
+from lrcore.profile.revision import revised
 from lrcore.profile.roles import Roles, assign_roles
 from lrcore.profile.stage import Profile, Stager
 from lrcore.seam import Data
@@ -80,11 +80,9 @@ def prepare(
     stager = _stager(data, settings, (0, 0) in penalties, host)
     first, made = stager.roles, 1 + settings.clip + bool(settings.class_weight)
     staged, profile, gathered, times = staged_blocks(data, stager, settings, host, caches)
-    # Only the whole data shows which columns are ids, and which labels mean that there is none.
-    missing = tokens_that_mean_missing(profile.classes.names.to_pylist()) if profile.classes else ()
-    roles = replace(first.with_ids_settled(profile.id_sightings, host), missing_labels=frozenset(missing))
+    roles = revised(first, profile, host)
     stager = replace(stager, roles=roles)
-    if missing or roles.columns != first.columns:
+    if roles.missing_labels or roles.columns != first.columns:
         staged.release()
         staged, profile, gathered, times = staged_blocks(data, stager, settings, host, caches)
         made += 1
@@ -100,9 +98,10 @@ def prepare(
 
     split = Split("data") if validation else plan_split(settings, counts.rows, is_search, times)
     encoder = Encoder(Designer(roles.dense, encoding, scaling), classes, roles.target, split)
-    rows, cases = profile.counts.used, profile.counts.cases
+    class_weights = np.array([roles.class_weights.get(label_text(label), 1) for label in classes])
+    rows, dealer = profile.counts.used, Dealer(class_weights, split, settings.seed, 1 + encoding.width)
     if gathered.blocks:
-        loaded = on_the_driver(gathered.blocks, encoder, settings.seed, host)
+        loaded = on_the_driver(gathered.blocks, encoder, dealer, host)
         staged.release()
     elif encoder.designer.is_free(has_missing=bool(profile.dense and profile.dense.missing.any())):
         loaded = Loaded(staged.map(encoder), rows, rows)
@@ -111,10 +110,8 @@ def prepare(
         loaded = Loaded(staged.keep(encoder.cached)[0], rows, rows, passes=1)
         caches.callback(loaded.blocks.release)
         staged.release()
-    if rows < cases < 2**53:
-        class_weights = np.array([roles.class_weights.get(label_text(label), 1) for label in classes])
-        counter = Counter.of(class_weights, split, settings.seed, 1 + encoding.width)
-        loaded = case_by_case(loaded, counter, round(cases), host, caches)
+    if roles.weight:
+        loaded = dealt_as_counts(loaded, dealer, (counts.weights / class_weights).sum(), host, caches)
     parts = [loaded.blocks]
     if validation:
         parts.append(validation_blocks(validation, stager, encoder, host, caches))

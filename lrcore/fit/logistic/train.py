@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from lrcore.fit.logistic.diagnose import level_classes, notice_columns, notice_pure_levels
+from lrcore.fit.logistic.diagnose import hidden_variance, level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
 from lrcore.fit.logistic.member import Member, held_out_auc, held_out_totals, is_near, is_ranked
 from lrcore.fit.logistic.outcome import Winner, to_model
@@ -23,7 +23,7 @@ from lrcore.settings import THRESHOLD_RULES, Settings
 _CLEAR_GAIN = 2e-4  # in held-out loss, as a share of it
 
 
-def _ladder(powers: range, cases: int) -> list[Penalty]:
+def _ladder(powers: range, cases: float) -> list[Penalty]:
     """Values of L2, half a decade apart."""
     return [Penalty(float(f"{10 ** (power / 2) / cases:.3g}"), 0.0) for power in powers]
 
@@ -32,16 +32,20 @@ def _default_waves(ensemble: Ensemble, rivals: list[Member]) -> Iterator[Sequenc
     """Ten penalties, of which even the weakest keeps separated coefficients finite.
 
     Stronger ones follow while the strongest is clearly the best of the rivals so far, as on wide data.
+    Weaker ones follow if they all suppress a difference between columns that predicts the class.
     """
-    powers = range(-3, 7)
+    powers, cases = range(-3, 7), ensemble.prepared.cases
     while True:
-        penalties = _ladder(powers, ensemble.prepared.cases)
+        penalties = _ladder(powers, cases)
         yield from ensemble.waves(penalties)
         best = min(rivals, key=lambda member: member.demerit)
         others = min(member.loss for member in rivals if member.penalty != best.penalty)
         if best.penalty != penalties[-1] or others <= best.loss * (1 + _CLEAR_GAIN):
-            return
+            break
         powers = range(powers.stop, powers.stop + 4)
+    assert ensemble.sample is not None
+    if variance := hidden_variance(ensemble.sample, best.proposal, below=min(0.01, 10 / cases)):
+        yield from ensemble.waves(_ladder(range(-2, 1), cases / variance))
 
 
 def _search(ensemble: Ensemble, penalties: Sequence[Penalty]) -> Winner:
@@ -61,7 +65,7 @@ def _search(ensemble: Ensemble, penalties: Sequence[Penalty]) -> Winner:
         for beaten in sorted(rivals, key=lambda member: member.demerit)[1:]:
             beaten.tracks = []
     if not penalties and settings.polish and settings.select == "log_loss":
-        rivals += ensemble.interpolate(rivals)
+        rivals += ensemble.interpolate(sorted(rivals, key=lambda member: member.penalty))
     best = min(rivals, key=lambda member: member.demerit)
     final = ensemble.final_track(best.penalty, best.proposal + pull) if settings.polish else None
     return Winner(best, ensemble.members, final)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from pytest import approx
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 
 import lrspark
 from support import shared
@@ -99,3 +99,14 @@ def test_the_training_metrics_are_those_of_scoring_the_training_rows(train, sett
     measured = lrspark.evaluate(model, frame)
     for key in ("rmse", "r2", "baseline"):
         assert model.details["training"][key] == approx(measured[key])
+
+
+def test_more_terms_than_rows_predict_as_well_as_tuned_ridge():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1100, 20)) @ random.normal(size=(20, 300)) + random.normal(size=(1100, 300))
+    table = pd.DataFrame(x).assign(y=x @ random.normal(0, 0.02, 300) + random.normal(size=1100))
+    model = lrspark.train_linear(table[:100], "y")
+    peer = RidgeCV(np.geomspace(1, 1e5, 11)).fit(x[:100], table.y[:100])
+    theirs = np.sqrt(np.mean((peer.predict(x[100:]) - table.y[100:]) ** 2))
+    assert lrspark.evaluate(model, table[100:])["rmse"] < 1.05 * theirs
+    assert lrspark.train_linear(table[:100], "y", l2=0).details["r2"] == pytest.approx(1)

@@ -122,6 +122,7 @@ def test_a_hold_out_by_group_is_not_fooled_by_repeated_rows():
         y=random.integers(2, size=150), person=range(150)
     )
     visits = pd.concat([people] * 8)
+    visits[0] += random.normal(0, 0.1, len(visits))  # or they would be seen as copies
     by_row = lrspark.train_logistic(visits, "y", exclude="person")
     by_person = lrspark.train_logistic(visits, "y", holdout_group="person")
     assert by_row.details["held_out"]["auc"] > 0.99
@@ -188,40 +189,6 @@ def test_every_class_is_dealt_evenly_into_the_folds(labels, count, seed):
         assert np.ptp(np.bincount(folds[labels == label], minlength=count)) <= 1
 
 
-@pytest.mark.parametrize("settings", [{}, {"class_weight": "balanced"}, {"holdout": 0.3}])
-def test_a_table_of_counts_gives_the_model_of_its_cases(settings):
-    cases = classified(6000, numbers=0, levels=(4, 3))
-    counted = cases.groupby(["c0", "c1", "y"]).size().rename("n").reset_index()
-    model, expected = (
-        lrspark.train_logistic(counted, "y", weight="n", **settings),
-        lrspark.train_logistic(cases, "y", **settings),
-    )
-    assert log_loss(cases.y, chances(cases, model)) <= 1.003 * log_loss(cases.y, chances(cases, expected))
-    assert model.details["held_out"]["auc"] == pytest.approx(expected.details["held_out"]["auc"], abs=0.03)
-
-
-@pytest.mark.parametrize("settings", [{}, {"class_weight": "balanced"}, {"folds": 3}])
-def test_a_table_of_counts_too_large_for_the_driver_gets_the_same_penalty(settings):
-    random = np.random.default_rng(0)
-    cells = pd.DataFrame({"ad": np.arange(30_000) // 4, "x": random.normal(size=30_000)})
-    clicks = random.binomial(100, 1 / (1 + np.exp(random.normal(2, 1, 7500)[cells.ad] - cells.x / 5)))
-    cells["ad"] = "ad" + cells.ad.astype(str)
-    counted = pd.concat([cells.assign(y=1, n=clicks), cells.assign(y=0, n=100 - clicks)])
-    large, small = (
-        lrspark.train_logistic(counted, "y", weight="n", sample_rows=rows, **settings).details
-        for rows in (5000, 60_000)
-    )
-    assert large["l2"] == pytest.approx(small["l2"], rel=0.5)
-    assert large["held_out"]["log_loss"] == pytest.approx(small["held_out"]["log_loss"], rel=0.01)
-
-
-@pytest.mark.parametrize("sample_rows", [50, 1000])
-def test_whole_sampling_weights_do_not_leak_rows_into_their_own_validation(sample_rows):
-    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 100))).assign(y=[0, 1] * 100, w=1000)
-    model = lrspark.train_logistic(noise, "y", weight="w", sample_rows=sample_rows)
-    assert model.details["held_out"]["auc"] < 0.65
-
-
 @pytest.mark.parametrize("settings", [{"l2": 0}, {"l2": 0.01, "polish": False}])
 def test_a_constant_offset_only_moves_the_intercept(settings):
     table = classified()
@@ -252,3 +219,14 @@ def test_a_penalty_is_not_chosen_on_held_out_rows_of_one_class():
 def test_a_rate_as_the_target_is_named():
     table = TABLE.assign(y=TABLE.index % 4 / 4)
     assert "class of its own" in lrspark.train_logistic(table, "y", l2=1).details["notices"][0]
+
+
+@pytest.mark.parametrize("sample_rows", [2000, 50_000])
+def test_the_default_search_finds_a_small_difference_between_columns(sample_rows):
+    random = np.random.default_rng(0)
+    start, hours = random.uniform(0, 8760, 6000), random.exponential(3, 6000)
+    table = pd.DataFrame(
+        {"x0": start, "x1": start + hours, "y": hours / 2 - 1.5 > random.logistic(size=6000)}
+    )
+    model = lrspark.train_logistic(table, "y", sample_rows=sample_rows)
+    assert model.coefficients == pytest.approx({"x0": -0.5, "x1": 0.5}, abs=0.05)

@@ -58,3 +58,12 @@ def test_the_default_search_goes_past_its_first_penalties():
     strongest_of_ten = lrspark.train_logistic(training, "y", l2=1000 / len(training))
     assert model.details["l2"] > 1000 / len(training)
     assert log_loss(test.y, chances(test, model)) < log_loss(test.y, chances(test, strongest_of_ten))
+
+
+def test_nearly_separated_classes_converge():
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=2000)
+    values = random.normal(size=(2000, 30)) @ random.normal(size=(30, 400)) / 5
+    values += random.normal(0, 0.2, (2000, 400)) + random.normal(0, 0.1, (5, 400))[labels]
+    model = lrspark.train_logistic(pd.DataFrame(values).assign(y=labels), "y", l2=1e-4)
+    assert model.details["converged"] and model.details["passes"] < 70

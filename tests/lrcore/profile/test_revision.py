@@ -1,4 +1,4 @@
-"""Columns whose first rows all differ."""
+"""Columns whose first rows mislead."""
 
 import numpy as np
 import pandas as pd
@@ -39,3 +39,14 @@ def test_validation_data_needs_no_id():
         table[:40_000], "y", validation=table[40_000:].drop(columns="receipt"), l2=1e-4
     )
     assert model.details["held_out"]["auc"] > 0.75
+
+
+@pytest.mark.parametrize("stock_answers", [0, HEAD_ROWS])
+def test_text_is_found_behind_runs_or_a_stock_answer(stock_answers):
+    random = np.random.default_rng(0)
+    words = random.integers(200, size=(4000, 5)).repeat(4, axis=0)
+    texts = ["no comment"] * stock_answers + [" ".join(f"w{word}" for word in row) for row in words]
+    table = pd.DataFrame({"note": texts, "y": random.integers(2, size=len(texts))})
+    assert lrspark.train_logistic(table, "y", l2=0.01).describe()["columns"] == {"note": "text"}
+    chosen = lrspark.train_logistic(table, "y", l2=0.01, categorical="note")
+    assert chosen.describe()["columns"] == {"note": "categorical"}
