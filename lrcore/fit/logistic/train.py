@@ -20,7 +20,9 @@ from lrcore.model.model import LOGISTIC, Model
 from lrcore.seam import Data
 from lrcore.settings import THRESHOLD_RULES, Settings
 
-_CLEAR_GAIN = 2e-4  # in held-out loss, as a share of it
+# Differences in held-out loss, as shares of it.
+_CLEAR_GAIN = 2e-4
+_OVERFITTED = 0.1
 
 
 def _ladder(powers: range, cases: float) -> list[Penalty]:
@@ -43,6 +45,9 @@ def _default_waves(ensemble: Ensemble, rivals: list[Member]) -> Iterator[Sequenc
         if best.penalty != penalties[-1] or others <= best.loss * (1 + _CLEAR_GAIN):
             break
         powers = range(powers.stop, powers.stop + 4)
+    weakest = min(rivals, key=lambda member: (member.penalty, member.loss))
+    if weakest.loss > best.loss * (1 + _OVERFITTED):
+        return
     assert ensemble.sample is not None
     if variance := hidden_variance(ensemble.sample, best.proposal, below=min(0.01, 10 / cases)):
         yield from ensemble.waves(_ladder(range(-2, 1), cases / variance))
