@@ -115,13 +115,14 @@ def with_columns(original: Any, added: pa.Table, keep: Sequence[str] | None = No
         if keep is None:
             return original.hstack(scores)
         return original[list(keep)].hstack(scores) if keep else scores
-    if keep is None:
-        result = original.copy()
-    else:
+    import pandas
+
+    if keep is not None:
         position = {name: index for index, name in enumerate(column_names(original))}
-        result = original.take([position[name] for name in keep], axis=1)
-    for name, column in zip(added.column_names, added.columns, strict=True):
-        result.insert(result.shape[1], name, np.asarray(column))
+        original = original.take([position[name] for name in keep], axis=1)
+    arrays = dict(zip(added.column_names, map(np.asarray, added.columns), strict=True))
+    result = pandas.concat([original, pandas.DataFrame(arrays, original.index)], axis=1)
+    result.attrs, result.columns.name = original.attrs, original.columns.name
     return result
 
 
