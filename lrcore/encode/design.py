@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, sparray, vstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from lrcore.columns.column import Column
 from lrcore.columns.layout import transposed
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import Categorical, indicators
 from lrcore.encode.learn import dense_spans
+from lrcore.encode.products import for_each_row, over_rows, sparse_product
 from lrcore.encode.scaling import Scaling
 from lrcore.profile.stage import Staged
-
-_FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,10 @@ class Design:
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
         """From (terms, outputs) to (outputs, rows)."""
         dense = coefficients[1 : self.first_sparse]
-        margins = _product((dense.T * self.scale).astype(self.dtype), self.dense)
+        margins = for_each_row((dense.T * self.scale).astype(self.dtype), self.dense)
         margins += (coefficients[0] + self.shift @ dense).astype(self.dtype)[:, None]
         if self.sparse is not None:
-            margins += _sparse_product(
+            margins += sparse_product(
                 self._factor, coefficients[self.first_sparse :].astype(self.dtype, copy=False)
             ).T
         return margins
@@ -66,8 +65,8 @@ class Design:
     def sums(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From (outputs, rows) to each term's sum over the rows: (terms, outputs), dense and then sparse."""
         totals = factors.sum(axis=1).astype(np.float64)
-        dense = _product(factors, self.dense.T).T * self.scale[:, None] + self.shift[:, None] * totals
-        others = dense[:0] if self.sparse is None else _sparse_product(self._factor.T, factors.T)
+        dense = over_rows(factors, self.dense).T * self.scale[:, None] + self.shift[:, None] * totals
+        others = dense[:0] if self.sparse is None else sparse_product(self._factor.T, factors.T)
         return np.vstack([totals, dense]), others
 
     def sparse_square_sums(self, factors: np.ndarray) -> np.ndarray:
@@ -75,7 +74,7 @@ class Design:
         if self.sparse is None:
             return np.empty((0, len(factors)))
         squares = self._factor if self.sparse.dtype == np.int8 else self.sparse.power(2)
-        return _sparse_product(squares.T, factors.T)
+        return sparse_product(squares.T, factors.T)
 
     def scaled_dense(self) -> np.ndarray:
         """The values of the intercept and the dense terms."""
@@ -102,24 +101,6 @@ class Design:
 @lru_cache(maxsize=4)
 def _ones(size: int, dtype: np.dtype) -> np.ndarray:
     return np.ones(size, dtype)
-
-
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Unlike `@`, `np.dot` lets other threads run even when its result is small. But it copies a slice."""
-    if not right.flags.forc:
-        return left @ right
-    if len(left) > _FEW_OUTPUTS:
-        return np.dot(left, right)
-    result = np.empty((len(left), right.shape[1]), right.dtype)
-    for row, out in zip(left, result, strict=True):
-        np.dot(row, right, out=out)
-    return result
-
-
-def _sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
-    if right.shape[1] > _FEW_OUTPUTS:
-        return matrix @ right
-    return np.array([matrix @ column for column in right.T]).T
 
 
 class Designer:

@@ -1,0 +1,62 @@
+"""Products of a few outputs with a block's many rows, each in the form that is fastest for its shape."""
+
+import numpy as np
+from scipy.sparse import sparray
+
+_FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product
+# Below a million multiplications, OpenBLAS with AVX-512 does not repack its operands, and is twice as fast.
+_SMALL_PRODUCT = 900_000
+_NARROWEST_STRIP, _WIDEST_STRIP = 768, 2048
+
+
+def _strip_width(outputs: int, dense: np.ndarray) -> int:
+    """0 where strips would not pay."""
+    width = min(_WIDEST_STRIP, _SMALL_PRODUCT // max(outputs * len(dense), 1) // 16 * 16)
+    needs_matrices = outputs > (_FEW_OUTPUTS if dense.flags.forc else 1)
+    return width if needs_matrices and _NARROWEST_STRIP <= width < dense.shape[1] else 0
+
+
+def _strips(values: np.ndarray, width: int) -> np.ndarray:
+    """A view, (strips, len(values), width), that leaves out the rows after the last whole strip."""
+    count = values.shape[1] // width
+    return values[:, : count * width].reshape(len(values), count, width).transpose(1, 0, 2)
+
+
+def _whole(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Unlike `@`, `np.dot` lets other threads run even when its result is small. But it copies a slice."""
+    if not right.flags.forc:
+        return left @ right
+    if len(left) > _FEW_OUTPUTS:
+        return np.dot(left, right)
+    result = np.empty((len(left), right.shape[1]), right.dtype)
+    for row, out in zip(left, result, strict=True):
+        np.dot(row, right, out=out)
+    return result
+
+
+def for_each_row(coefficients: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """From (outputs, terms) and (terms, rows) to (outputs, rows)."""
+    if not (width := _strip_width(len(coefficients), dense)):
+        return _whole(coefficients, dense)
+    result, done = np.empty((len(coefficients), dense.shape[1]), dense.dtype), dense.shape[1] // width * width
+    coefficients = np.ascontiguousarray(coefficients)
+    np.matmul(coefficients, _strips(dense, width), out=_strips(result, width))
+    np.matmul(coefficients, dense[:, done:], out=result[:, done:])
+    return result
+
+
+def over_rows(factors: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """From (outputs, rows) and (terms, rows) to (outputs, terms)."""
+    if not (width := _strip_width(len(factors), dense)):
+        return _whole(factors, dense.T)
+    by_strip, done = (
+        _strips(factors, width) @ _strips(dense, width).transpose(0, 2, 1),
+        dense.shape[1] // width * width,
+    )
+    return by_strip.sum(axis=0, dtype=float) + factors[:, done:] @ dense[:, done:].T
+
+
+def sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
+    if right.shape[1] > _FEW_OUTPUTS:
+        return matrix @ right
+    return np.array([matrix @ column for column in right.T]).T
