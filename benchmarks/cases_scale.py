@@ -1,5 +1,6 @@
 """How time and memory grow. Memory is read from /proc, so these need Linux."""
 
+import os
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -97,11 +98,10 @@ def worker_peaks():
                 yield peak_mb(Path(f"/proc/{process}/status").read_text())
 
 
-def cached_bytes(spark):
+def cached_bytes(spark, disks):
     """In Spark's own store, and in the files that tasks keep beside it."""
-    context = spark.sparkContext._jsc.sc()
-    stores = [each for each in context.getRDDStorageInfo() if each.name() == "lrspark blocks"]
-    disks = context.env().blockManager().diskBlockManager().localDirsString()
+    stores = spark.sparkContext._jsc.sc().getRDDStorageInfo()
+    stores = [each for each in stores if each.name() == "lrspark blocks"]
     files = [path for disk in disks for path in Path(disk).glob("lrspark-*/*/*")]
     return sum(each.memSize() + each.diskSize() for each in stores) + sum(
         path.stat().st_size for path in files
@@ -114,11 +114,12 @@ def footprint(table, clock):
 
     data, spark, merged = Data(table, clock.scale), mllib.session(), blocks.merged
     returned, cached, peaks = [], [], []
+    disks = spark.sparkContext.range(1).flatMap(lambda _: os.environ["SPARK_LOCAL_DIRS"].split(",")).collect()
 
     def watched(*arguments):
         total, size = merged(*arguments)
         returned.append(size)
-        cached.append(cached_bytes(spark))
+        cached.append(cached_bytes(spark, disks))
         peaks.extend(worker_peaks())
         return total, size
 
