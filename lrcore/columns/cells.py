@@ -59,6 +59,9 @@ class Cells:
         values = array.dictionary
         return (values.cast(pa.large_string()) if is_text(values.type) else values).take(array.indices)
 
+    def texts(self) -> pa.Array:
+        return self.decoded().cast(pa.large_string())
+
     def refuse(self, row: int, complaint: str) -> BadValue:
         value = str(self.array[row].as_py())
         shown = value if len(value) <= 60 else value[:60] + "..."

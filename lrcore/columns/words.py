@@ -30,7 +30,7 @@ def _split(texts: pa.Array) -> Words:
 
 def to_words(cells: Cells) -> Words:
     # Splitting at spaces first leaves the slow Unicode work to the few distinct pieces.
-    pieces = _split(cells.decoded().cast(pa.large_string()).fill_null(""))
+    pieces = _split(cells.texts().fill_null(""))
     is_foreign = pc.invert(pc.string_is_ascii(pieces.names))
     foreign = [
         unicodedata.normalize("NFKC", piece).casefold()

@@ -49,10 +49,8 @@ def over_rows(factors: np.ndarray, dense: np.ndarray) -> np.ndarray:
     """From (outputs, rows) and (terms, rows) to (outputs, terms)."""
     if not (width := _strip_width(len(factors), dense)):
         return _whole(factors, dense.T)
-    by_strip, done = (
-        _strips(factors, width) @ _strips(dense, width).transpose(0, 2, 1),
-        dense.shape[1] // width * width,
-    )
+    by_strip = _strips(factors, width) @ _strips(dense, width).transpose(0, 2, 1)
+    done = len(by_strip) * width
     return by_strip.sum(axis=0, dtype=float) + factors[:, done:] @ dense[:, done:].T
 
 

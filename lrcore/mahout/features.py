@@ -35,7 +35,7 @@ class HashedWord(SparseFeature):
         """The exact spelling, since any other hashes elsewhere. Like Mahout, it trims a text file's cells."""
         if cells.array.type.num_fields:
             raise DataError(f"Column {cells.name!r} should hold words, but its type is {cells.array.type}.")
-        values = cells.decoded().cast(pa.large_string()).fill_null("")
+        values = cells.texts().fill_null("")
         return pc.ascii_trim_whitespace(values) if cells.decimal else values
 
     def matrix(self, parsed: pa.Array) -> "csr_array":

@@ -67,17 +67,13 @@ class Roles:
 
     def id_sightings(self, table: pa.Table) -> dict[str, int]:
         return {
-            name: pc.sum(pc.is_in(_texts(Cells.of(table, name)), values), min_count=0).as_py()
+            name: pc.sum(pc.is_in(Cells.of(table, name).texts(), values), min_count=0).as_py()
             for name, values in self.apparent_ids.items()
         }
 
 
-def _texts(cells: Cells) -> pa.Array:
-    return cells.decoded().cast(pa.large_string())
-
-
 def _watched(cells: Cells) -> pa.Array:
-    texts = _texts(cells)
+    texts = cells.texts()
     # A copy, since a slice would be pickled with all of its array.
     return pa.concat_arrays([texts.filter(blank_missing(texts).is_valid())[:_WATCHED_IDS]])
 

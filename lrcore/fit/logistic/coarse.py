@@ -14,6 +14,7 @@ from scipy.sparse import csc_array, csr_array
 
 from lrcore.encode.design import Design
 
+LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
 _STRIP = 4096  # rows, which stay in the processor's cache
 _MOST_SLOTS = 1100
 _MOST_EXACT_SLOTS = 4000

@@ -11,11 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from lrcore.fit.logistic.coarse import CoarseSpace
+from lrcore.fit.logistic.coarse import LEAST_CURVATURE, CoarseSpace
 from lrcore.fit.logistic.spectrum import Bulges
 
 _LEAST_TAIL_SCALE = 0.3
-_LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
 
 
 def damped_cholesky(matrix: np.ndarray, damping: float) -> np.ndarray:
@@ -84,7 +83,7 @@ class Curvature:
         """`diagonal` is the penalised Hessian's, (terms, outputs). Only the tails' part is used."""
         self.space, self.coarse, self._bulges = space, coarse, bulges
         if space.has_tail:
-            diagonal = diagonal + _LEAST_CURVATURE
+            diagonal = diagonal + LEAST_CURVATURE
             self.tail = diagonal * space.is_tail[:, None]
             self._inverse = space.is_tail[:, None] / diagonal
             self._totals = space.adder @ diagonal
@@ -173,7 +172,7 @@ class Restricted:
     def diagonal(self) -> np.ndarray:
         matrices, places = self._places()
         coarse = self.coarse.grams[matrices, places, places] * (1 + self.coarse.damping)
-        diagonal = self.shares**2 * coarse + self.tail * (1 - self.shares) + _LEAST_CURVATURE
+        diagonal = self.shares**2 * coarse + self.tail * (1 - self.shares) + LEAST_CURVATURE
         for places, factor in self.bulges:
             diagonal[places] += np.einsum("td,td->t", factor, factor)
         return diagonal

@@ -6,7 +6,7 @@ from lrcore.columns.names import listed
 from lrcore.encode.encoding import Encoding
 from lrcore.fit.inference import independent_terms
 from lrcore.fit.logistic.coarse import CoarseSpace
-from lrcore.fit.logistic.examples import Examples
+from lrcore.fit.logistic.examples import Examples, class_rows
 from lrcore.fit.logistic.losses import losses_and_slopes
 from lrcore.host import Host
 
@@ -83,10 +83,8 @@ def giveaway_columns(encoding: Encoding, sample: Examples) -> list[str]:
     found = encoding.columns_of(np.flatnonzero(errors <= allowed)) if np.count_nonzero(sizes) == 2 else []
     if encoding.categorical and sample.design.sparse is not None:
         entries = sample.design.sparse.tocoo()
-        pairs, counts = np.unique(
-            entries.col.astype(np.int64) * len(sizes) + sample.labels[entries.row], return_counts=True
-        )
-        terms, labels = len(encoding.fill) + pairs // len(sizes), pairs % len(sizes)
+        columns, labels, counts = class_rows(entries.col, sample.labels[entries.row], len(sizes))
+        terms = len(encoding.fill) + columns
         for feature in encoding.categorical:
             span = encoding.spans[feature.name]
             own = slice(*np.searchsorted(terms, [span.start, span.stop]))
@@ -129,7 +127,7 @@ def hidden_variance(sample: Examples, point: np.ndarray, below: float) -> float 
     if not is_small.any():
         return None
     errors = losses_and_slopes(sample.margins(point[None]), sample.labels)[1][0].astype(float)
-    errors *= sample.weights_where(np.ones(sample.rows, bool))
+    errors *= sample.row_weights
     mixed = mixes[:, is_small].T @ values
     is_telling = ((mixed @ errors.T) ** 2 > _SURE_SCORE**2 * (mixed**2 @ errors.T**2)).any(axis=1)
     return float(variances[is_small][is_telling].min()) if is_telling.any() else None

@@ -61,6 +61,18 @@ class Examples:
         weights = chosen.astype(self.design.dtype)
         return weights if self.weights is None else np.multiply(weights, self.weights, out=weights)
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        return self.weights_where(np.ones(self.rows, bool))
+
+
+def class_rows(
+    cells: np.ndarray, labels: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell and class that occur together, in order, and how often they do."""
+    pairs, rows = np.unique(cells.astype(np.int64) * classes + labels, return_counts=True)
+    return pairs // classes, pairs % classes, rows
+
 
 def by_member(columns: np.ndarray, members: int) -> np.ndarray:
     """From (terms, members * outputs) to (members, terms, outputs)."""

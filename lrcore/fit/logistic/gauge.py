@@ -89,7 +89,7 @@ class Gauge:
         if self.space.wide:
             return False
         values = self._projected.dense[: self._sample.design.first_sparse]
-        weights = self._sample.weights_where(np.ones(self._sample.rows, bool))
+        weights = self._sample.row_weights
         seen = np.einsum("tr,tr,r->t", values, values, weights) / weights.sum()
         known = self.terms.mass[: len(values), 0]
         return bool(((seen > 3 * known) | (seen < known / 3)).any())

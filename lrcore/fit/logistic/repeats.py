@@ -8,21 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtr
 
-from lrcore.fit.logistic.examples import Examples
+from lrcore.fit.logistic.examples import Examples, class_rows
 from lrcore.fit.logistic.validation import Split, stratified_lots
+from lrcore.profile.numbers import each_array
 from lrcore.profile.sample import COUNTING, block_random
 
 _SAMPLED_ROWS = 20_000
 _MANY_CELLS = 100  # enough combinations to fill the folds
-
-
-def _classes_by_cell(cells: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair of a cell and a class that occurs, and its rows."""
-    classes = int(labels.max()) + 1
-    pairs, rows = np.unique(cells * classes + labels, return_counts=True)
-    return pairs // classes, pairs % classes, rows
 
 
 @dataclass(frozen=True)
@@ -36,11 +29,10 @@ class Combinations:
 
     def lowest(self) -> "Combinations":
         rows = np.argpartition(self.lots, min(_SAMPLED_ROWS, len(self.lots)) - 1)[:_SAMPLED_ROWS]
-        return Combinations(*(values[rows] for values in vars(self).values()))
+        return each_array(lambda values: values[rows], self)
 
     def __add__(self, other: "Combinations") -> "Combinations":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Combinations(*map(np.concatenate, pairs)).lowest()
+        return each_array(lambda *parts: np.concatenate(parts), self, other).lowest()
 
     def are_counts(self) -> bool:
         """Whether a combination's rows spread over the classes more evenly than observations could."""
@@ -49,7 +41,9 @@ class Combinations:
         is_shared = sizes[cells] > 1
         if self.weights[is_shared].sum() <= self.weights.sum() / 4:
             return False
-        cell, label, rows = _classes_by_cell(cells[is_shared], self.labels[is_shared])
+        from scipy.special import chdtr  # slow to import, and most fits never get here
+
+        cell, label, rows = class_rows(cells[is_shared], self.labels[is_shared], int(self.labels.max()) + 1)
         by_class = np.bincount(label, rows)
         pearson = rows.sum() * max((rows**2 / (sizes[cell] * by_class[label])).sum() - 1, 0)
         freedom = (np.count_nonzero(sizes > 1) - 1) * (np.count_nonzero(by_class) - 1)
@@ -112,9 +106,14 @@ class Dealer:
 
         Rows that levels alone tell apart are no copies: those levels must be seen in training.
         """
+        fewest, most = (
+            max(_MANY_CELLS, 2 * (whole.design.width - whole.design.first_sparse)),
+            0.9 * whole.rows,
+        )
+        if fewest >= most:
+            return whole
         _, firsts, cells = np.unique(self._lots_and_marks(whole)[1], return_index=True, return_inverse=True)
-        levels, labels = whole.design.width - whole.design.first_sparse, whole.labels[firsts]
-        are_many = max(_MANY_CELLS, 2 * levels) <= len(firsts) < 0.9 * whole.rows
+        labels, are_many = whole.labels[firsts], fewest <= len(firsts) < most
         if not are_many or np.bincount(labels, minlength=len(self.class_weights)).min() < 10:
             return whole
         if np.count_nonzero(labels[cells] != whole.labels) > 0.01 * (whole.rows - len(firsts)):

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh, qr
 
+from lrcore.fit.logistic.coarse import LEAST_CURVATURE
 from lrcore.fit.logistic.examples import Examples
 
 _MOST_DIRECTIONS = 400
 _LEAST_REST = 1e-4
-_LEAST_CURVATURE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Spectrum:
     @classmethod
     def of(cls, sample: Examples, mass: np.ndarray, is_whole: bool) -> "Spectrum":
         """`mass` is each dense term's mean square on all rows."""
-        weights = sample.weights_where(np.ones(sample.rows, bool))
+        weights = sample.row_weights
         values = sample.design.scaled_dense()[1:].astype(np.float32, copy=False)
         values /= np.sqrt(np.where(mass > 0, mass, 1), dtype=np.float32)[:, None]
         values *= np.sqrt(weights / weights.mean(), dtype=np.float32)
@@ -46,7 +46,7 @@ class Spectrum:
 
     def split(self, unpenalised: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, "Bulges"]:
         """From the loss's diagonal and the penalty's, to the remainder's diagonal and what is added to it."""
-        diagonal = self.rest * unpenalised + ridge + _LEAST_CURVATURE
+        diagonal = self.rest * unpenalised + ridge + LEAST_CURVATURE
         typical = (unpenalised / diagonal).sum(axis=0) / np.maximum(np.count_nonzero(unpenalised, axis=0), 1)
         sizes = self.excess[:, None] * typical
         return diagonal, Bulges(self.directions, np.sqrt(diagonal), sizes)
