@@ -4,6 +4,7 @@ import mmap
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any
 
 from lrcore.errors import LrsparkError
@@ -37,7 +38,7 @@ class BlockStore:
             file.flush()
         except OSError as error:
             raise LrsparkError(
-                f"The data does not fit in memory, and cannot be spilled to {tempfile.gettempdir()}: "
+                f"The data does not fit in memory, and cannot be spilled to {tempfile.tempdir or 'disk'}: "
                 f"{error.strerror}. Set TMPDIR to a folder with more room."
             ) from error
         return lambda: mapped(file, start, size)
@@ -45,4 +46,5 @@ class BlockStore:
     def release(self) -> None:
         self._held.clear()
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # closing tries again to write what a full disk refused
+                self._file.close()

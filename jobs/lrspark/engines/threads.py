@@ -2,9 +2,9 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -12,6 +12,19 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _END = object()
+
+
+@contextmanager
+def thread_pool(threads: int, name: str) -> Iterator[Executor]:
+    """Ctrl-C does not wait for its workers, which may be stuck on storage that does not answer."""
+    pool, waits = ThreadPoolExecutor(threads, name), True
+    try:
+        yield pool
+    except KeyboardInterrupt:
+        waits = False
+        raise
+    finally:
+        pool.shutdown(waits, cancel_futures=True)
 
 
 def in_order(
@@ -63,11 +76,18 @@ class _Lane:
 
 
 def chained(
-    function: Callable[[Item], Generator[Result, None, None]], items: Sequence[Item], threads: int, depth: int
+    function: Callable[[Item], Generator[Result, None, None]],
+    items: Sequence[Item],
+    threads: int,
+    depth: int,
+    stop: threading.Event | None = None,
 ) -> Generator[Result, None, None]:
-    """Everything that `function` yields for each item in turn, with several items under way at once."""
+    """Everything that `function` yields for each item in turn, with several items under way at once.
+
+    `stop` is set once nothing more is wanted.
+    """
     lanes: deque[_Lane] = deque()
-    with ThreadPoolExecutor(threads, "lrspark-read") as pool:
+    with thread_pool(threads, "lrspark-read") as pool:
         try:
             for item in items:
                 lanes.append(_Lane(pool, function(item), depth))
@@ -77,5 +97,7 @@ def chained(
             for lane in lanes:
                 yield from lane.drain()
         finally:
+            if stop:
+                stop.set()
             for lane in lanes:
                 lane.abandon()

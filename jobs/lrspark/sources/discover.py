@@ -19,6 +19,7 @@ from lrspark.sources.file import (
     locate,
     unreachable,
 )
+from lrspark.sources.version import Version
 
 _WILDCARD = re.compile(r"[*?\[]")
 _TABLE_MARKERS = {
@@ -103,7 +104,13 @@ class _Search:
             raise DataError(f"{self._typed} holds no data files. Names that start with _ or . are skipped.")
         infos.sort(key=_natural)
         return [
-            File(self._name(info.path), info.size, folder_values(info.path[len(base) :])) for info in infos
+            File(
+                self._name(info.path),
+                info.size,
+                folder_values(info.path[len(base) :]),
+                version=Version.of(info),
+            )
+            for info in infos
         ]
 
     def _name(self, path: str) -> str:

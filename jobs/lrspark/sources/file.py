@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.sources.version import ListedBytes, Version, changed
 
 URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _WITH_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://[^/@:\[]*:(?!\d+/)[^@]*@")
@@ -27,6 +28,7 @@ class File:
     size: int
     partition: tuple[tuple[str, str | None], ...] = ()  # from Hive's key=value folders
     content: bytes | None = field(default=None, repr=False)  # when Spark has fetched it
+    version: Version | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -44,21 +46,49 @@ class File:
     def open(self) -> pa.NativeFile:
         if self.content is not None:
             return pa.BufferReader(self.content)
-        filesystem, path = locate(self.name) if self.is_remote else (fs.LocalFileSystem(), self.name)
-        return filesystem.open_input_file(path)
+        if self.is_remote:
+            filesystem, path = locate(self.name)
+            stream = filesystem.open_input_file(path)
+        else:
+            stream = ListedBytes(self.name)
+            stream.end = self.size
+        if stream.size() != self.size:
+            stream.close()
+            raise changed(self.name)
+        return stream
+
+    def _confirm_version(self) -> None:
+        if self.version is None:
+            return
+        if self.is_remote:
+            filesystem, path = locate(self.name)
+            now = filesystem.get_file_info(path)
+            if not now.is_file:
+                raise FileNotFoundError(self.name)
+            is_same = self.version.is_in_store(now, self.size)
+        else:
+            is_same = self.version.is_on_disk(self.name, self.size)
+        if not is_same:
+            raise changed(self.name)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Turn the libraries' errors into ones that name this file."""
+        """Fail unless all that was read is of the listed version, and name this file in any error."""
         try:
-            yield
+            try:
+                yield
+            except Exception:
+                with suppress(OSError):  # a change would explain the error, and anything else would hide it
+                    self._confirm_version()
+                raise
+            self._confirm_version()
         except (LrsparkError, MemoryError):
             raise
         except (FileNotFoundError, PermissionError) as error:
             cause = "is not there" if isinstance(error, FileNotFoundError) else "may not be read"
             raise DataError(
-                f"{self.name} {cause}. On a cluster, this means that the executors cannot see it: "
-                "use shared storage, or --reader spark."
+                f"{self.name} {cause}. If that changed during the run, run again. On a cluster, the "
+                "executors may not see it: use shared storage, or --reader spark."
             ) from error
         except (OSError, pa.ArrowException, UnicodeError) as error:
             raise DataError(

@@ -25,6 +25,7 @@ LARGEST_SPLIT = 48 << 20
 _SPLITS_WANTED = 8
 _COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
 _REMOTE_REQUESTS = 16
+_LONGEST_RUN = 32  # of files for one thread to describe, which Ctrl-C has to wait for
 _LOCAL_THREADS = 2  # half of the work holds the interpreter's lock
 
 
@@ -101,7 +102,7 @@ def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
     first = next(filter(None, (describe(file, options) for file in waiting)), None)
     rest, threads = list(waiting), _REMOTE_REQUESTS if first and first.file.is_remote else _LOCAL_THREADS
     # Handing over one file at a time would cost as much as describing it.
-    size = max(1, len(rest) // (4 * threads))
+    size = max(1, min(_LONGEST_RUN, len(rest) // (4 * threads)))
     runs = (rest[start : start + size] for start in range(0, len(rest), size))
     with ThreadPoolExecutor(threads) as pool:
         found = pool.map(lambda run: [describe(file, options, first) for file in run], runs)

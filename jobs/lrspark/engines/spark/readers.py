@@ -15,6 +15,7 @@ from lrspark.engines.spark.places import arrow_reaches, hadoop_uri, qualified, s
 from lrspark.engines.spark.runtime import is_connect, job, settings
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.engines.spark.tables import open_table_folder, refuse_table_files
+from lrspark.engines.spark.watched import Listing, Watched, versions_in, whole_files
 from lrspark.output.storage import is_local
 from lrspark.sources.discover import TableFolder, folder_values
 from lrspark.sources.file import File
@@ -64,16 +65,17 @@ def _through_spark(
 ) -> Source:
     uris = [hadoop_uri(place) for place in places]
     try:
-        contents = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(uris)
-        sizes = dict(contents.select("path", "length").collect())
+        contents = whole_files(spark, uris)
+        listing = Listing(spark, uris, versions_in(contents))
     except SPARK_ERRORS as error:
         raise DataError(f"Spark cannot list {listed(places)}: {reason(error)}. Check the path.") from error
+    sizes = {name: size for name, (size, _) in listing.versions.items()}
     if not sizes:
         raise DataError(f"There is no data in {listed(places)}. Names that start with _ or . are skipped.")
     refuse_table_files(spark, list(sizes))
     files = [File(name, size, _values_below(name, uris)) for name, size in sorted(sizes.items())]
     if options.format != "parquet" and (options.format or any(file.extension != "parquet" for file in files)):
-        return FetchedSource(spark, contents, files, options, places, may_be_absent)
+        return Watched(FetchedSource(spark, contents, files, options, places, may_be_absent), listing)
     keys = {key for file in files for key, _ in file.partition}
     with settings(spark, {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}):
         read = spark.read.options(mergeSchema=True, recursiveFileLookup=not keys)
@@ -83,7 +85,7 @@ def _through_spark(
                 f"Spark would skip some files in {listed(places)}, which mixes kinds of folder. "
                 "Use --reader arrow, or name the folders one by one."
             )
-        return ParquetSource(spark, frame, files, places)
+        return Watched(ParquetSource(spark, frame, files, places), listing)
 
 
 def _values_below(name: str, uris: Sequence[str]) -> tuple[tuple[str, str | None], ...]:

@@ -3,12 +3,14 @@
 This suits only tasks that fetch their own input: one that lands elsewhere must make its blocks again.
 """
 
+import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from lrcore.seam import total_of
 from lrspark.engines.packing import mapped, pack
 from lrspark.engines.spark.runtime import Parcel
 from lrspark.engines.spark.tasks import partition_number
+
+_SIZES = "sizes"  # a partition's list of blocks, without which a deleted one would go unnoticed
 
 
 def _folders(name: str) -> list[Path]:
@@ -34,13 +38,17 @@ def _writing(place: Path, pairs: Iterator[Any]) -> Iterator[Any]:
     with suppress(OSError):
         place.parent.mkdir(mode=0o700, exist_ok=True)
         draft = tempfile.mkdtemp(dir=place.parent)
+    sizes: list[int] = []
     try:
-        for number, pair in enumerate(pairs):
-            if draft and not _written(Path(draft, f"{number:09}"), pair[0]):
-                shutil.rmtree(draft, ignore_errors=True)
-                draft = None
+        for pair in pairs:
+            if draft:
+                pieces = pack(pair[0])
+                if not _written(Path(draft, str(len(sizes))), pieces):
+                    shutil.rmtree(draft, ignore_errors=True)
+                    draft = None
+                sizes.append(sum(map(len, pieces)))
             yield pair
-        if draft:
+        if draft and _written(Path(draft, _SIZES), [json.dumps(sizes).encode()]):
             with suppress(OSError):  # another attempt was first
                 os.rename(draft, place)
     finally:
@@ -48,18 +56,26 @@ def _writing(place: Path, pairs: Iterator[Any]) -> Iterator[Any]:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def _written(path: Path, block: Any) -> bool:
+def _written(path: Path, pieces: Iterable[bytes | memoryview]) -> bool:
     try:
         with path.open("wb") as file:
-            file.writelines(pack(block))
+            file.writelines(pieces)
     except OSError:
         return False
     return True
 
 
-def _read(path: Path) -> Any:
-    with path.open("rb") as file:
-        return mapped(file)
+def _stored(place: Path) -> Generator[Any, None, int | None]:
+    """The blocks, up to the first that is missing or cut short. Returns that one's number, or None."""
+    given = 0
+    with suppress(OSError, ValueError):
+        for size in json.loads((place / _SIZES).read_bytes()):
+            with (place / str(given)).open("rb") as file:
+                block = mapped(file, 0, size)
+            yield block
+            given += 1
+        return None
+    return given
 
 
 def store(name: str, pairs: Iterator[Any]) -> Any:
@@ -82,9 +98,13 @@ class Scratch:
     is_released: bool = False  # if so, nothing would delete blocks that were stored again
 
     def __call__(self, stream: Iterator[Any]) -> Iterator[tuple[int, Iterator[Any]]]:
-        place = _place(self.name)
-        if place.exists():
-            yield partition_number(), map(_read, sorted(place.iterdir()))
+        yield partition_number(), self._blocks(_place(self.name), stream)
+
+    def _blocks(self, place: Path, stream: Iterator[Any]) -> Iterator[Any]:
+        lost = yield from _stored(place)
+        if lost is None:
             return
-        for partition, pairs in self.maker.open().blocks(stream):
-            yield partition, (block for block, _ in (pairs if self.is_released else _writing(place, pairs)))
+        shutil.rmtree(place, ignore_errors=True)
+        for _, pairs in self.maker.open().blocks(stream):
+            made = pairs if self.is_released else _writing(place, pairs)
+            yield from (block for block, _ in islice(made, lost, None))
