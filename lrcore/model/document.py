@@ -1,6 +1,8 @@
 """The model file: one versioned JSON document. Reading it builds plain data and never runs code."""
 
 import json
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
 FORMAT = "lrspark model"
 VERSION = 1
 
+_GROUPS_AT_ONCE = 1000
 _PLAIN_FIELDS = ("kind", "target", "threshold", "weight", "offset", "if_missing", "groups", "details")
 
 
@@ -39,6 +42,21 @@ _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def to_json(model: Model) -> str:
+    return "".join(json_pieces(model))
+
+
+def json_pieces(model: Model) -> Iterator[str]:
+    """As text, groups take many times the memory of their arrays, so they come a few at a time."""
+    before, _, after = _without_groups(model).partition('\n "groups": [')
+    yield f'{before}\n "groups": ['
+    groups, separator = iter(model.groups), "\n  "
+    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+        yield separator + ",\n  ".join(map(_compact, batch))
+        separator = ",\n  "
+    yield ("\n " if model.groups else "") + after
+
+
+def _without_groups(model: Model) -> str:
     features = []
     for feature in model.encoding.features:
         entry = {"name": feature.name, "kind": feature.kind, **feature.to_json()}
@@ -50,7 +68,7 @@ def to_json(model: Model) -> str:
     document |= {"classes": list(model.classes), "intercept": model.intercepts.tolist(), "features": features}
     document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
     document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
-    return _laid_out(document | {"groups": list(model.groups)}, depth=2) + "\n"
+    return _laid_out(document | {"groups": []}, depth=2) + "\n"
 
 
 def _refuse_constant(name: str) -> None:

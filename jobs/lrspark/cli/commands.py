@@ -6,15 +6,18 @@ from typing import Any
 
 from lrspark import api
 from lrspark.cli import render
-from lrspark.cli.console import printable
-from lrspark.output.documents import check_writable
+from lrspark.cli.console import show
+from lrspark.output import kinds
+from lrspark.output.documents import Destination
 from lrspark.output.guard import refuse_overlap
 
 Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text
 
 
-def _train(kind: str, spark: Any, data: list[str], model: str, **options: Any) -> Result:
-    check_writable(model, spark, [*data, *options.get("validation", ())])
+def _train(
+    kind: str, spark: Any, data: list[str], model: str, overwrite: bool = False, **options: Any
+) -> Result:
+    Destination(kinds.MODEL, model, overwrite, spark, [*data, *options.get("validation", ())]).check()
     trained = api.train(kind, data, spark, **options)
     api.save(trained, model, spark)
     return trained.describe, lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
@@ -38,14 +41,15 @@ def _show(spark: Any, model: str) -> Result:
 
 
 def _report(spark: Any, model: str, output: str, data: list[str] | None = None, **options: Any) -> Result:
-    check_writable(output, spark, [model])
+    Destination(kinds.REPORT, output, options.pop("overwrite", False), spark, [model]).check()
     api.report(api.load(model, spark), data, output=output, spark=spark, **options)
     return lambda: {"output": output}, lambda: f"Wrote {output}"
 
 
 def _export(spark: Any, model: str, output: str | None = None, format: str = "sql", **options: Any) -> Result:
+    overwrite = options.pop("overwrite", False)
     if output:
-        check_writable(output, spark, [model])
+        Destination(kinds.SQL, output, overwrite, spark, [model]).check()
     statement = api.export(api.load(model, spark), output=output, spark=spark, **options)
     return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
 
@@ -63,6 +67,6 @@ _COMMANDS: dict[str, Callable[..., Result]] = {
 def run(words: tuple[str, ...], options: dict[str, Any], spark: Any, wants_json: bool) -> None:
     as_json, as_text = _COMMANDS[words[0]](*words[1:], spark, **options)
     if wants_json:
-        print(json.dumps(as_json(), allow_nan=False))
+        show(json.dumps(as_json(), allow_nan=False))
     else:
-        print(as_text() if words[0] == "export" else printable(as_text()))
+        show(as_text(), exact=words[0] == "export" and not options.get("output"))

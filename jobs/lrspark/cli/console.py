@@ -7,8 +7,8 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
-from typing import Any
+from contextlib import contextmanager, redirect_stderr, suppress
+from typing import Any, TextIO
 
 _QUIET_SECONDS = 1.0  # work that ends sooner needs no progress lines
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -19,18 +19,52 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+class ReaderGone(Exception):
+    """Whatever read standard output, such as `head`, has seen enough."""
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:  # closed before we started
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Python would try what is left again as it exits, and change the status.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
+
+
+def tell(line: str) -> None:
+    """On standard error. The work goes on if nobody listens."""
+    with suppress(OSError):
+        _write(sys.stderr, printable(line) + "\n")
+
+
+def show(text: str, exact: bool = False) -> None:
+    """A result, on standard output, once any file is saved. An `exact` one is changed only for a terminal."""
+    shown = text if exact and not (sys.stdout and sys.stdout.isatty()) else printable(text)
+    try:
+        _write(sys.stdout, shown + "\n")
+    except BrokenPipeError:
+        raise ReaderGone from None
+    if exact and shown != text:
+        tell("Notice: Control characters are shown as escapes. Use --output for the exact text.")
+
+
 class _Messages(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._started = self._last = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        now, text = time.monotonic(), printable(record.getMessage())
+        now, text = time.monotonic(), record.getMessage()
         if record.levelno >= logging.WARNING:
-            print(f"Notice: {text}", file=sys.stderr)
+            tell(f"Notice: {text}")
         elif getattr(record, "always", False) or now - self._last >= _QUIET_SECONDS:
             self._last = now
-            print(f"[{now - self._started:5.1f} s] {text}", file=sys.stderr)
+            tell(f"[{now - self._started:5.1f} s] {text}")
 
 
 @contextmanager

@@ -2,15 +2,17 @@
 
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.cli.config import read_config
-from lrspark.cli.console import messages_to_stderr, printable, stderr_through_jvm
+from lrspark.cli.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
 from lrspark.cli.parser import build_parsers
 
+_INTERRUPTED = 130
 _REQUIRED = {
     "train": ("data", "target", "model"),
     "score": ("model", "data", "output"),
@@ -19,6 +21,11 @@ _REQUIRED = {
     "report": ("model", "output"),
     "export": ("model", "dialect", "table"),
 }
+
+
+def _refuse_replacing_config(written: str, config: str) -> None:
+    if os.path.exists(written) and os.path.samefile(written, config):
+        raise UsageError(f"The output {written} is the config file. Write it elsewhere.")
 
 
 def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
@@ -30,7 +37,10 @@ def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
     parser = parsers[words]
     parsed = vars(parser.parse_intermixed_args(arguments[len(words) :]))
     given = {name: value for name, value in parsed.items() if value != []}
-    options = (read_config(given.pop("config"), parser) if "config" in given else {}) | given
+    config = given.pop("config", None)
+    options = (read_config(config, parser) if config is not None else {}) | given
+    if config and (written := options.get("model" if words[0] == "train" else "output")):
+        _refuse_replacing_config(written, config)
     positional = ("data",) if words[0] == "train" else ("data", "model")
     if missing := [name for name in _REQUIRED[words[0]] if options.get(name) in (None, [])]:
         names = [name.upper() if name in positional else f"--{name}" for name in missing]
@@ -62,6 +72,7 @@ def _deciding_master(master: str | None, is_job: bool) -> str | None:
 
 
 def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
+    owns_process = arguments is None or is_job
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     debug = "--debug" in arguments
     arguments = [argument for argument in arguments if argument != "--debug"]
@@ -74,19 +85,18 @@ def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
             words, options = _parse(arguments)
             debug = options.pop("debug", debug)
             _run(words, options, is_job)
-            sys.stdout.flush()
         return 0
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except ReaderGone:
         return 0
     except KeyboardInterrupt:
-        print("lrspark: interrupted.", file=sys.stderr)
-        return 130
+        tell("lrspark: interrupted.")
+        if owns_process and any(not thread.daemon for thread in threading.enumerate()[1:]):
+            os._exit(_INTERRUPTED)  # all is tidied up, and Python would wait for a thread that is stuck
+        return _INTERRUPTED
     except Exception as error:
         if debug:
             raise
-        print(f"lrspark: error: {printable(_explanation(error))}", file=sys.stderr)
+        tell(f"lrspark: error: {_explanation(error)}")
         return 2 if isinstance(error, UsageError) else 1
 
 

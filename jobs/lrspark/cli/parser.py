@@ -86,6 +86,7 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     parser.add_argument("data", nargs="*", metavar="DATA", help=_DATA_HELP)
     parser.add_argument("--target", metavar="COL", help="the column to predict (required)")
     parser.add_argument("--model", metavar="PATH", help="the model file to write (required)")
+    parser.add_argument("--overwrite", **SWITCH, help="replace a file that is not a model")
     _column_flags(parser.add_argument_group("columns").add_argument, kind)
     add = parser.add_argument_group("fitting").add_argument
     if kind != "simple":
@@ -116,11 +117,13 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--by", **COLUMNS, help="split the metrics by segment")
     elif command == "report":
         add("--output", metavar="FILE.html", help="the page to write (required)")
+        add("--overwrite", **SWITCH, help="replace a file that is not a report")
     elif command == "export":
         add("--format", choices=("sql",), help="default: sql")
         add("--dialect", choices=("spark", "duckdb"), help="(required)")
         add("--table", metavar="NAME", help="the table to select from (required)")
         add("--output", metavar="FILE", help="default: standard output")
+        add("--overwrite", **SWITCH, help="replace a file that is not an earlier export")
     if command in ("score", "export"):
         add("--prefix", metavar="TEXT", help="put before the names of the score columns")
     _common(parser, reads_data)

@@ -3,11 +3,11 @@
 import sys
 import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib.util import find_spec
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from lrcore.seam import HEAD_ROWS, Rows, merge, total_of
 from lrspark.engines.resources import MB, cache_budget, reading_threads, usable_cores
 from lrspark.engines.source import Scorer, Tally, describe_files
 from lrspark.engines.spill import BlockStore
-from lrspark.engines.threads import chained, in_order
+from lrspark.engines.threads import chained, in_order, thread_pool
 
 Function = Callable[[Any], Any]
 RAW_BLOCK_BYTES = 32 * MB
@@ -99,21 +99,25 @@ class LocalBlocks:
         if not self.streamed and min(cores, len(self.fetchers)) <= 1:
             yield from (self._apply(fetch()) for fetch in self.fetchers)
             return
-        with ThreadPoolExecutor(cores, "lrspark") as pool:
+        with thread_pool(cores, "lrspark") as pool:
             if not self.streamed:
                 yield from in_order(pool, lambda fetch: self._apply(fetch()), self.fetchers, 2 * cores)
                 return
 
+            stop = threading.Event()
+
             def run(read: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
+                # A split can be a whole compressed file, so it is given up between blocks.
+                blocks = takewhile(lambda _: not stop.is_set(), read())
                 if len(self.fetchers) < cores:
-                    results = in_order(pool, self._apply, read(), cores // len(self.fetchers) + 1)
+                    results = in_order(pool, self._apply, blocks, cores // len(self.fetchers) + 1)
                 else:
-                    results = (self._apply(block) for block in read())
+                    results = (self._apply(block) for block in blocks)
                 with closing(results):
                     yield from [total_of(results)] if merged else results
 
             depth = 2 if merged else max(2, min(64, cache_budget() // (cores * RAW_BLOCK_BYTES)))
-            yield from chained(run, self.fetchers, cores, depth)
+            yield from chained(run, self.fetchers, cores, depth, stop)
 
     def _apply(self, block: Any) -> Any:
         for step in self.steps:
@@ -167,7 +171,7 @@ class LocalSource:
 
         total = None
         inputs = [] if self._in_memory else [*self._searched, *self._data.paths]
-        with single_file(output, overwrite, inputs) as sink, local_threads():
+        with single_file(output, overwrite, inputs, layout.extension) as sink, local_threads():
             blocks = self.rows(scorer.columns).map(scored)
             with layout.writer(sink) as append, closing(blocks.results()) as results:
                 for encoded, tally in results:

@@ -1,6 +1,5 @@
 """What each `lrspark mahout` command does."""
 
-import sys
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -18,9 +17,10 @@ from lrcore.mahout.learner import LEARNING_STEPS, Learner
 from lrcore.mahout.model import MahoutModel, Recipe
 from lrcore.model.document import to_json
 from lrcore.score.margins import Margins
-from lrspark.cli.console import printable
+from lrspark.cli.console import show
 from lrspark.mahout.reading import Examples, notice
-from lrspark.output.documents import check_writable, write_bytes, write_text
+from lrspark.output import kinds
+from lrspark.output.documents import Destination
 from lrspark.output.guard import refuse_overlap
 from lrspark.sources.discover import find_files
 
@@ -28,10 +28,11 @@ from lrspark.sources.discover import find_files
 _KEPT_BYTES = 32 << 20
 
 
-def train(recipe: Recipe, data: str, output: str, passes: int) -> None:
+def train(recipe: Recipe, data: str, output: str, passes: int, overwrite: bool = False) -> None:
     examples, encoder, learner = Examples(data, recipe), Encoder(recipe), Learner(recipe)
     refuse_overlap(output, examples.files.paths)
-    check_writable(output)
+    destination = Destination(kinds.MAHOUT_MODEL, output, overwrite)
+    destination.check()
 
     def encoded() -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
         return ((encoder.encode(table), classes) for table, classes in examples)
@@ -51,7 +52,7 @@ def train(recipe: Recipe, data: str, output: str, passes: int) -> None:
             binary.MOST_STEPS - 1, rows * passes, "steps (rows times passes)", "Lower --passes."
         )
     model = learner.finish(examples.labels)
-    write_bytes(output, binary.to_bytes(model))
+    destination.write(binary.to_bytes(model))
     _print(printing.model_lines(model, encoder.trace))
     examples.report_surplus()
     _report_collisions(encoder)
@@ -84,7 +85,7 @@ def run(model_path: str, data: str, scores: bool, auc: bool, confusion: bool) ->
         _print(summary.confusion_lines())
 
 
-def import_model(model_path: str, output: str) -> None:
+def import_model(model_path: str, output: str, overwrite: bool = False) -> None:
     source = _read_model(model_path)
     refuse_overlap(output, [model_path])
     if len(set(map(label_text, source.labels))) < 2:
@@ -92,9 +93,9 @@ def import_model(model_path: str, output: str) -> None:
             f"The labels of {model_path}, {listed(source.labels)}, are two spellings of one class. "
             "Relabel the rows and train again."
         )
-    write_text(output, to_json(to_model(source)))
+    Destination(kinds.MODEL, output, overwrite).write(to_json(to_model(source)).encode())
     meaning = f"It gives the probability that {source.recipe.target} is {source.labels[1]}."
-    print(printable(f"Wrote {output}. {meaning}"))
+    show(f"Wrote {output}. {meaning}")
     _report_collisions(Encoder(source.recipe))
 
 
@@ -115,4 +116,5 @@ def _report_collisions(encoder: Encoder) -> None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    sys.stdout.write("".join(line + "\n" for line in lines))
+    if gathered := list(lines):
+        show("\n".join(gathered))

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--rate", type=float, default=1e-3, metavar="R", help="initial learning rate (0.001)")
     flag("--lambda", type=float, default=1e-4, dest="l1", metavar="L", help="L1 strength (0.0001)")
     flag("--noBias", action="store_false", dest="has_intercept", help="fit no intercept")
+    flag("--overwrite", action="store_true", help="replace a file that is not a Mahout model")
 
     run = commands.add_parser("runlogistic", help="score a labelled file with a Mahout model")
     flag = run.add_argument
@@ -50,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     flag = commands.add_parser("import", help="turn a Mahout model into an ordinary one").add_argument
     flag("source", metavar="MODEL.bin", help="a model file from trainlogistic")
     flag("--model", required=True, metavar="PATH", help="the lrspark model to write")
+    flag("--overwrite", action="store_true", help="replace a file that is not an lrspark model")
     return parser
 
 
@@ -73,12 +75,12 @@ def main(argv: list[str]) -> int:
     from lrspark.mahout import actions
 
     if flags.command == "trainlogistic":
-        actions.train(_recipe(flags), flags.input, flags.output, flags.passes)
+        actions.train(_recipe(flags), flags.input, flags.output, flags.passes, flags.overwrite)
     elif flags.command == "runlogistic":
         by_default = not (flags.scores or flags.auc or flags.confusion)
         actions.run(
             flags.model, flags.input, flags.scores, flags.auc or by_default, flags.confusion or by_default
         )
     else:
-        actions.import_model(flags.source, flags.model)
+        actions.import_model(flags.source, flags.model, flags.overwrite)
     return 0

@@ -1,7 +1,6 @@
 """Mahout's input: the project's CSV reader, with Mahout's rules for blanks, surplus cells and numbers."""
 
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -13,7 +12,7 @@ from lrcore.columns.names import Names
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
-from lrspark.cli.console import printable
+from lrspark.cli.console import tell
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
@@ -26,7 +25,7 @@ _BARE_CELL = rb'(?:%b|(?![ \t"])[^,]*+(?<![ \t]))' % _QUOTED
 
 
 def notice(message: str) -> None:
-    print(f"Notice: {printable(message)}", file=sys.stderr)
+    tell(f"Notice: {message}")
 
 
 @dataclass(frozen=True)

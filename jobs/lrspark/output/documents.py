@@ -1,14 +1,15 @@
 """Models, reports and SQL: small files, replaced in one step, wherever the engine can reach."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.output.guard import refuse_replacing
-from lrspark.output.publish import hidden_beside
-from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
+from lrspark.output.kinds import OPENING_BYTES, DocumentKind
+from lrspark.output.publish import UNFINISHED, hidden_beside, staged
+from lrspark.output.storage import ArrowStorage, Content, Storage, canonical, explaining, renames_folders
 
 Path = str | os.PathLike[str]
 
@@ -42,18 +43,12 @@ def write_text(path: Path, text: str, spark: Any = None) -> None:
     write_bytes(path, text.encode(), spark)
 
 
-def write_bytes(path: Path, content: bytes, spark: Any = None) -> None:
+def write_bytes(path: Path, content: Content, spark: Any = None) -> None:
     storage, place = _target(path, spark)
-    draft = hidden_beside(place)
-    with explaining(place):
-        try:
-            storage.make_folder(place.rpartition("/")[0] or "/")
-            storage.write(draft, content)
-            storage.move(draft, place)
-        except BaseException:
-            with suppress(OSError):
-                storage.delete(draft)
-            raise
+    with staged(storage, place, overwrite=True) as staging:
+        with explaining(place):
+            storage.write(f"{staging.folder}/{UNFINISHED}", content)
+        staging.publish_file(UNFINISHED)
 
 
 def check_writable(path: Path, spark: Any = None, inputs: Iterable[str] = ()) -> None:
@@ -69,6 +64,38 @@ def check_writable(path: Path, spark: Any = None, inputs: Iterable[str] = ()) ->
         trial = hidden_beside(nearest)
         storage.write(trial, b"")
         storage.delete(trial)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a document goes. Without `overwrite`, it replaces only one of its kind, and never an input."""
+
+    kind: DocumentKind
+    path: Path
+    overwrite: bool
+    spark: Any = None
+    inputs: Sequence[str] = ()
+
+    def check(self) -> None:
+        """For before the work, so that none is wasted."""
+        check_writable(self.path, self.spark, self.inputs)
+        self._refuse_another_kind()
+
+    def write(self, content: Content) -> None:
+        self._refuse_another_kind()
+        write_bytes(self.path, content, self.spark)
+
+    def _refuse_another_kind(self) -> None:
+        if self.overwrite:
+            return
+        storage, place = _target(self.path, self.spark)
+        with explaining(place, "read"):
+            opening = storage.read(place, OPENING_BYTES) if storage.kind(place) else b""
+        if opening and not self.kind.opens(opening):
+            raise UsageError(
+                f"{os.fspath(self.path)} exists, and is not {self.kind.name}. "
+                "Choose another path, or give --overwrite to replace it."
+            )
 
 
 def _target(path: Path, spark: Any) -> tuple[Storage, str]:

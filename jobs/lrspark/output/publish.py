@@ -1,5 +1,6 @@
 """Publish last: output is built under a hidden name beside its place, and moved there once it is whole."""
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from lrcore.errors import LrsparkError, UsageError
-from lrspark.output.guard import SUCCESS, refuse_existing, refuse_overlap
+from lrspark.output.guard import SUCCESS, part_name, refuse_existing, refuse_overlap
 from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
 
+UNFINISHED = "unfinished"
 _MOVES_AT_ONCE = 16
 
 
@@ -24,6 +26,18 @@ def hidden_beside(path: str) -> str:
     if parent.endswith(":/") or not name:
         raise UsageError(f"{path} is the root of its storage. Give a path below it.")
     return f"{parent}/.{name[:40]}.lrspark-{token()}"
+
+
+def swap(storage: Storage, new: str, target: str, previous: str) -> None:
+    """Replace what no single rename can. The old one is left at `previous`, or put back after a failure."""
+    try:
+        if storage.kind(target):
+            storage.move(target, previous)
+        storage.move(new, target)
+    except BaseException:
+        if storage.kind(previous) and not storage.kind(target):
+            storage.move(previous, target)
+        raise
 
 
 @dataclass(frozen=True)
@@ -57,14 +71,14 @@ class Staging:
     def publish_file(self, name: str) -> None:
         with explaining(self.output):
             refuse_existing(self.storage, self.output, self.overwrite)
-            staged = f"{self.folder}/{name}"
+            whole = f"{self.folder}/{name}"
             if self.storage.kind(self.output) != "folder":
-                self.storage.move(staged, self.output)
+                self.storage.move(whole, self.output)
             elif renames_folders(self.output):
-                self._swap(staged)
+                self._swap(whole)
             else:
                 old = self.storage.names(self.output)
-                self.storage.move(staged, self.output)
+                self.storage.move(whole, self.output)
                 self._delete_within([SUCCESS, *old])
 
     def publish_parts(self, parts: Mapping[str, str]) -> None:
@@ -96,16 +110,8 @@ class Staging:
             self.storage.delete(f"{self.output}/{name}")
 
     def _swap(self, whole: str) -> None:
-        previous = f"{self.folder}/previous"
         keep_access(self.output, whole)
-        try:
-            if self.storage.kind(self.output):
-                self.storage.move(self.output, previous)
-            self.storage.move(whole, self.output)
-        except BaseException:
-            if self.storage.kind(previous) and not self.storage.kind(self.output):
-                self.storage.move(previous, self.output)
-            raise
+        swap(self.storage, whole, self.output, f"{self.folder}/previous")
 
     def _replace_objects(self, parts: Mapping[str, str]) -> None:
         """No folder can be swapped here, so _SUCCESS is away for as long as old and new parts are mixed."""
@@ -138,12 +144,29 @@ class Staging:
 
 
 @contextmanager
-def single_file(output: str, overwrite: bool, inputs: Iterable[str]) -> Iterator[pa.NativeFile]:
-    """A stream that becomes `output` if the block ends without an error."""
-    staging = Staging.open(ArrowStorage(), output, overwrite, inputs)
+def staged(storage: Storage, output: str, overwrite: bool, inputs: Iterable[str] = ()) -> Iterator[Staging]:
+    staging = Staging.open(storage, output, overwrite, inputs)
     try:
-        with explaining(output), staging.create("unfinished") as sink:
-            yield sink
-        staging.publish_file("unfinished")
+        yield staging
     finally:
         staging.discard()
+
+
+def _names_a_folder(output: str, extension: str) -> bool:
+    """Readers take `key=value` for a partition, with or without the slash, which `pathlib` drops."""
+    name = output.replace(os.sep, "/").rpartition("/")[2]
+    return name in ("", ".") or ("=" in name[1:] and not name.lower().endswith(extension))
+
+
+@contextmanager
+def single_file(
+    output: str, overwrite: bool, inputs: Iterable[str], extension: str = ""
+) -> Iterator[pa.NativeFile]:
+    """A stream that becomes `output`, or the one part in that folder, if the block ends without an error."""
+    with staged(ArrowStorage(), output, overwrite, inputs) as staging:
+        with explaining(output), staging.create(UNFINISHED) as sink:
+            yield sink
+        if _names_a_folder(output, extension):
+            staging.publish_parts({UNFINISHED: part_name(0, token(), extension)})
+        else:
+            staging.publish_file(UNFINISHED)

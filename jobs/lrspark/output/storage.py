@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, Protocol
 
@@ -14,6 +14,7 @@ from lrcore.errors import LrsparkError
 from lrspark.sources.file import locate
 
 Kind = Literal["file", "folder", "other"] | None
+Content = bytes | Iterable[bytes]  # in pieces, if it is too large to hold
 _KINDS: dict[Any, Kind] = {
     fs.FileType.File: "file",
     fs.FileType.Directory: "folder",
@@ -21,6 +22,10 @@ _KINDS: dict[Any, Kind] = {
 }
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
 _LARGEST_S3_COPY = 5 * 10**9
+
+
+def pieces_of(content: Content) -> Iterable[bytes]:
+    return [content] if isinstance(content, bytes) else content
 
 
 def scheme(path: str) -> str:
@@ -79,9 +84,10 @@ class Storage(Protocol):
 
     def make_folder(self, path: str) -> None: ...
 
-    def read(self, path: str) -> bytes: ...
+    def read(self, path: str, most: int | None = None) -> bytes:
+        """The file, or its first bytes."""
 
-    def write(self, path: str, content: bytes) -> None: ...
+    def write(self, path: str, content: Content) -> None: ...
 
     def move(self, source: str, target: str) -> None:
         """A file takes the place of one that is there."""
@@ -104,18 +110,19 @@ class ArrowStorage:
             filesystem, inner = locate(path)
             filesystem.create_dir(inner)
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, most: int | None = None) -> bytes:
         filesystem, inner = locate(path)
         with filesystem.open_input_stream(inner, compression=None) as stream:
-            return stream.read()
+            return stream.read(most)
 
     def create(self, path: str) -> pa.NativeFile:
         filesystem, inner = locate(path)
         return filesystem.open_output_stream(inner, compression=None)
 
-    def write(self, path: str, content: bytes) -> None:
+    def write(self, path: str, content: Content) -> None:
         with open(locate(path)[1], "wb") if is_local(path) else self.create(path) as stream:
-            stream.write(content)
+            for piece in pieces_of(content):
+                stream.write(piece)
             if is_local(path) and content:
                 stream.flush()
                 os.fsync(stream.fileno())

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
-from lrspark.output.publish import hidden_beside
-from lrspark.output.storage import Kind, explaining, scheme
+from lrspark.output.publish import hidden_beside, swap
+from lrspark.output.storage import Content, Kind, explaining, pieces_of, scheme
 
 
 class HadoopStorage:
@@ -54,11 +54,9 @@ class HadoopStorage:
             if not filesystem.mkdirs(place):
                 raise OSError("its folder cannot be made")
 
-    def read(self, path: str) -> bytes:
-        with self._at(path) as (filesystem, place):
-            content = self._context._jvm.java.io.ByteArrayOutputStream()
-            self._hadoop.io.IOUtils.copyBytes(filesystem.open(place), content, self.configuration, True)
-            return bytes(content.toByteArray())
+    def read(self, path: str, most: int | None = None) -> bytes:
+        with self._at(path) as (filesystem, place), closing(filesystem.open(place)) as stream:
+            return bytes(stream.readAllBytes() if most is None else stream.readNBytes(most))
 
     def parquet_schema(self, path: str) -> str:
         """As text, from the footer alone."""
@@ -75,11 +73,12 @@ class HadoopStorage:
     def _parquet_reader(self) -> Any:
         return self._context._jvm.org.apache.parquet.hadoop.ParquetFileReader
 
-    def write(self, path: str, content: bytes) -> None:
+    def write(self, path: str, content: Content) -> None:
         with self._at(path) as (filesystem, place):
             stream = filesystem.create(place)
             try:
-                stream.write(bytearray(content))
+                for piece in pieces_of(content):
+                    stream.write(bytearray(piece))
             finally:
                 stream.close()
 
@@ -96,19 +95,10 @@ class HadoopStorage:
                 files = self._hadoop.fs.FileContext.getFileContext(filesystem.getUri(), self.configuration)
                 files.rename(old, new, options)
             else:
-                self._replace(source, target)
-
-    def _replace(self, source: str, target: str) -> None:
-        """Off HDFS, FileContext deletes the old file before it renames, and many connectors lack it."""
-        previous = hidden_beside(target)
-        try:
-            self.move(target, previous)
-            self.move(source, target)
-        except BaseException:
-            if not self.kind(target):
-                self.move(previous, target)
-            raise
-        self.delete(previous)
+                # Off HDFS, FileContext deletes the old file before it renames, and many connectors lack it.
+                previous = hidden_beside(target)
+                swap(self, source, target, previous)
+                self.delete(previous)
 
     def delete(self, path: str) -> None:
         with self._at(path) as (filesystem, place):
