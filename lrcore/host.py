@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lrcore.limits import Memory
 from lrcore.seam import Blocks, InMemory
 
 
@@ -17,6 +18,7 @@ class Host:
     on_notice: Callable[[str], None] = _ignore
     hold: Callable[[Sequence[Any]], Blocks[Any]] = InMemory  # runs passes over blocks that are on the driver
     notices: list[str] = field(default_factory=list)
+    memory: Memory = field(default_factory=Memory)
 
     def notice(self, text: str) -> None:
         """Something the user should know about the data or the fit. The model keeps it."""

@@ -1,6 +1,6 @@
 """Statistics for each group of rows. Every array has the groups along its last axis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 from typing import Any, Generic, TypeVar
@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from lrcore import limits
 from lrcore.columns.levels import to_keys
 from lrcore.fit.records import FitRecords
+from lrcore.limits import Memory
 from lrcore.profile.labelled import Labelled
 from lrcore.profile.moments import Groups
 from lrcore.profile.numbers import each_array
 
 State = TypeVar("State")
 _STRIP_CELLS = 1 << 19
+_BYTES_A_CELL = 7 * 8  # copies live at once while totals are merged, and while the groups are solved
 
 
 def _cells(state: Any) -> int:
@@ -50,6 +52,7 @@ def pooled(state: Any, groups: int) -> Any:
 class Grouped(Generic[State]):
     keys: pa.Array
     state: State
+    memory: Memory = field(default_factory=Memory)
 
     def __add__(self, other: "Grouped[State]") -> "Grouped[State]":
         places = pc.index_in(self.keys, other.keys).fill_null(-1).to_numpy()
@@ -57,23 +60,25 @@ class Grouped(Generic[State]):
         is_new = np.ones(len(other.keys), bool)
         is_new[places[shared]] = False
         new = np.flatnonzero(is_new)
+        count = len(self.keys) + len(new)
+        refuse_too_many(count, _cells(self.state) // len(self.keys), self.memory)
         # Merging makes many passes over its arrays, so it goes in strips that stay in the processor's cache.
         strips = np.array_split(shared, 1 + _cells(self.state) // _STRIP_CELLS)
         ours: Any = self.state
         parts = [select(ours, strip) + select(other.state, places[strip]) for strip in strips]
         keys = pa.concat_arrays([self.keys.take(shared), self.keys.take(alone), other.keys.take(new)])
         state = each_array(_side_by_side, *parts, select(self.state, alone), select(other.state, new))
-        refuse_too_many(_cells(state))
-        return Grouped(keys, state)
+        return Grouped(keys, state, self.memory)
 
     def keyed(self, records: FitRecords, columns: int) -> FitRecords:
         return replace(records, keys=self.keys, key_columns=columns)
 
 
-def refuse_too_many(cells: int) -> None:
-    limits.refuse_above(
-        limits.GROUP_CELLS, cells, "group statistics", "Use fewer groups, or choose --features."
-    )
+def refuse_too_many(groups: int, cells_each: int, memory: Memory) -> None:
+    remedy = "Use fewer groups, or choose --features."
+    limits.refuse_above(limits.GROUP_CELLS, groups * cells_each, "group statistics", remedy)
+    if groups > 1:
+        memory.require(groups * cells_each * _BYTES_A_CELL, f"{groups:,} or more groups", remedy)
 
 
 def groups_in(block: Labelled, by: tuple[str, ...]) -> tuple[pa.Array, Groups]:

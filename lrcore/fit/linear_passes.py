@@ -17,6 +17,7 @@ from lrcore.encode.scaling import Scaling
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
 from lrcore.host import Host
+from lrcore.limits import Memory
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.numbers import checked_tiles, stacked
@@ -26,6 +27,7 @@ from lrcore.seam import Data, Rows
 from lrcore.settings import Settings
 
 _MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
+_BYTES_A_PRODUCT = 7 * 8  # copies of the square matrix that live at once
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ def _exact_dense(
         yield np.where(np.isnan(tile.values), groups.spread(fills[tile.span]), tile.values)
 
 
-def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Profile | None, Any]:
+def summarise(
+    stager: Stager, filling: _Filling | None, memory: Memory, rows: Rows
+) -> tuple[Profile | None, Any]:
     """A block's profile and statistics, in which the target is term 0.
 
     Before the encoding is known, only a block of complete numbers has statistics.
@@ -88,13 +92,13 @@ def summarise(stager: Stager, filling: _Filling | None, rows: Rows) -> tuple[Pro
     design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)
     target = block.target if block.offsets is None else block.target - block.offsets
     if stager.roles.by:
-        refuse_too_many(design.width**2 * len(keys))
+        refuse_too_many(len(keys), (design.width + 1) ** 2, memory)
         sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
         values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, groups), *sparse])
         statistics = Comoments.of(values, block.weights, groups)
     else:
         statistics = Comoments.of_design(target, design, block.weights)
-    return None if filling else profile, Grouped(keys, statistics)
+    return None if filling else profile, Grouped(keys, statistics, memory)
 
 
 def gather(
@@ -103,15 +107,15 @@ def gather(
     """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
     roles = stager.roles
     host.progress("Profiling the columns")
-    profile, found = roles.rows(data).fold(partial(summarise, stager, None)) or (None, None)
+    profile, found = roles.rows(data).fold(partial(summarise, stager, None, host.memory)) or (None, None)
     profile = profile or Profile(RowCounts())
     profile.counts.check(roles.target, host)
     encoding, scaling = learn_encoding(
         roles, profile, settings, stager.limits, host, with_references=not any(settings.l2)
     )
-    limits.refuse_above(
-        limits.LINEAR_TERMS, encoding.width, "terms", "Lower --max-levels, or exclude columns."
-    )
+    remedy = "Lower --max-levels, or exclude columns."
+    limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)
+    host.memory.require(encoding.width**2 * _BYTES_A_PRODUCT, f"{encoding.width:,} terms", remedy)
     is_complete = found is not None and found.state.rows.sum() == profile.counts.used
     if not is_complete or len(encoding.dense) < len(roles.dense):
         host.progress("Summing the products of the terms")
@@ -119,6 +123,6 @@ def gather(
         has_gaps = roles.by and encoding.dense and profile.dense and profile.dense.missing.any()
         means = roles.rows(data).fold(partial(_group_means, roles, encoding)) if has_gaps else None
         filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
-        _, found = roles.rows(data).fold(partial(summarise, stager, filling)) or (None, None)
+        _, found = roles.rows(data).fold(partial(summarise, stager, filling, host.memory)) or (None, None)
     assert found is not None
     return profile, encoding, scaling, found

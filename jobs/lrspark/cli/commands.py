@@ -2,8 +2,12 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
+from lrcore.model.model import Model
 from lrspark import api
 from lrspark.cli import render
 from lrspark.cli.console import show
@@ -12,6 +16,22 @@ from lrspark.output.documents import Destination
 from lrspark.output.guard import refuse_overlap
 
 Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text
+_GROUPS_AT_ONCE = 1000
+
+
+def _described(model: Model) -> dict[str, Any]:
+    """With the groups as they are held, which is far smaller than as a list."""
+    return replace(model, groups=()).describe() | ({"groups": model.groups} if model.groups else {})
+
+
+def _show_json(result: dict[str, Any]) -> None:
+    encode = partial(json.dumps, allow_nan=False)
+    groups = iter(result.pop("groups", ()))
+    text, separator, end = encode(result)[:-1], ', "groups": [', "}"
+    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+        show(text + separator + encode(batch)[1:-1], end="")
+        text, separator, end = "", ", ", "]}"
+    show(text + end)
 
 
 def _train(
@@ -20,7 +40,9 @@ def _train(
     Destination(kinds.MODEL, model, overwrite, spark, [*data, *options.get("validation", ())]).check()
     trained = api.train(kind, data, spark, **options)
     api.save(trained, model, spark)
-    return trained.describe, lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
+    return partial(
+        _described, trained
+    ), lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
 
 
 def _score(spark: Any, model: str, data: list[str], output: str, **options: Any) -> Result:
@@ -37,7 +59,7 @@ def _evaluate(spark: Any, model: str, data: list[str], **options: Any) -> Result
 
 def _show(spark: Any, model: str) -> Result:
     loaded = api.load(model, spark)
-    return loaded.describe, lambda: render.model_text(loaded, with_notices=True)
+    return partial(_described, loaded), lambda: render.model_text(loaded, with_notices=True)
 
 
 def _report(spark: Any, model: str, output: str, data: list[str] | None = None, **options: Any) -> Result:
@@ -67,6 +89,6 @@ _COMMANDS: dict[str, Callable[..., Result]] = {
 def run(words: tuple[str, ...], options: dict[str, Any], spark: Any, wants_json: bool) -> None:
     as_json, as_text = _COMMANDS[words[0]](*words[1:], spark, **options)
     if wants_json:
-        show(json.dumps(as_json(), allow_nan=False))
+        _show_json(as_json())
     else:
         show(as_text(), exact=words[0] == "export" and not options.get("output"))

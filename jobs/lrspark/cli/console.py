@@ -42,11 +42,11 @@ def tell(line: str) -> None:
         _write(sys.stderr, printable(line) + "\n")
 
 
-def show(text: str, exact: bool = False) -> None:
+def show(text: str, exact: bool = False, end: str = "\n") -> None:
     """A result, on standard output, once any file is saved. An `exact` one is changed only for a terminal."""
     shown = text if exact and not (sys.stdout and sys.stdout.isatty()) else printable(text)
     try:
-        _write(sys.stdout, shown + "\n")
+        _write(sys.stdout, shown + end)
     except BrokenPipeError:
         raise ReaderGone from None
     if exact and shown != text:

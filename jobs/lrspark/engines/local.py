@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.seam import HEAD_ROWS, Rows, merge, total_of
-from lrspark.engines.resources import MB, cache_budget, reading_threads, usable_cores
+from lrspark.engines.resources import MB, cache_budget, has_stated_limit, reading_threads, usable_cores
 from lrspark.engines.source import Scorer, Tally, describe_files
 from lrspark.engines.spill import BlockStore
 from lrspark.engines.threads import chained, in_order, thread_pool
@@ -95,7 +95,8 @@ class LocalBlocks:
 
     def results(self, merged: bool = False) -> Generator[Any, None, None]:
         """Every mapped block in input order or, if `merged`, each split's total."""
-        cores = reading_threads() if self.streamed else usable_cores()
+        # Each thread holds results of its own, so a stated limit binds passes over a cache too.
+        cores = reading_threads() if self.streamed or has_stated_limit() else usable_cores()
         if not self.streamed and min(cores, len(self.fetchers)) <= 1:
             yield from (self._apply(fetch()) for fetch in self.fetchers)
             return

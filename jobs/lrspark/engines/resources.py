@@ -8,11 +8,13 @@ from functools import cache
 from pathlib import Path
 
 from lrcore.errors import UsageError
+from lrcore.limits import Memory
 
 MEMORY_VARIABLE = "LRSPARK_MEMORY_MB"
 CGROUPS = Path("/sys/fs/cgroup")
 MB = 2**20
 WORKING_BYTES = 448 * MB  # what one thread needs to read and encode a block, Parquet's own buffers included
+_LEAST_FOR_FITTING = 64 * MB
 
 
 def _words(path: Path) -> list[str]:
@@ -73,8 +75,18 @@ def reading_threads() -> int:
     return max(1, min(usable_cores(), _room() * 3 // 4 // WORKING_BYTES))
 
 
+def has_stated_limit() -> bool:
+    return bool(os.environ.get(MEMORY_VARIABLE))
+
+
+def fitting_memory() -> Memory:
+    """What is left for a model. A stated limit is kept to; a guessed one only stops the hopeless."""
+    threads = reading_threads() if has_stated_limit() else 0
+    return Memory(max(_LEAST_FOR_FITTING, _room() - threads * WORKING_BYTES))
+
+
 def cache_budget() -> int:
     """Bytes of blocks that a new cache may hold in memory."""
     # Two caches are alive while one form of the blocks is made from another, and a stated limit counts both.
-    shares = 3 if os.environ.get(MEMORY_VARIABLE) else 2
+    shares = 3 if has_stated_limit() else 2
     return max(0, _room() - reading_threads() * WORKING_BYTES) // shares

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.engines.resources import fitting_memory
 from lrspark.output.guard import refuse_replacing
 from lrspark.output.kinds import OPENING_BYTES, DocumentKind
 from lrspark.output.publish import UNFINISHED, hidden_beside, staged
 from lrspark.output.storage import ArrowStorage, Content, Storage, canonical, explaining, renames_folders
 
 Path = str | os.PathLike[str]
+_BYTES_A_LETTER = 5  # of JSON, once it is parsed
 
 
 def _place(path: Path, spark: Any) -> tuple[Storage, str]:
@@ -33,6 +35,8 @@ def read_text(path: Path, spark: Any = None) -> str:
             cause = f"{place} is a folder, not a file" if kind else f"There is no file at {place}"
             raise DataError(f"{cause}. Check the path.")
         content = storage.read(place)
+    needed = len(content) * _BYTES_A_LETTER
+    fitting_memory().require(needed, f"Opening {place}", "Train on fewer groups or levels.")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
