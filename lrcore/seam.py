@@ -35,6 +35,7 @@ class Rows:
     table: pa.Table
     key: tuple[int, int] = (0, 0)  # split number and row offset: unique, and the same on a retry
     origins: tuple[tuple[str, int], ...] = ()  # each file in the block, with its number of rows there
+    skipped: Any = None  # what the reader passed over. It merges, and its text is a notice
 
     @contextmanager
     def naming_origin(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ Keywords are the command's flags. With `spark=`, paths are read by that session'
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,8 +13,10 @@ from lrcore.errors import UsageError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.score.margins import needed_columns
+from lrcore.seam import UNTYPED
 from lrcore.settings import Settings, as_tuple
 from lrspark import scoring
+from lrspark.engines.source import Source
 from lrspark.hosting import hosting
 from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
 from lrspark.output.documents import check_writable, read_text, write_text
@@ -43,13 +45,18 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         from lrcore.fit.logistic.train import train_logistic
 
         held_out = None if validation is None else open_data(validation, spark, reading, needed)
-        with hosting(source) as host:
-            return train_logistic(source, settings, host, held_out)
-    from lrcore.fit.linear import train_linear
-    from lrcore.fit.simple import train_simple
+        with hosting(source, held_out) as host:
+            model = train_logistic(source, settings, host, held_out)
+    else:
+        from lrcore.fit.linear import train_linear
+        from lrcore.fit.simple import train_simple
 
-    with hosting(source) as host:
-        return (train_simple if kind == SIMPLE else train_linear)(source, settings, host)
+        with hosting(source) as host:
+            model = (train_simple if kind == SIMPLE else train_linear)(source, settings, host)
+    has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
+    if mark := "," if has_commas else reading.get("decimal"):
+        model.details["decimal"] = mark
+    return model
 
 
 def train_simple(data: Any, target: str, **keywords: Any) -> Model:
@@ -75,6 +82,11 @@ def _checked(model: Any) -> Model:
     return model
 
 
+def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], others: Sequence[str]) -> Source:
+    needed = needed_columns(model)
+    return open_data(data, spark, reading, [*needed, *others], needed, model.details.get("decimal"))
+
+
 def score(
     model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
     prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
@@ -97,8 +109,7 @@ def score(
         return scoring.score_table(request, data)
     if output is None and spark is not None:
         raise UsageError("To score files on Spark, give output=, or pass a DataFrame.")
-    needed = needed_columns(model)
-    source = open_data(data, spark, reading, [*needed, *(kept or ())], needed)
+    source = _open_for(model, data, spark, reading, kept or ())
     if output is None:
         return scoring.collect_scores(request, source, request.scorer(source.schema))
     return scoring.write_scores(request, source, os.fspath(output), overwrite)
@@ -111,8 +122,7 @@ def evaluate(
     from lrcore.metrics.evaluation import evaluate
 
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
-    needed = needed_columns(_checked(model))
-    source = open_data(data, spark, reading, [*needed, model.target], needed)
+    source = _open_for(_checked(model), data, spark, reading, [model.target])
     with hosting(source) as host:
         return evaluate(model, source, host, weight, segments)
 
@@ -125,8 +135,8 @@ def report(
 
     if output is not None:
         check_writable(output, spark, paths_in(data) or ())
-    needed = needed_columns(_checked(model))
-    source = None if data is None else open_data(data, spark, reading, [*needed, model.target], needed)
+    _checked(model)
+    source = None if data is None else _open_for(model, data, spark, reading, [model.target])
     with hosting(source) as host:
         page = render(model, source, host)
     if output is not None:

@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from lrcore.host import Host
 from lrspark.engines.local import LocalBlocks, local_threads
 from lrspark.engines.source import Source
+from lrspark.engines.watched import WatchedSource
 
 LOG = logging.getLogger("lrspark")
 
 
 @contextmanager
-def hosting(source: Source | None) -> Iterator[Host]:
+def hosting(source: Source | None, *others: Source | None) -> Iterator[Host]:
     """Progress is logged as INFO and notices as WARNING."""
     if source is not None:
         LOG.info("Data: %s", source.description, extra={"always": True})
+    host = Host(LOG.info, LOG.warning, LocalBlocks.of)
+    for each in (source, *others):
+        if isinstance(each, WatchedSource):
+            each.on_notice = host.notice
     with local_threads():
-        yield Host(LOG.info, LOG.warning, LocalBlocks.of)
+        yield host

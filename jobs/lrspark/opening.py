@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from lrcore.errors import UsageError
 from lrcore.settings import as_tuple
 from lrspark.engines.local import LocalSource
 from lrspark.engines.source import Source
+from lrspark.engines.watched import WatchedSource
 from lrspark.sources.memory import to_arrow
 from lrspark.sources.options import READERS, TABLE, ReadOptions
 
-READING_KEYWORDS = frozenset({"reader", *(field.name for field in fields(ReadOptions))}) - {"needed"}
+READING_KEYWORDS = frozenset({"reader", "format", "names", "separator", "quoting", "decimal", "encoding"})
 
 
 def is_spark_frame(data: Any) -> bool:
@@ -33,16 +34,27 @@ def refuse_unknown(keywords: Any, known: Any) -> None:
 
 
 def open_data(
-    data: Any, spark: Any, reading: dict[str, Any], needed: Sequence[str], may_be_absent: Sequence[str] = ()
+    data: Any,
+    spark: Any,
+    reading: dict[str, Any],
+    needed: Sequence[str],
+    may_be_absent: Sequence[str] = (),
+    trained_decimal: str | None = None,
 ) -> Source:
     """`needed` helps to find a header. In JSON, a key among `may_be_absent` that no record has is null."""
     refuse_unknown(reading, READING_KEYWORDS)
     given = {name: value for name, value in reading.items() if value is not None}
-    reader, paths = given.pop("reader", "auto"), paths_in(data)
+    reader = given.pop("reader", "auto")
     names = tuple(map(str, as_tuple(given.pop("names", None))))
-    options = ReadOptions(names=names, needed=tuple(needed), **given)
+    options = ReadOptions(names=names, needed=tuple(needed), trained_decimal=trained_decimal, **given)
     if reader not in READERS:
         raise UsageError(f"--reader must be auto, arrow or spark, not {reader!r}.")
+    opener = partial(_open, data, spark, reader, may_be_absent)
+    return WatchedSource(opener, options) if paths_in(data) else opener(options)
+
+
+def _open(data: Any, spark: Any, reader: str, may_be_absent: Sequence[str], options: ReadOptions) -> Source:
+    paths = paths_in(data)
     if is_spark_frame(data) or (spark is not None and paths):
         from lrspark.engines.spark import open_source
 

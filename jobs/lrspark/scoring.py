@@ -44,6 +44,8 @@ class Request:
 
     def approve(self, tally: Tally) -> None:
         """Fail if a column has too many gaps, and otherwise say how many there were."""
+        if tally.skipped:
+            LOG.warning("%s", tally.skipped)
         for gap, counts, most in (
             ("unseen", tally.unseen, self.max_unseen),
             ("missing", tally.missing, self.max_missing),

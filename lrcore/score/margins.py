@@ -12,6 +12,7 @@ from lrcore.columns.column import tiles
 from lrcore.columns.levels import positions, to_keys
 from lrcore.columns.numbers import to_numbers
 from lrcore.model.model import SIMPLE, Model
+from lrcore.seam import merge
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,11 @@ class Tally:
     rows: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
+    skipped: object = None  # as in Rows
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.rows + other.rows, self.missing + other.missing, self.unseen + other.unseen)
+        gaps = self.missing + other.missing, self.unseen + other.unseen
+        return Tally(self.rows + other.rows, *gaps, merge(self.skipped, other.skipped))
 
     def count(self, column: str, missing: int, unseen: int = 0) -> None:
         if missing:

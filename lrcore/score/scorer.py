@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -94,7 +95,7 @@ class Scorer:
             columns = [labels, *map(pa.array, np.ascontiguousarray(chances.T))]
         if self.reasons:
             columns += reasons(self.model, table, margins, self.reasons)
-        return columns, parts.tally
+        return columns, replace(parts.tally, skipped=rows.skipped)
 
     def __call__(self, rows: Rows) -> tuple[pa.Table, Tally]:
         columns, tally = self.scores(rows)

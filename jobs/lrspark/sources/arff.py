@@ -16,7 +16,8 @@ from lrspark.sources.arff_header import Attribute, read_declarations, tokens, un
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import WEIGHT, WEIGHT_KEY, Part, Piece, refuse_too_wide
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, first_failing, open_text, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, first_failing, open_text
 
 _WEIGHTED = re.compile(rb"""\{[ \t,]*+[^\s,{}]++[ \t,]*+\}[ \t,]*+(?:[%\r\n]|\Z)""")
 _COMMENT_LINE = re.compile(rb"%(?<![^\r\n]%)[^\r\n]*")

@@ -8,7 +8,8 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrspark.sources.text import BadRow, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow
 
 # As in Weka, commas and spaces both divide words. The last choice is a quote that is left open.
 _TOKEN = re.compile(r"""[^\x00- ,{}%'"]+|'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|['"]""")

@@ -18,7 +18,8 @@ from lrspark.sources.header import Header, find_header, is_filler, units_length
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names, untyped
 from lrspark.sources.quoting import LONGEST_ROW, QuotedText, grammar
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, open_text, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, open_text
 from lrspark.sources.totals import without_totals
 
 _HEAD_BYTES = 1 << 16

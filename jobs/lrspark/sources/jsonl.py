@@ -14,7 +14,8 @@ from lrspark.sources.file import File
 from lrspark.sources.header import is_filler
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, refuse_too_wide, untyped
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, last_line_end, open_text, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, last_line_end, open_text
 
 Path = tuple[str, ...]
 Seen = dict[Path, frozenset[str]]  # the kinds of value met at each key

@@ -12,7 +12,8 @@ from lrspark.sources.file import File
 from lrspark.sources.header import is_filler
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
-from lrspark.sources.text import BadRow, TextPart, first_failing, open_text, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow, TextPart, first_failing, open_text
 
 # Spark's layout of a vector. Type 0 is sparse.
 VECTOR = pa.struct(

@@ -7,6 +7,7 @@ from lrcore.errors import UsageError
 
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "libsvm", "arff")
 READERS = ("auto", "arrow", "spark")
+DOUBLE, BACKSLASH, UNQUOTED = QUOTINGS = ("double", "backslash", "none")
 TABLE = "table:"  # before the name of a table in Spark's catalogue
 
 
@@ -15,9 +16,12 @@ class ReadOptions:
     format: str | None = None  # by default from the extension, or else the first bytes
     names: tuple[str, ...] = ()  # for a file with no header
     separator: str | None = None
+    quoting: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
     needed: tuple[str, ...] = ()  # the header is the line that holds these columns
+    trained_decimal: str | None = None  # the mark with which the model's own data was read
+    surveys_quotes: bool = False  # whether to read each CSV file through, to learn how it is quoted
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
@@ -26,6 +30,8 @@ class ReadOptions:
             raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise UsageError(f"--separator must be one ASCII character or 'tab', not {self.separator!r}.")
+        if self.quoting not in (None, *QUOTINGS):
+            raise UsageError(f"--quoting must be one of {', '.join(QUOTINGS)}, not {self.quoting!r}.")
         if self.decimal not in (None, ".", ","):
             raise UsageError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         try:

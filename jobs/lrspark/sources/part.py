@@ -10,10 +10,15 @@ import pyarrow as pa
 from lrcore import limits, seam
 from lrcore.errors import DataError
 from lrspark.sources.file import File
+from lrspark.sources.skipped import Skipped
 
 BLOCK_BYTES = 136 << 20  # long texts make a block shorter
 WEIGHT = "(weight)"
 WEIGHT_KEY = b"lrspark.weight"  # schema metadata that names the column of a file's own row weights
+
+
+class QuotesInDoubt(DataError):
+    """Some rows do not fit the quoting that was assumed. A survey of the whole file can settle it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Part:
     schema: pa.Schema
 
     sparse: ClassVar[bool] = False  # whether a column that the file never mentions is simply null
+    skips_lines: ClassVar[bool] = False
 
     @property
     def shape(self) -> tuple[object, ...]:
@@ -44,7 +50,7 @@ class Part:
 
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
-    ) -> Iterator[pa.Table]:
+    ) -> Iterator[pa.Table | Skipped]:
         """Tables that hold at least the named columns. `rows` is the length that would suit the caller."""
         raise NotImplementedError
 

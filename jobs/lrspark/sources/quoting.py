@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrspark.sources.part import Piece
-from lrspark.sources.text import LINE_END, BadRow, Text, last_line_end, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import LINE_END, BadRow, Text, last_line_end
 
 LONGEST_ROW = 4 << 20
 _LOOKS_BACK = 4  # in a cell of many lines, one pass forwards is cheaper than more of these

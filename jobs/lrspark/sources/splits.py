@@ -1,7 +1,7 @@
 """The unit of work: pieces of files, read as blocks with the columns and types of the whole table."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from lrcore.columns.names import listed
 from lrcore.errors import DataError
 from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
 from lrspark.sources.schemas import own_names
+from lrspark.sources.skipped import Skipped
 
 _STRINGS = (pa.string(), pa.large_string())
 
@@ -27,10 +28,17 @@ class Split:
     def read(
         self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False
     ) -> Iterator[seam.Rows]:
-        return blocks(self.tables(columns, levels, seam.block_rows(len(columns), tall)), self.number, tall)
+        skipped: list[Skipped] = []
+        tables = self.tables(columns, levels, seam.block_rows(len(columns), tall), skipped.append)
+        read = blocks(tables, self.number, tall)
+        return _ending_with(skipped, read) if any(part.skips_lines for part, _ in self.pieces) else read
 
     def tables(
-        self, columns: Sequence[str], levels: Collection[str], rows: int
+        self,
+        columns: Sequence[str],
+        levels: Collection[str],
+        rows: int,
+        on_skip: Callable[[Skipped], None] = lambda _: None,
     ) -> Iterator[tuple[str, pa.Table]]:
         """Tables of any length, each with its file's name."""
         wanted = pa.schema([self.schema.field(name) for name in columns])
@@ -42,10 +50,24 @@ class Split:
                 own_levels = {own[name] for name in levels if name in own}
             with part.file.reading():
                 for table in part.read(piece, list(dict.fromkeys(stored)), own_levels, rows):
+                    if isinstance(table, Skipped):
+                        on_skip(table)
+                        continue
                     if not table.schema.equals(wanted, check_metadata=True):
                         table = _conform(table, part, wanted, own, levels)
                     if table.num_rows:
                         yield part.file.name, table
+
+
+def _ending_with(skipped: list[Skipped], read: Iterator[seam.Rows]) -> Iterator[seam.Rows]:
+    """The last block carries what was skipped, since lines can follow the last row."""
+    held = next(read, None)
+    if held is None:
+        return
+    for rows in read:
+        yield held
+        held = rows
+    yield replace(held, skipped=seam.total_of(skipped))
 
 
 def stored_names(part: Part, schema: pa.Schema, columns: Sequence[str]) -> dict[str, str]:

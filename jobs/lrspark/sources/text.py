@@ -29,11 +29,6 @@ class BadRow(Exception):
         self.offset = offset
 
 
-def shown(row: bytes) -> str:
-    text = row[:200].decode(errors="replace").strip()
-    return repr(text if len(text) <= 80 else text[:80] + "...")
-
-
 def check_utf8(chunk: bytes) -> None:
     if not chunk.isascii():
         try:
@@ -187,6 +182,8 @@ def open_text(file: File, options: ReadOptions) -> Text:
 @dataclass(frozen=True)
 class TextPart(Part):
     text: Text
+
+    skips_lines = True
 
     def cut(self, size: int) -> list[Piece]:
         return self.text.cut(size)

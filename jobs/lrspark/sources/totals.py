@@ -8,7 +8,8 @@ from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.numbers import written_number
 from lrspark.sources.header import is_filler
 from lrspark.sources.quoting import grammar
-from lrspark.sources.text import BadRow, last_line_end, shown
+from lrspark.sources.skipped import shown
+from lrspark.sources.text import BadRow, last_line_end
 
 _LABEL = re.compile(
     r"((grand |sub-?)?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|summa|somme|suma"
