@@ -8,9 +8,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
+from urllib.parse import unquote
 
 from lrcore.errors import UsageError
-from lrcore.model.document import from_json, to_json
+from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.score.margins import needed_columns
 from lrcore.seam import UNTYPED
@@ -19,7 +20,8 @@ from lrspark import scoring
 from lrspark.engines.source import Source
 from lrspark.hosting import hosting
 from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
-from lrspark.output.documents import check_writable, read_text, write_text
+from lrspark.output import kinds
+from lrspark.output.documents import Destination, read_text
 
 Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))
@@ -127,38 +129,46 @@ def evaluate(
         return evaluate(model, source, host, weight, segments)
 
 
+def _files_of(data: Any) -> list[str]:
+    return list(map(unquote, data.inputFiles())) if is_spark_frame(data) else paths_in(data) or []
+
+
 def report(
-    model: Model, data: Any = None, *, output: Path | None = None, spark: Any = None, **reading: Any
-) -> str:
+    model: Model, data: Any = None, *, output: Path | None = None, overwrite: bool = False,
+    spark: Any = None, **reading: Any,
+) -> str:  # fmt: skip
     """One self-contained HTML page about the model and, if given, its results on the data."""
     from lrspark.reporting.page import render
 
+    destination = None
     if output is not None:
-        check_writable(output, spark, paths_in(data) or ())
+        destination = Destination(kinds.REPORT, output, overwrite, spark, _files_of(data))
+        destination.check()
     _checked(model)
     source = None if data is None else _open_for(model, data, spark, reading, [model.target])
     with hosting(source) as host:
         page = render(model, source, host)
-    if output is not None:
-        write_text(output, page, spark)
+    if destination:
+        destination.write(page.encode())
     return page
 
 
 def export(
-    model: Model, *, dialect: str, table: str, prefix: str = "", output: Path | None = None, spark: Any = None
-) -> str:
+    model: Model, *, dialect: str, table: str, prefix: str = "", output: Path | None = None,
+    overwrite: bool = False, spark: Any = None,
+) -> str:  # fmt: skip
     """One SQL SELECT, for `spark` or `duckdb`, that adds the score columns to the table."""
     from lrcore.sql.statement import select_statement
 
     statement = select_statement(_checked(model), dialect, table, prefix)
     if output is not None:
-        write_text(output, statement, spark)
+        Destination(kinds.SQL, output, overwrite, spark).write(statement.encode())
     return statement
 
 
-def save(model: Model, path: Path, spark: Any = None) -> None:
-    """Replaces the file in one step."""
-    write_text(path, to_json(_checked(model)), spark)
+def save(model: Model, path: Path, spark: Any = None, *, overwrite: bool = False) -> None:
+    """Replaces an earlier model in one step, and any other file only with `overwrite`."""
+    Destination(kinds.MODEL, path, overwrite, spark).write(map(str.encode, json_pieces(_checked(model))))
 
 
 def load(path: Path, spark: Any = None) -> Model:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from lrcore.host import Host
 from lrspark.engines.local import LocalBlocks, local_threads
+from lrspark.engines.resources import fitting_memory
 from lrspark.engines.source import Source
 from lrspark.engines.watched import WatchedSource
 
@@ -17,7 +18,7 @@ def hosting(source: Source | None, *others: Source | None) -> Iterator[Host]:
     """Progress is logged as INFO and notices as WARNING."""
     if source is not None:
         LOG.info("Data: %s", source.description, extra={"always": True})
-    host = Host(LOG.info, LOG.warning, LocalBlocks.of)
+    host = Host(LOG.info, LOG.warning, LocalBlocks.of, memory=fitting_memory())
     for each in (source, *others):
         if isinstance(each, WatchedSource):
             each.on_notice = host.notice

@@ -39,7 +39,7 @@ def _train(
 ) -> Result:
     Destination(kinds.MODEL, model, overwrite, spark, [*data, *options.get("validation", ())]).check()
     trained = api.train(kind, data, spark, **options)
-    api.save(trained, model, spark)
+    api.save(trained, model, spark, overwrite=overwrite)
     return partial(
         _described, trained
     ), lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
@@ -63,15 +63,14 @@ def _show(spark: Any, model: str) -> Result:
 
 
 def _report(spark: Any, model: str, output: str, data: list[str] | None = None, **options: Any) -> Result:
-    Destination(kinds.REPORT, output, options.pop("overwrite", False), spark, [model]).check()
+    Destination(kinds.REPORT, output, options.get("overwrite", False), spark, [model]).check()
     api.report(api.load(model, spark), data, output=output, spark=spark, **options)
     return lambda: {"output": output}, lambda: f"Wrote {output}"
 
 
 def _export(spark: Any, model: str, output: str | None = None, format: str = "sql", **options: Any) -> Result:
-    overwrite = options.pop("overwrite", False)
     if output:
-        Destination(kinds.SQL, output, overwrite, spark, [model]).check()
+        Destination(kinds.SQL, output, options.get("overwrite", False), spark, [model]).check()
     statement = api.export(api.load(model, spark), output=output, spark=spark, **options)
     return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
 

@@ -12,10 +12,10 @@ from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.engines.spark.fetched import FetchedSource
 from lrspark.engines.spark.parquet import ParquetSource
 from lrspark.engines.spark.places import arrow_reaches, hadoop_uri, qualified, shares_our_disk
+from lrspark.engines.spark.relisting import Listing, Relisted, versions_in, whole_files
 from lrspark.engines.spark.runtime import is_connect, job, settings
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.engines.spark.tables import open_table_folder, refuse_table_files
-from lrspark.engines.spark.watched import Listing, Watched, versions_in, whole_files
 from lrspark.output.storage import is_local
 from lrspark.sources.discover import TableFolder, folder_values
 from lrspark.sources.file import File
@@ -75,7 +75,7 @@ def _through_spark(
     refuse_table_files(spark, list(sizes))
     files = [File(name, size, _values_below(name, uris)) for name, size in sorted(sizes.items())]
     if options.format != "parquet" and (options.format or any(file.extension != "parquet" for file in files)):
-        return Watched(FetchedSource(spark, contents, files, options, places, may_be_absent), listing)
+        return Relisted(FetchedSource(spark, contents, files, options, places, may_be_absent), listing)
     keys = {key for file in files for key, _ in file.partition}
     with settings(spark, {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}):
         read = spark.read.options(mergeSchema=True, recursiveFileLookup=not keys)
@@ -85,7 +85,7 @@ def _through_spark(
                 f"Spark would skip some files in {listed(places)}, which mixes kinds of folder. "
                 "Use --reader arrow, or name the folders one by one."
             )
-        return Watched(ParquetSource(spark, frame, files, places), listing)
+        return Relisted(ParquetSource(spark, frame, files, places), listing)
 
 
 def _values_below(name: str, uris: Sequence[str]) -> tuple[tuple[str, str | None], ...]:

@@ -52,11 +52,11 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class _WatchedBlocks:
+class _RelistedBlocks:
     blocks: Blocks[Any]
     listing: Listing
 
-    def map(self, function: Callable[[Any], Any]) -> "_WatchedBlocks":
+    def map(self, function: Callable[[Any], Any]) -> "_RelistedBlocks":
         return replace(self, blocks=self.blocks.map(function))
 
     def fold(self, function: Callable[[Any], Any]) -> Any:
@@ -80,7 +80,7 @@ class _WatchedBlocks:
 
 
 @dataclass(frozen=True)
-class Watched:
+class Relisted:
     source: Source
     listing: Listing
 
@@ -88,7 +88,7 @@ class Watched:
         return getattr(self.source, name)
 
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Any]:
-        return _WatchedBlocks(self.source.rows(columns, levels, tall), self.listing)
+        return _RelistedBlocks(self.source.rows(columns, levels, tall), self.listing)
 
     def write(
         self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
