@@ -163,6 +163,17 @@ def arrow_map(spark):
     assert abs(row.probability - scores(model, {"x0": [1.0], "x1": [0.5]})[0]) < 1e-12
 
 
+def a_cached_input_is_not_replaced(spark):
+    path = f"{tempfile.mkdtemp(dir=os.getcwd())}/{'long' * 30}.parquet"  # longer than a plan shows by default
+    table(spark, 500, 2).toPandas().to_parquet(path)
+    model, cached = lrspark.train_logistic(path, "y", l2=0.001), spark.read.parquet(path).cache()
+    cached.createOrReplaceTempView("held")
+    for frame in cached, spark.table("held").where("x0 > 0"):
+        with pytest.raises(lrspark.UsageError, match="is, or holds, the input"):
+            lrspark.score(model, frame, output=path, overwrite=True)
+    assert lrspark.score(model, cached, output=f"{path}-scores")["rows"] == 500
+
+
 if __name__ == "__main__":
     master, *names = sys.argv[1:]
     with spark_session(None if master == "-" else master) as session:

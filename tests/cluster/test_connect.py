@@ -38,6 +38,7 @@ def test_connect_trains_and_scores_like_the_local_engine(connect, small, tmp_pat
         "arrow_map",
         "batches_stay_large",
         "a_part_lacks_a_column",
+        "a_cached_input_is_not_replaced",
     ],
 )
 def test_dataframes_on_connect(connect, tmp_path, scenario):

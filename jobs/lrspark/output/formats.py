@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lrcore.errors import UsageError
 from lrcore.seam import UNTYPED
 from lrspark.output import delimited
+from lrspark.sources.parquet_times import GREGORIAN_FOOTER
+from lrspark.sources.spark_types import footer_entry, record_of, without_record
 
 _GROUP_BYTES = 64 << 20
 _GROUP_ROWS = 1 << 19
@@ -73,8 +76,28 @@ class Parquet:
     schema: pa.Schema
     extension: str = ".parquet"
 
+    @cached_property
+    def _spelt_months(self) -> list[int]:
+        """The year-month intervals that came from a DataFrame, which hands them over as text."""
+        return [
+            place
+            for place, field in enumerate(self.schema)
+            if field.type == pa.string() and str((record_of(field) or {}).get("type")).startswith("interval")
+        ]
+
+    @cached_property
+    def stored(self) -> pa.Schema:
+        """With the footer from which Spark reads each column back as it was."""
+        fields = [without_record(field) for field in self.schema]
+        for place in self._spelt_months:
+            fields[place] = fields[place].with_type(pa.int32())
+        has_days = any(re.search(r"date32|timestamp", str(field.type)) for field in fields)
+        return pa.schema(fields, footer_entry(self.schema) | (GREGORIAN_FOOTER if has_days else {}) or None)
+
     def encode(self, table: pa.Table) -> pa.Table:
-        return table if table.schema.equals(self.schema) else table.cast(self.schema)
+        for place in self._spelt_months:
+            table = table.set_column(place, self.stored.field(place), _months(table.column(place)))
+        return table if table.schema.equals(self.stored) else table.cast(self.stored)
 
     @contextmanager
     def writer(self, sink: pa.NativeFile) -> Iterator[Callable[[pa.Table], object]]:
@@ -83,7 +106,7 @@ class Parquet:
         # Ids and scores rarely repeat, and trying a dictionary on them is most of the cost of writing.
         repeating = [
             field.name
-            for field in self.schema
+            for field in self.stored
             if not pa.types.is_primitive(field.type) or field.type.bit_width < 32
         ]
         group: list[pa.Table] = []
@@ -103,9 +126,18 @@ class Parquet:
             if filled >= 1:
                 flush()
 
-        with pq.ParquetWriter(sink, self.schema, use_dictionary=repeating) as file:
+        with pq.ParquetWriter(sink, self.stored, use_dictionary=repeating) as file:
             yield append
             flush()
+
+
+def _months(spelt: pa.ChunkedArray) -> pa.ChunkedArray:
+    """From INTERVAL '-1-2' YEAR TO MONTH, INTERVAL '1' YEAR or INTERVAL '14' MONTH."""
+    parts = pc.extract_regex(spelt, r"'(?P<sign>-?)(?P<first>\d+)-?(?P<rest>\d*)' (?P<unit>\w+)")
+    sign, first, rest, unit = parts.flatten()
+    first, rest = (pc.utf8_lpad(digits, 1, "0").cast(pa.int64()) for digits in (first, rest))
+    months = pc.add(pc.multiply(first, pc.if_else(pc.equal(unit, "YEAR"), 12, 1)), rest)
+    return pc.if_else(pc.equal(sign, "-"), pc.negate(months), months).cast(pa.int32())
 
 
 Format = Delimited | Parquet

@@ -8,7 +8,9 @@ import pyarrow.parquet as pq
 
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
+from lrspark.sources.parquet_times import Calendar, as_instants
 from lrspark.sources.part import BLOCK_BYTES, Part, Piece
+from lrspark.sources.spark_types import SCHEMA_KEY, with_records
 
 _FETCH_WHOLE_BYTES = 128 << 20
 _SMALL_FILE_BYTES = 1 << 20
@@ -23,22 +25,44 @@ class _Layout:
     leaves: dict[str, list[int]]  # Parquet's own columns, of which a nested one has several
     strings: frozenset[str]
     varying: frozenset[str]  # in the size of their cells
+    times: tuple[int, ...]  # the leaves of columns that hold a timestamp
+    int96: frozenset[int]
+    spark_schema: bytes | None
 
     @classmethod
-    def of(cls, stored: pa.Schema, paths: list[list[str]]) -> "_Layout":
+    def of(cls, reader: pq.ParquetReader) -> "_Layout":
+        stored, footer = reader.schema_arrow.remove_metadata(), reader.metadata
         leaves: dict[str, list[int]] = {}
-        for number, path in enumerate(paths):
+        for number, path in enumerate(reader.column_paths):
             leaves.setdefault(path[0], []).append(number)
         strings = frozenset(field.name for field in stored if field.type in (pa.string(), pa.large_string()))
-        return cls(
-            stored, leaves, strings, strings | {field.name for field in stored if field.type.num_fields}
+        varying = strings | {field.name for field in stored if field.type.num_fields}
+        times = tuple(leaf for each in stored if "timestamp" in str(each.type) for leaf in leaves[each.name])
+        spark_schema = (footer.metadata or {}).get(SCHEMA_KEY)
+        return cls(stored, leaves, strings, varying, times, _int96(footer, times), spark_schema)
+
+    def fits(self, stored: pa.Schema, footer: pq.FileMetaData) -> bool:
+        return (
+            stored.equals(self.stored)
+            and (footer.metadata or {}).get(SCHEMA_KEY) == self.spark_schema
+            and _int96(footer, self.times) == self.int96
         )
+
+    def meant(self, field: pa.Field) -> pa.Field:
+        if self.int96.isdisjoint(leaves := self.leaves.get(field.name, ())):
+            return field
+        return field.with_type(as_instants(field.type, iter(leaves), self.int96))
+
+
+def _int96(footer: pq.FileMetaData, leaves: Sequence[int]) -> frozenset[int]:
+    return frozenset(leaf for leaf in leaves if footer.schema.column(leaf).physical_type == "INT96")
 
 
 @dataclass(frozen=True)
 class ParquetPart(Part):
     layout: _Layout
     group_sizes: tuple[int, ...]
+    calendar: Calendar | None
 
     def cut(self, size: int) -> list[Piece]:
         pieces, start, total = [], 0, 0
@@ -72,7 +96,16 @@ class ParquetPart(Part):
             if not layout.varying.isdisjoint(columns):
                 rows = min(rows, _rows_that_fit(reader.metadata.row_group(groups[0]), leaves))
             for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
-                yield pa.Table.from_batches([batch])
+                yield pa.Table.from_batches([self._in_gregorian(batch)])
+
+    def _in_gregorian(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self.calendar is None:
+            return batch
+        arrays = [
+            self.calendar.gregorian(array, iter(self.layout.leaves[name]), self.layout.int96)
+            for name, array in zip(batch.schema.names, batch.columns, strict=True)
+        ]
+        return pa.record_batch(arrays, schema=batch.schema)
 
 
 def _rows_that_fit(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
@@ -87,11 +120,13 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
         reader = pq.ParquetReader()  # ParquetFile would also index every column's path
         reader.open(source, coerce_int96_timestamp_unit=_INT96_UNIT)
         stored, footer = reader.schema_arrow, reader.metadata
+    entries = footer.metadata or {}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     # Encoded columns can be tiny on disk, yet every row costs time.
     sizes = tuple(max(group.total_byte_size, group.num_rows * len(stored)) for group in groups)
-    if isinstance(like, ParquetPart) and stored.equals(like.layout.stored):
-        return ParquetPart(file, like.schema, like.layout, sizes)
+    if isinstance(like, ParquetPart) and like.layout.fits(stored, footer):
+        return ParquetPart(file, like.schema, like.layout, sizes, Calendar.of(entries))
+    layout = _Layout.of(reader)
     # pandas' row labels are not a column.
-    schema = pa.schema([field for field in stored if not field.name.startswith("__index_level_")])
-    return ParquetPart(file, schema, _Layout.of(stored.remove_metadata(), reader.column_paths), sizes)
+    fields = [layout.meant(field) for field in stored if not field.name.startswith("__index_level_")]
+    return ParquetPart(file, pa.schema(with_records(fields, entries)), layout, sizes, Calendar.of(entries))

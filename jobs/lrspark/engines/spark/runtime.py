@@ -1,5 +1,6 @@
 """What a pass borrows from the user's session, and gives back."""
 
+import hashlib
 import pickle
 import threading
 from collections import Counter
@@ -12,10 +13,14 @@ from pyspark import cloudpickle
 from lrspark.engines.spark.failures import SPARK_ERRORS, explained
 
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+# PySpark turns a closure of over 1 MB into a broadcast variable of its own.
+_LASTING_CLOSURE_BYTES = 400_000
+_LASTING_PARCELS = 4
 
 _lock = threading.Lock()
 _borrowers: Counter[tuple[int, str]] = Counter()
 _originals: dict[tuple[int, str], str | None] = {}
+_lasting: "dict[tuple[Any, bytes], Parcel]" = {}  # the most recently used last
 
 
 def is_connect(spark: Any) -> bool:
@@ -99,3 +104,20 @@ class Parcel:
         if self._broadcast:
             with suppress(OSError, *SPARK_ERRORS):
                 self._content.destroy()
+
+
+def lasting_parcel(spark: Any, value: Any) -> Parcel:
+    """For a lazy DataFrame, which may run at any later time, so that its parcel can never be destroyed.
+
+    A broadcast keeps a file until the JVM collects it. So a small value goes in the closure, and a large one
+    is broadcast once for all the DataFrames that use it.
+    """
+    content = cloudpickle.dumps(value)
+    if len(content) <= _LASTING_CLOSURE_BYTES or is_connect(spark):
+        return Parcel(spark, value, broadcast_above=2 * _LASTING_CLOSURE_BYTES)
+    key = spark.sparkContext, hashlib.sha256(content).digest()
+    with _lock:
+        _lasting[key] = _lasting.pop(key) if key in _lasting else Parcel(spark, value)
+        if len(_lasting) > _LASTING_PARCELS:
+            del _lasting[next(iter(_lasting))]
+        return _lasting[key]

@@ -1,6 +1,7 @@
-"""Scoring a DataFrame: a lazy Arrow map with broadcast coefficients."""
+"""Scoring a DataFrame: a lazy Arrow map."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from lrcore.seam import Rows
 from lrspark.engines.source import Scorer
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.frames import Transfer, arrow_type, frame_schema
-from lrspark.engines.spark.runtime import Parcel, is_connect
+from lrspark.engines.spark.runtime import Parcel, is_connect, lasting_parcel
 from lrspark.engines.spark.shipping import ship, with_code
 
 __all__ = ["frame_schema", "score_frame"]
@@ -47,8 +48,10 @@ def score_frame(frame: Any, scorer: Scorer) -> Any:
                 for place, (field, text) in enumerate(zip(fields, as_text, strict=True))
             ]
         )
-        # The DataFrame is lazy, so the broadcast is left to Spark's cleaner, which frees it with the plan.
-        task = partial(_score_batches, Parcel(spark, (transfer, scorer)))
+        # The model travels apart, so that DataFrames of any columns share it.
+        bare: Any = copy(scorer)
+        model = vars(bare).pop("model")
+        task = partial(_score_batches, lasting_parcel(spark, model), lasting_parcel(spark, (transfer, bare)))
         scored = sent.mapInArrow(
             with_code(task) if is_connect(spark) and frame.isStreaming else task, returned
         )
@@ -62,8 +65,11 @@ def score_frame(frame: Any, scorer: Scorer) -> Any:
         return scored.toDF(*(field.name for field in fields))
 
 
-def _score_batches(parcel: Parcel, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    transfer, scorer = parcel.open()
+def _score_batches(
+    model: Parcel, rest: Parcel, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    transfer, scorer = rest.open()
+    scorer.model = model.open()
     kept = len(scorer.kept)
     for batch in batches:
         if batch.num_rows:

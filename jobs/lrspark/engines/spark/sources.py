@@ -1,11 +1,9 @@
 """The Spark engine's sources: files that each task reads for itself, and DataFrames."""
 
 import pickle
-import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -17,6 +15,7 @@ from lrspark.engines.spark.channels import Batches, idle_tasks
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.file_blocks import FileBlocks, may_use_disks
 from lrspark.engines.spark.frames import Transfer, batch_rows, frame_schema
+from lrspark.engines.spark.lineage import input_places
 from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect, job
 from lrspark.engines.spark.tasks import OwnSplits
 from lrspark.engines.spark.writing import Scoring
@@ -24,7 +23,6 @@ from lrspark.sources.files import Files
 from lrspark.sources.part import refuse_too_wide, untyped
 
 _DEFAULT_BATCH_ROWS = 10_000
-_PART_OF_FOLDER = re.compile(r"(/[^/=]+=[^/]*)*/part-[^/]*$|(/[^/=]+=[^/]*)+/[^/]*$")
 
 
 class FileSource:
@@ -108,10 +106,7 @@ class FrameSource:
         self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
     ) -> Tally | None:
         with explained("listing the input"):
-            files = [unquote(name) for name in self._frame.inputFiles()]
-        # A DataFrame does not say which folders it searched, but parts and partitions give theirs away.
-        folders = {_PART_OF_FOLDER.sub("", name) for name in files}
-        inputs = [*self._searched, *files, *folders]
+            inputs = [*self._searched, *input_places(self._frame)]
         own = {field.name: field for field in self._frame.schema}
         return Scoring(self.rows(scorer.columns), scorer, approve, inputs, own).write(output, overwrite)
 

@@ -23,12 +23,14 @@ from lrspark.engines.spark.runtime import Parcel, is_connect, job, settings
 from lrspark.engines.spark.scoring import spark_field
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.output import delimited
-from lrspark.output.formats import Delimited, Format, format_for
+from lrspark.output.formats import Delimited, Format, Parquet, format_for
 from lrspark.output.guard import part_name, refuse_overlap
 from lrspark.output.publish import Staging, token
 from lrspark.output.storage import ArrowStorage, explaining, is_local
+from lrspark.sources.spark_types import record_of, with_record
 
-_SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
+# Spark 3.5 refuses to write an old date until it is told the calendar.
+_GREGORIAN = {f"spark.sql.parquet.{kind}RebaseModeInWrite": "CORRECTED" for kind in ("datetime", "int96")}
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,12 @@ class Scoring:
             staging.discard()
         return tally
 
-    def _spark_schema(self) -> types.StructType:
-        kept = {name: self.own_fields.get(name) for name in self.scorer.kept}
-        carried = {name: own for name, own in kept.items() if own and arrow_type(own.dataType) is not None}
-        return types.StructType(
-            [carried.get(field.name) or spark_field(field) for field in self.scorer.schema]
-        )
-
     def _schema(self) -> pa.Schema:
-        """Spark reads a vector back as one only if the file's footer says so."""
-        kinds = [self.own_fields[name].dataType for name in self.scorer.kept if name in self.own_fields]
-        if any('"udt"' in kind.json() for kind in kinds):
-            return self.scorer.schema.with_metadata({_SPARK_SCHEMA_KEY: self._spark_schema().json()})
-        return self.scorer.schema
+        own = {name: self.own_fields[name] for name in self.scorer.kept if name in self.own_fields}
+        return pa.schema(
+            with_record(field, own[field.name].jsonValue()) if _is_stored(own.get(field.name)) else field
+            for field in self.scorer.schema
+        )
 
     def _through_arrow(self, layout: Format, place: str, overwrite: bool) -> Tally | None:
         spark = self.blocks.spark
@@ -102,13 +97,11 @@ class Scoring:
     def _through_spark(self, layout: Format, folder: str) -> Tally | None:
         """Spark's writer returns nothing from its tasks, so the tally takes a pass of its own."""
         spark, feed = self.blocks.spark, self.blocks.feed
-        schema = (
-            types.StructType().add("c0", "string") if isinstance(layout, Delimited) else self._spark_schema()
-        )
+        schema = types.StructType().add("c0", "string") if isinstance(layout, Delimited) else _sent(layout)
         tally = self.blocks.map(self.scorer).fold(itemgetter(1))
         if tally is not None:
             self.approve(tally)
-        with job(spark, "writing scores"), settings(spark, feed.settings):
+        with job(spark, "writing scores"), settings(spark, feed.settings | _GREGORIAN):
             count = self.blocks.partitions
             frame = feed.frame if isinstance(feed, Batches) else spark.range(0, count, 1, count)
             parcel = Parcel(spark, (self.blocks.origin, self.scorer, layout))
@@ -120,10 +113,42 @@ class Scoring:
                         hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none"
                     )
                 else:
-                    scored.write.parquet(hadoop_uri(folder))
+                    _restored(scored, layout).write.parquet(hadoop_uri(folder))
             finally:
                 parcel.destroy()
         return tally
+
+
+def _is_stored(own: types.StructField | None) -> bool:
+    """Whether a DataFrame's column is written in its own type. Others that Arrow cannot carry become text."""
+    return own is not None and (
+        arrow_type(own.dataType) is not None or isinstance(own.dataType, types.YearMonthIntervalType)
+    )
+
+
+def _own_field(field: pa.Field) -> types.StructField:
+    record = record_of(field)
+    return spark_field(field) if record is None else types.StructField.fromJson(record)
+
+
+def _sent(layout: Parquet) -> types.StructType:
+    """What tasks hand to Spark's writer. A type that Arrow cannot carry goes as Parquet would store it."""
+    fields = zip(map(_own_field, layout.schema), layout.stored, strict=True)
+    return types.StructType(
+        [spark_field(stored) if arrow_type(own.dataType) is None else own for own, stored in fields]
+    )
+
+
+def _restored(scored: Any, layout: Parquet) -> Any:
+    """Counts of months become intervals again."""
+    renamed = scored.toDF(*(f"c{place}" for place in range(len(layout.schema))))
+    columns = []
+    for place, own in enumerate(map(_own_field, layout.schema)):
+        column = renamed[place]
+        if isinstance(own.dataType, types.YearMonthIntervalType):
+            column = column.cast("interval month").cast(own.dataType)
+        columns.append(column.alias(own.name, metadata=own.metadata))
+    return renamed.select(columns)
 
 
 def _write_scores(staging: Staging, layout: Format, scorer: Scorer, blocks: Iterator[Rows]) -> Any:
@@ -160,5 +185,5 @@ def _scored_batches(parcel: Parcel, batches: Iterator[pa.RecordBatch]) -> Iterat
                 pa.record_batch([pa.array([text.to_pybytes()[:-1]], pa.string())], ["c0"]) for text in texts
             )
         else:
-            carried = pa.schema([(f.name, arrow_type(spark_field(f).dataType)) for f in layout.schema])
-            yield from chain.from_iterable(table.cast(carried).to_batches() for table in tables)
+            carried = pa.schema([(field.name, arrow_type(field.dataType)) for field in _sent(layout)])
+            yield from chain.from_iterable(layout.encode(each).cast(carried).to_batches() for each in tables)
