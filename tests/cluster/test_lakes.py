@@ -1,3 +1,4 @@
+import deltalake
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
@@ -30,7 +31,6 @@ def test_data_model_and_output_on_s3(s3, small, tmp_path):
 
 @pytest.mark.parametrize("engine", [LOCAL, SPARK, [*SPARK, "--reader", "spark"]])
 def test_deleted_delta_rows_are_never_read(small, tmp_path, engine):
-    deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path / "table", pq.read_table(small.data))
     deltalake.DeltaTable(tmp_path / "table").delete("id < 5000")
     done = finished(lrspark("train", "logistic", "table", *TRAIN, "--model", "m.json", *engine), tmp_path)

@@ -50,8 +50,13 @@ def close(expected):
     return approx(expected, rel=1e-9, abs=1e-13)
 
 
-def test_all_thirty_cases_are_here():
-    assert len({*OWN, *THIRD_PARTY}) == 30
+def test_every_input_has_wekas_figures():
+    assert {case["input"] for case in OWN.values()} == {path.name for path in WEKA.glob("*.arff")}
+
+
+def test_every_case_of_the_reference_is_run():
+    reference = json.loads(shared("reference/weka/expected.json").read_text())
+    assert {case["name"] for case in reference} == {*OWN, *THIRD_PARTY}
 
 
 @pytest.mark.parametrize("name", [name for name in (*OWN, *THIRD_PARTY) if name not in DEFECTS])
