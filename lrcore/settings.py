@@ -22,12 +22,12 @@ _WHOLE_NUMBERS = {
 }
 _LOGISTIC_ONLY = (
     "positive", "l1", "polish", "epochs", "bootstrap", "class_weight", "folds", "holdout", "holdout_time",
-    "holdout_group", "select", "threshold", "intercept", "scaling",
+    "holdout_group", "select", "threshold", "scaling",
 )  # fmt: skip
 _NOT_FOR = {
     "logistic": ("by",),
     "linear": _LOGISTIC_ONLY,
-    "simple": (*_LOGISTIC_ONLY, "l2", "categorical", "text"),
+    "simple": (*_LOGISTIC_ONLY, "intercept", "l2", "categorical", "text"),
 }
 THRESHOLD_RULES = ("f1", "youden")
 

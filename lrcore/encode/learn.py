@@ -42,6 +42,8 @@ class _Learner:
         self.profile = profile
         self.settings = settings
         self.with_references = with_references
+        # With no intercept, a constant column takes its place. MLlib's scaling, like MLlib, drops it even so.
+        self.keeps_constants = not settings.intercept and settings.scaling == "population"
         self.left_out: dict[str, list[str]] = defaultdict(list)
         self.scalings: list[Scaling] = []
 
@@ -52,9 +54,10 @@ class _Learner:
         means, varies = summary.moments.mean[:, 0], summary.extent.varies[:, 0]
         # Filled values sit at the mean: they add weight and no squares.
         deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
+        is_constant = ~varies & (means != 0) & self.keeps_constants
         is_used, is_scaled, features = np.zeros(len(means), bool), np.ones(len(means)), []
         for column, span in zip(columns, dense_spans(columns), strict=True):
-            if varies[span].any():
+            if (varies | is_constant)[span].any():
                 is_used[span] = True
                 is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
                 features.append(dense_feature(column, span, means, clip))
@@ -63,6 +66,7 @@ class _Learner:
                 self.left_out[CONSTANT if is_known else LEFT_OUT[kinds.EMPTY]].append(column.name)
         centre = means if self.settings.intercept else np.zeros(len(means))
         scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
+        scale[is_constant], is_scaled[is_constant] = 1, False
         mass = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
         parts = centre, scale, means, mass, np.full(len(means), self.profile.counts.used), is_scaled
         self.scalings.append(Scaling(*(part[is_used] for part in parts)))
@@ -81,7 +85,7 @@ class _Learner:
     def _categorical(self, name: str, counts: Counts) -> SparseFeature | None:
         counts, profile = self._named(counts), self.profile
         levels = counts.names.to_pylist()
-        if len(levels) == 1 and not counts.overflowed:
+        if len(levels) == 1 and not counts.overflowed and (levels == [MISSING] or not self.keeps_constants):
             self.left_out[LEFT_OUT[kinds.EMPTY] if levels == [MISSING] else CONSTANT].append(name)
             return None
         known = counts.rows[1:] if levels[0] == MISSING else counts.rows
@@ -119,11 +123,13 @@ class _Learner:
         rows, (present, mean, square) = positions.sums[0], positions.sums[1:] / self.profile.weight
         variance = square - mean**2
         varies = variance > 1e-12 * square
-        if not varies.any():
+        is_constant = ~varies & (mean != 0) & self.keeps_constants
+        if not (varies | is_constant).any():
             self.left_out[CONSTANT].append(name)
             return None
         is_scaled = (mean != present) | (square != present) | (self.settings.scaling == "sample")
         scale = np.where(varies, np.where(is_scaled, np.sqrt(np.abs(variance)), 1), np.inf)
+        scale[is_constant], is_scaled[is_constant] = 1, False
         self.scalings.append(Scaling(np.zeros(len(mean)), scale, mean, square / scale**2, rows, is_scaled))
         return SparseVector(name, len(mean))
 

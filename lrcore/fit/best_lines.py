@@ -7,6 +7,7 @@ import numpy as np
 
 from lrcore.fit.inference import (
     as_records,
+    is_exact_fit,
     variance_analysis,
 )
 from lrcore.fit.lines import Lines
@@ -72,13 +73,20 @@ class BestLines:
     def analysis(self) -> dict[str, Any]:
         """Of the first group's winner, over the rows where it is known."""
         lines, place = self.totals.lines, (self.winners[0], 0)
-        return variance_analysis(lines.y.squares[place], lines.residual[place], int(lines.rows[place]), 1)
+        return variance_analysis(lines.y.squares[place], lines.residual[place], int(lines.rows[place]) - 2, 1)
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        lines, won = self.totals.lines, self._won
+        reach = np.maximum(np.abs(won(lines.extent.low)), np.abs(won(lines.extent.high)))
+        size = np.abs(won(lines.y.mean)) + np.abs(won(self.slope)) * reach
+        return (self.winners >= 0) & is_exact_fit(ratio(won(lines.residual), won(lines.x.weight)), size)
 
     def _errors(self, freedom: np.ndarray) -> np.ndarray:
         """Of the intercept and the slope."""
         lines, won = self.totals.lines, self._won
         with np.errstate(all="ignore"):
-            variance = np.where(freedom > 0, won(lines.residual) / freedom, np.nan)
+            variance = np.where((freedom > 0) & ~self.is_exact, won(lines.residual) / freedom, np.nan)
             slope_error = np.sqrt(variance / won(lines.x.squares))
             at_zero = np.sqrt(variance / won(lines.x.weight) + (slope_error * won(lines.x.mean)) ** 2)
         return np.column_stack([at_zero, slope_error])

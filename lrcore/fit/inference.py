@@ -8,6 +8,8 @@ import numpy as np
 
 INTERCEPT = "(intercept)"
 ALIASED = "Collinear with earlier terms, and so given a coefficient of 0: {}."
+EXACT_FIT = "the terms fit the target exactly, so the residuals are only rounding"
+ROUNDING = float(np.finfo(float).eps)
 _ALIASED_BELOW = 1e-12  # the share of a term's variance that the earlier terms leave unexplained
 
 
@@ -41,12 +43,17 @@ def inference_rows(
     return as_records({name: plain(values) for name, values in columns.items()})
 
 
-def variance_analysis(total: float, error: float, rows: int, terms: int) -> dict[str, Any]:
-    """The F test of a least-squares fit against the mean, from their squared errors."""
-    freedom = rows - 1 - terms
+def is_exact_fit(mean_square: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Whether residuals are too near the rounding of sums of this size to be known to three digits."""
+    return np.sqrt(mean_square) <= 16 * ROUNDING * size
+
+
+def variance_analysis(total: float, error: float, freedom: int, terms: int) -> dict[str, Any]:
+    """The F test of a least-squares fit against no model, which has `terms` more degrees of freedom."""
     with np.errstate(all="ignore"):
         variance = np.float64(error) / freedom
-        figures = [1 - variance * (rows - 1) / total, (total - error) / variance / terms, np.sqrt(variance)]
+        adjusted = 1 - variance * (freedom + terms) / total
+        figures = [adjusted, (total - error) / variance / terms, np.sqrt(variance)]
     return {"df": freedom} | dict(
         zip(("adjusted_r2", "f", "residual_sd"), plain(np.array(figures)), strict=True)
     )

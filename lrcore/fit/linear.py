@@ -7,18 +7,17 @@ import numpy as np
 
 from lrcore.columns.names import listed
 from lrcore.encode.encoding import Encoding
-from lrcore.encode.scaling import Scaling, typical_effects
-from lrcore.fit.comoments import Comoments
+from lrcore.encode.scaling import typical_effects
 from lrcore.fit.groups import pooled
 from lrcore.fit.inference import (
     ALIASED,
-    independent_terms,
-    inverse_among,
+    EXACT_FIT,
     training_metrics,
     variance_analysis,
 )
 from lrcore.fit.linear_passes import gather
 from lrcore.fit.records import FitRecords
+from lrcore.fit.refinement import refine
 from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.clipping import clip_limits
@@ -28,65 +27,29 @@ from lrcore.profile.roles import assign_roles
 from lrcore.profile.stage import Stager
 from lrcore.seam import Data
 from lrcore.settings import Settings
+from lrcore.solvers.least_squares import LeastSquares
 
+_IMPRECISE = "the fit is so nearly exact, or collinear, that rounding would spoil them"
 _WHEN_WIDE = (0.01, 0.1, 1.0, 10.0, 100.0)
-_ROUNDING = 1e-28  # squares below this share of the squared mean are those of a constant
 
 
-class _Fits:
-    """The solution in every group. Arrays are (groups, terms)."""
-
-    def __init__(self, statistics: Comoments, l2: float, scaling: Scaling) -> None:
-        products = np.moveaxis(statistics.products, 2, 0)
-        grams, across = products[:, 1:, 1:], products[:, 1:, 0]
-        self.rows, self.weight, self.l2 = statistics.rows[0], statistics.moments.weight[0], l2
-        means, squares = statistics.moments.mean.T, np.einsum("gii->gi", products)
-        varies = squares > _ROUNDING * self.weight[:, None] * means**2
-        self.means, self.varies = means[:, 1:], varies[:, 1:] & np.isfinite(scaling.scale)
-        self.total, across = squares[:, 0] * varies[:, 0], across * varies[:, :1]
-        penalised = grams * (self.varies[:, :, None] & self.varies[:, None, :])
-        ridge = l2 * np.where(scaling.is_scaled, squares[:, 1:], self.weight[:, None])
-        np.einsum("gii->gi", penalised)[:] += ridge * self.varies
-        self.usable = independent_terms(penalised)
-        if not l2:  # rounding can let more terms pass for independent than the rows allow
-            self.usable &= self.usable.cumsum(axis=1) < self.rows[:, None]
-        self.inverse = inverse_among(penalised, self.usable)
-        self.slopes = _times(self.inverse, across)
-        # One round of refinement recovers the digits that an explicit inverse loses.
-        self.slopes += _times(self.inverse, across - _times(penalised, self.slopes))
-        self.intercepts = statistics.moments.mean[0] - (self.means * self.slopes).sum(axis=1)
-        explained = (self.slopes * (2 * across - _times(grams, self.slopes))).sum(axis=1)
-        self.error = np.maximum(self.total - explained, 0)
-        fitted = np.einsum("gij,gij->g", self.inverse, grams) if l2 else self.usable.sum(axis=1)
-        self.freedom = self.rows - 1 - fitted
-
-    def cross_validation_error(self) -> float:
-        """Generalised cross-validation: the mean squared error to expect on new rows."""
-        return float(self.error[0] / self.weight[0] * (self.rows[0] / max(self.freedom[0], 1e-9)) ** 2)
-
-    def _errors(self) -> np.ndarray:
-        """Of the intercept and the slopes."""
-        variance = np.where(self.freedom > 0, ratio(self.error, self.freedom), np.nan)
-        at_zero = 1 / self.weight + (self.means * _times(self.inverse, self.means)).sum(axis=1)
-        unit = np.column_stack([at_zero, np.where(self.usable, np.einsum("gii->gi", self.inverse), np.nan)])
-        return np.sqrt(variance[:, None] * unit)
-
-    def records(self, encoding: Encoding) -> FitRecords:
-        is_aliased = (self.varies & ~self.usable).any(axis=1)
-        columns = {
-            "status": np.where(self.freedom <= 0, "too few rows", np.where(is_aliased, "collinear", "ok")),
-            "rows": self.rows,
-            "intercept": self.intercepts,
-            "r2": ratio(self.total - self.error, self.total),
-            "rmse": np.sqrt(self.error / self.weight),
-            "fill": self.means[:, : len(encoding.fill)],
-        }
-        terms = np.broadcast_to(np.array(encoding.terms(), object), self.slopes.shape)
-        return FitRecords(columns, terms, self.slopes, None if self.l2 else self._errors(), self.freedom)
+def _cross_validation_error(fit: LeastSquares) -> float:
+    """Generalised cross-validation: the mean squared error to expect on new rows."""
+    return float(fit.error[0] / fit.weight[0] * (fit.rows[0] / max(fit.freedom[0], 1e-9)) ** 2)
 
 
-def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return (matrices @ vectors[:, :, None])[:, :, 0]
+def _records(fit: LeastSquares, encoding: Encoding) -> FitRecords:
+    is_aliased = (fit.varies & ~fit.usable).any(axis=1)
+    columns = {
+        "status": np.where(fit.freedom <= 0, "too few rows", np.where(is_aliased, "collinear", "ok")),
+        "rows": fit.rows,
+        "intercept": fit.intercepts,
+        "r2": ratio(fit.null_error - fit.error, fit.null_error),
+        "rmse": np.sqrt(fit.error / fit.weight),
+        "fill": fit.means[:, : len(encoding.fill)],
+    }
+    terms = np.broadcast_to(np.array(encoding.terms(), object), fit.slopes.shape)
+    return FitRecords(columns, terms, fit.slopes, None if fit.l2 else fit.standard_errors(), fit.freedom)
 
 
 def train_linear(data: Data, settings: Settings, host: Host) -> Model:
@@ -103,26 +66,34 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
             "There are no more rows than terms, so a ridge penalty was chosen. --l2 0 fits the rows exactly."
         )
         penalties = _WHEN_WIDE
-    candidates = [_Fits(statistics, l2, scaling) for l2 in penalties]
-    fits = min(candidates, key=_Fits.cross_validation_error)
-    each = _Fits(found.state, fits.l2, scaling) if roles.by else fits
-    [overall] = fits.records(encoding)
-    groups = found.keyed(each.records(encoding), len(roles.by)) if roles.by else ()
+    candidates = [LeastSquares(statistics, l2, scaling, settings.intercept) for l2 in penalties]
+    fits = min(candidates, key=_cross_validation_error)
+    if not fits.l2 and not roles.by and fits.is_imprecise[0]:
+        host.progress("Refining the fit on its residuals")
+        refine(fits, data, stager, encoding, scaling)
+    each = LeastSquares(found.state, fits.l2, scaling, settings.intercept) if roles.by else fits
+    [overall] = _records(fits, encoding)
+    groups = found.keyed(_records(each, encoding), len(roles.by)) if roles.by else ()
+    if roles.by and not fits.l2 and (lost := int(each.is_imprecise.sum())):
+        host.notice(f"{lost:,} groups have no standard errors: {_IMPRECISE}.")
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         host.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
     details = {"rows": overall["rows"], "r2": overall["r2"], "l2": fits.l2}
-    details["training"] = training_metrics(fits.total[0], each.error.sum(), fits.weight[0])
+    details["training"] = training_metrics(fits.null_error[0], each.error.sum(), fits.weight[0])
     if overall.get("inference"):
         details["inference"] = overall["inference"]
+        tested = int(fits.usable.sum()) + settings.intercept - int(fits.has_constant[0])
         details["analysis"] = variance_analysis(
-            fits.total[0], fits.error[0], overall["rows"], int(fits.usable.sum())
+            fits.null_error[0], fits.error[0], int(fits.freedom[0]), tested
         )
+    elif not fits.l2 and fits.freedom[0] > 0:
+        details["no_inference"] = _IMPRECISE if fits.is_imprecise[0] else EXACT_FIT
     else:
         details["no_inference"] = "the fit is penalised" if fits.l2 else "there are no more rows than terms"
     if len(candidates) > 1:
         details["penalties"] = [
-            {"l2": fit.l2, "gcv": fit.cross_validation_error(), "kept": fit is fits} for fit in candidates
+            {"l2": fit.l2, "gcv": _cross_validation_error(fit), "kept": fit is fits} for fit in candidates
         ]
     details |= {"notices": host.notices, "settings": settings.changed()}
     details["profile"] = training_bins(roles.dense, profile, encoding, scaling.rows)

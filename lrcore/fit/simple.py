@@ -19,6 +19,7 @@ from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wil
 from lrcore.fit.best_lines import BestLines, SimpleTotals
 from lrcore.fit.groups import Grouped, groups_in, pooled
 from lrcore.fit.inference import (
+    EXACT_FIT,
     training_metrics,
 )
 from lrcore.fit.lines import Lines, Target
@@ -139,6 +140,8 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     )
     if overall["inference"]:
         details |= {"inference": overall["inference"], "analysis": fits.analysis()}
+    elif fits.is_exact[0]:
+        details["no_inference"] = EXACT_FIT
     details |= {"notices": host.notices, "settings": settings.changed()}
     details["profile"] = dense_bins(roles.dense, sample, Encoding(encoding.dense))
     return Model(

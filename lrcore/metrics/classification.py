@@ -8,6 +8,7 @@ import numpy as np
 
 from lrcore.errors import DataError
 from lrcore.link import log_loss_terms, probabilities
+from lrcore.metrics.offsets import Offsets
 from lrcore.metrics.ranking import Ranking
 from lrcore.seam import merge
 
@@ -24,6 +25,7 @@ class ClassTotals:
     confusion: np.ndarray  # (true class, predicted class)
     calibration: np.ndarray | None = None  # (bins, 3): weight, expected positives, positives
     ranking: Ranking | None = None
+    offsets: Offsets | None = None
 
     @classmethod
     def of(
@@ -32,11 +34,13 @@ class ClassTotals:
         labels: np.ndarray,
         weights: np.ndarray | None = None,
         threshold: float = 0.5,
+        offsets: np.ndarray | None = None,
     ) -> "ClassTotals":
         """With two classes, class 1 is predicted where its probability exceeds the threshold."""
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             margins, labels, weights = margins[kept], labels[kept], weights[kept]
+            offsets = None if offsets is None else offsets[kept]
         rows, labels = len(labels), labels.astype(np.intp, copy=False)
         weight = np.ones(rows) if weights is None else weights.astype(np.float64, copy=False)
         log_loss = float((weight * log_loss_terms(margins, labels)).sum())
@@ -55,6 +59,7 @@ class ClassTotals:
             _confusion(labels, chance > threshold, weight, 2),
             np.column_stack(sums),
             Ranking.of(margins[:, 0], labels, weights),
+            None if offsets is None else Offsets.of(offsets, labels, weight),
         )
 
     def __add__(self, other: "ClassTotals") -> "ClassTotals":
@@ -65,6 +70,7 @@ class ClassTotals:
             self.confusion + other.confusion,
             merge(self.calibration, other.calibration),
             merge(self.ranking, other.ranking),
+            merge(self.offsets, other.offsets),
         )
 
     def present(self, classes: Sequence[str]) -> dict[str, Any]:
@@ -99,10 +105,12 @@ class ClassTotals:
         return float(cuts[np.where(cuts < chances, merit, -np.inf).argmax()])
 
     def _baseline(self) -> dict[str, float | None]:
-        """The figures of always predicting these rows' class shares."""
+        """The figures of always predicting these rows' class shares, or of an intercept and the offset."""
         support = self.confusion.sum(axis=1)
         if not support.any():
             return dict.fromkeys(("log_loss", "brier", "accuracy"))
+        if self.offsets and support.all():
+            return self.offsets.baseline()
         shares = support[support > 0] / support.sum()
         # With two classes the Brier score counts the positive class's error alone.
         brier = float(shares @ (1 - shares)) / (1 if self.ranking is None else 2)

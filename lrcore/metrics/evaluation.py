@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lrcore import limits
+from lrcore.columns.cells import Cells
 from lrcore.columns.labels import class_numbers, in_natural_order
 from lrcore.columns.levels import KEY_SEPARATOR, group_name, to_keys
 from lrcore.columns.names import Names
+from lrcore.columns.numbers import to_numbers
 from lrcore.errors import DataError
 from lrcore.host import Host
 from lrcore.metrics.classification import ClassTotals
@@ -29,6 +32,7 @@ class Totals(MergedByField):
     counts: RowCounts | None = None
     overall: Any = None
     segments: dict[str, Any] | None = None
+    labelled_bins: dict[str, np.ndarray] | None = None  # of the rows that count, as in training
 
     def __post_init__(self) -> None:
         _refuse_many_segments(len(self.segments or ()))
@@ -46,7 +50,7 @@ class Evaluator:
     """Metrics need the target. Without that column, only drift and the counts of gaps are measured."""
 
     def __init__(self, model: Model, data: Data, weight: str | None = None, by: tuple[str, ...] = ()) -> None:
-        names = Names(data.schema.names)
+        names, model = Names(data.schema.names), model.for_columns(data.schema.names)
         self.model, self.by = model, tuple(names[name] for name in by)
         self.binding = Binding(needed_columns(model), data.schema.names)
         target = names.get(model.target)
@@ -80,23 +84,34 @@ class Evaluator:
                 places, targets, weights = places[known], targets[known], _taken(weights, known)
         return counts, places, targets, weights
 
-    def _metrics(self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Any:
+    def _metrics(
+        self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None
+    ) -> Any:
         if self.model.classes:
-            return ClassTotals.of(margins, targets, weights, self.model.threshold)
-        return RegressionTotals.of(margins[:, 0], targets, weights)
+            return ClassTotals.of(margins, targets, weights, self.model.threshold, offsets)
+        return RegressionTotals.of(margins[:, 0], targets, weights, offsets)
+
+    def _bins(self, table: pa.Table) -> dict[str, np.ndarray]:
+        return bin_counts(self.model.encoding, self.model.details.get("profile", {}), table)
 
     def __call__(self, rows: Rows) -> Totals:
         table = self.binding(rows.table)
         with rows.naming_origin():
             parts = Margins(self.model, table)
             margins = parts.total()
-            bins = bin_counts(self.model.encoding, self.model.details.get("profile", {}), table)
+            bins = self._bins(table)
         if not self.roles:
             return Totals(parts.tally, bins)
         counts, places, targets, weights = self.outcomes(rows)
         if not counts.used:
             return Totals(parts.tally, bins, counts)
         margins, segments = margins[places], {}
+        offsets = (
+            np.nan_to_num(to_numbers(Cells.of(table, self.model.offset)), posinf=0, neginf=0)[places]
+            if self.model.offset
+            else None
+        )
+        labelled_bins = bins if len(places) == table.num_rows else self._bins(table.take(places))
         if self.by:
             keys = to_keys(rows.table, self.by)
             _refuse_many_segments(len(keys.names))
@@ -104,8 +119,17 @@ class Evaluator:
             order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys.names))
             for key, own in zip(keys.names.to_pylist(), np.split(order, sizes.cumsum()[:-1]), strict=True):
                 if len(own):
-                    segments[key] = self._metrics(margins[own], targets[own], _taken(weights, own))
-        return Totals(parts.tally, bins, counts, self._metrics(margins, targets, weights), segments)
+                    segments[key] = self._metrics(
+                        margins[own], targets[own], _taken(weights, own), _taken(offsets, own)
+                    )
+        return Totals(
+            parts.tally,
+            bins,
+            counts,
+            self._metrics(margins, targets, weights, offsets),
+            segments,
+            labelled_bins,
+        )
 
     def _present(self, metrics: Any) -> dict[str, Any]:
         return metrics.present(self.model.class_names) if self.model.classes else metrics.present()
@@ -129,7 +153,7 @@ class Evaluator:
                 for key in in_natural_order(totals.segments)
             }
         result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
-        drift = stability(self.model.details.get("profile", {}), totals.bins)
+        drift = stability(self.model.details.get("profile", {}), totals.labelled_bins or totals.bins)
         return result | {"drift": drift, "notices": host.notices}
 
 

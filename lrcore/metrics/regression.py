@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.seam import merge
+
 
 @dataclass(frozen=True)
 class RegressionTotals:
@@ -18,12 +20,18 @@ class RegressionTotals:
     origin: float = 0.0  # one of the targets, so that a large offset costs the mean no digits
     mean: float = 0.0  # of the targets, measured from the origin
     spread: float = 0.0  # of the targets: the sum of squares about their mean
+    offset_alone: "RegressionTotals | None" = None  # of the targets less their offsets
 
     @classmethod
     def of(
-        cls, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+        cls,
+        predictions: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
     ) -> "RegressionTotals":
         """All are (rows,)."""
+        offset_alone = None if offsets is None else cls.of(targets - offsets, targets - offsets, weights)
         if weights is None:
             weights = np.ones(len(targets))
         elif not weights.all():
@@ -43,6 +51,7 @@ class RegressionTotals:
             origin=float(targets[0]),
             mean=mean,
             spread=float((weights * (moved - mean) ** 2).sum()),
+            offset_alone=offset_alone,
         )
 
     def __add__(self, other: "RegressionTotals") -> "RegressionTotals":
@@ -59,15 +68,20 @@ class RegressionTotals:
             origin=self.origin,
             mean=self.mean + gap * share,
             spread=self.spread + other.spread + gap * gap * self.weight * share,
+            offset_alone=merge(self.offset_alone, other.offset_alone),
         )
 
     def present(self) -> dict[str, Any]:
-        """Plain JSON values, with None where a figure is undefined. The baseline predicts the mean."""
+        """Plain JSON values, or None where undefined. The baseline is an intercept and the offset."""
+        null_error = (self.offset_alone or self).spread
+        baseline = {"rmse": math.sqrt(null_error / self.weight) if self.rows else None}
+        if self.offset_alone and self.spread:
+            baseline["r2"] = 1 - null_error / self.spread
         return {
             "rows": self.rows,
             "weight": self.weight,
             "rmse": math.sqrt(self.squared_error / self.weight) if self.rows else None,
             "mae": self.absolute_error / self.weight if self.rows else None,
             "r2": 1 - self.squared_error / self.spread if self.spread else None,
-            "baseline": {"rmse": math.sqrt(self.spread / self.weight) if self.rows else None},
+            "baseline": baseline,
         }

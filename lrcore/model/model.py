@@ -1,7 +1,7 @@
 """A fitted model: margins = intercepts + terms @ slopes + offset, in the columns' original units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lrcore.columns.labels import Label, class_names
 from lrcore.columns.levels import KEY_SEPARATOR
+from lrcore.columns.names import Names
 from lrcore.encode.encoding import Encoding
 
 SIMPLE, LINEAR, LOGISTIC = KINDS = "simple", "linear", "logistic"
@@ -81,6 +82,25 @@ class Model:
     def impacts(self) -> np.ndarray:
         """(terms, outputs): how far each term moves the margin over the training rows, for ordering them."""
         return np.abs(self.slopes) * (self.spreads[:, None] if len(self.spreads) else 1)
+
+    @cached_property
+    def idle_columns(self) -> list[str]:
+        """Those that cannot move a score, as when L1 has set all their coefficients to zero."""
+        spans = {} if self.by else self.encoding.spans
+        return [name for name, span in spans.items() if not self.slopes[span].any()]
+
+    def for_columns(self, available: Sequence[str]) -> "Model":
+        """The same model, less any idle columns that the data lacks."""
+        names, encoding = Names(available), self.encoding
+        if not (absent := {name for name in self.idle_columns if names.get(name) is None}):
+            return self
+        kept = np.array([feature.name not in absent for feature in encoding.features])[encoding.owners]
+        parts: Any = (
+            tuple(feature for feature in part if feature.name not in absent)
+            for part in (encoding.dense, encoding.sparse)
+        )
+        spreads = self.spreads[kept] if len(self.spreads) else self.spreads
+        return replace(self, encoding=Encoding(*parts), slopes=self.slopes[kept], spreads=spreads)
 
     def describe(self) -> dict[str, Any]:
         """Everything that `lrspark show --json` prints."""

@@ -21,11 +21,12 @@ from lrcore.profile.stage import Profile
 _DECILES = np.arange(1, 10) / 10
 _NAMED_BINS = 20
 _LEAST_SHARE = 1e-4  # an empty bin would make the index infinite
+_SURE = 4.0  # standard errors, so that chance flags no column even in a wide table
 MODERATE, MAJOR = 0.1, 0.25
 
 
 def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
-    """Bins end at their edge, so that a value common in training, such as 0, has a bin to itself."""
+    """Bins end at their edge."""
     known = np.count_nonzero(~np.isnan(values))
     return np.diff([0, *(np.count_nonzero(values <= edge) for edge in edges), known, len(values)])
 
@@ -36,8 +37,12 @@ def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dic
     values = sample.values[used]
     bins, all_deciles = {}, Sample(sample.lots, values).quantiles(_DECILES).tolist()
     for number, row, deciles in zip(used, values, all_deciles, strict=True):
-        edges = sorted({edge for edge in deciles if edge == edge})
-        bins[terms[number][1]] = {"edges": edges, "shares": _rounded(_number_counts(row, edges))}
+        known = {edge for edge in deciles if edge == edge}
+        # A value that fills a bin gets one to itself, apart from the values below it too.
+        common = [edge for edge in known if np.count_nonzero(row == edge) >= _DECILES[0] * len(row)]
+        edges = sorted(known.union(np.nextafter(common, -np.inf).tolist()))
+        shares = _rounded(_number_counts(row, edges))
+        bins[terms[number][1]] = {"edges": edges, "shares": shares, "rows": len(row)}
     return bins
 
 
@@ -54,7 +59,7 @@ def _sparse_bins(
             named.pop(MISSING, None)
             missing = counts.rows[pc.equal(counts.names, MISSING).to_numpy(zero_copy_only=False)].sum()
             shares = [*named.values(), rows - sum(named.values()) - missing, missing]
-            bins[feature.name] = {"levels": list(named), "shares": _rounded(np.array(shares))}
+            bins[feature.name] = {"levels": list(named), "shares": _rounded(np.array(shares)), "rows": rows}
         else:
             entries = term_rows[encoding.spans[feature.name]]
             terms = np.argsort(-entries, kind="stable")[:_NAMED_BINS]
@@ -95,10 +100,18 @@ def bin_counts(encoding: Encoding, bins: dict[str, Any], table: pa.Table) -> dic
             counts[feature.name] = np.bincount(places, levels.totals(), other + 2)
         else:
             parsed = feature.parse(cells)
-            entries = np.bincount(feature.matrix(parsed).indices, minlength=feature.width)
-            named = entries[stored["terms"]]
-            counts[feature.name] = np.array([*named, getattr(parsed, "present", parsed).nnz - named.sum(), 0])
+            matrix, present = feature.matrix(parsed), getattr(parsed, "present", parsed).data
+            named = np.bincount(matrix.indices[matrix.data != 0], minlength=feature.width)[stored["terms"]]
+            entries = np.count_nonzero(present[np.isfinite(present)])
+            counts[feature.name] = np.array([*named, entries - named.sum(), 0])
     return counts
+
+
+def _index_by_chance(stored: dict[str, Any], rows: int) -> float:
+    """What two samples of one population almost never exceed. Their index, scaled, is a chi-square."""
+    freedom = max(int(np.count_nonzero(stored["shares"])) - 1, 1)
+    rare = freedom * (1 - 2 / (9 * freedom) + _SURE * (2 / (9 * freedom)) ** 0.5) ** 3  # Wilson and Hilferty
+    return rare * (1 / stored.get("rows", np.inf) + 1 / max(rows, 1))
 
 
 def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -108,7 +121,8 @@ def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, 
         shares = seen / max(seen.sum(), 1)
         before, now = (np.maximum(side, _LEAST_SHARE) for side in (bins[name]["shares"], shares))
         index = round(float((now - before) @ np.log(now / before)), 6)  # as exact as the stored shares
-        verdict = "major" if index >= MAJOR else "moderate" if index >= MODERATE else "stable"
+        is_stable = index < max(MODERATE, _index_by_chance(bins[name], seen.sum()))
+        verdict = "stable" if is_stable else "major" if index >= MAJOR else "moderate"
         drift[name] = {
             "psi": index,
             "shift": verdict,

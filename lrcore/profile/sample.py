@@ -15,7 +15,7 @@ SAMPLING, DEALING, SHUFFLING, RESAMPLING, THINNING, COUNTING = range(6)
 
 
 def _capacity(terms: int) -> int:
-    return max(200, min(2048, (1 << 18) // max(terms, 1)))
+    return max(200, min(2048, (1 << 20) // max(terms, 1)))
 
 
 @dataclass(frozen=True)

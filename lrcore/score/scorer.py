@@ -48,7 +48,7 @@ class Scorer:
         prefix: str = "",
         reasons: int = 0,
     ) -> None:
-        self.model = model
+        self.model = model = model.for_columns(schema.names)
         self.binding = Binding(needed_columns(model), schema.names)
         self.reasons = min(reasons, len(reason_columns(model)))
         self._classes = pa.array(model.classes) if model.classes else None

@@ -61,7 +61,6 @@ def _ensemble_flags(add: Add) -> None:
     add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
     add("--positive", metavar="VALUE", help="default: the later class in natural order")
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
-    add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     add("--no-polish", dest="polish", action="store_false", help="keep the best member after SGD alone")
     add("--epochs", type=int, metavar="N", help="of SGD (default: 1, or 10 with --no-polish)")
     add("--bootstrap", type=int, metavar="N", help="resampled members for each setting")
@@ -92,6 +91,7 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     if kind != "simple":
         default = "searched" if kind == "logistic" else "0"
         add("--l2", **PENALTIES, help=f"one value, or several to search (default: {default})")
+        add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     if kind == "logistic":
         _ensemble_flags(add)
         _validation_flags(parser.add_argument_group("validation").add_argument)

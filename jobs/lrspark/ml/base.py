@@ -142,6 +142,7 @@ class Fitted(Columns, Saved):
             record = value.asDict() if isinstance(value, Row) else value
             if not isinstance(record, Mapping):
                 raise DataError("This model was trained on inputCols, so it takes a Row or a dictionary.")
+            model = model.for_columns(list(record))
             binding = Binding(needed_columns(model), list(record))
             table = pa.table({name: [record[name]] for name in binding.columns or list(record)[:1]})
             return Margins(model, binding(table)).total()[0]

@@ -191,6 +191,8 @@ class Ensemble:
         for track in tracks:
             if len(self.aliased) or not (track.at and track.at.value < self._null_loss):
                 track.at, track.trial = None, self.base
+        for track in tracks[: len(tracks) - len(finals)]:
+            track.owes_a_step = True
         self.polisher.start(tracks)
         self.polisher.run(tracks, "Polishing", partial(until, rivals))
         for member in rivals:

@@ -77,7 +77,9 @@ def held_out_totals(
         block = block.take(rows)
     rows = np.arange(block.rows)
     margins = (block.margins(points)[block.folds, :, rows].astype(float) for points in members)
-    return tuple(ClassTotals.of(own, block.labels, block.weights, threshold) for own in margins)
+    return tuple(
+        ClassTotals.of(own, block.labels, block.weights, threshold, block.offsets) for own in margins
+    )
 
 
 def held_out_auc(metrics: dict[str, Any], flag: str) -> float:
@@ -98,7 +100,7 @@ def _are_within(members: list[Member], tolerances: float) -> bool:
 def is_ranked(rivals: list[Member]) -> bool:
     """Whether the leader and its neighbours are near enough to their optima to be compared."""
     leader = int(np.argmin([member.held_out_loss for member in rivals]))
-    is_visited = all(track.at for member in rivals for track in member.tracks)
+    is_visited = all(track.at and not track.owes_a_step for member in rivals for track in member.tracks)
     return is_visited and _are_within(rivals[max(0, leader - 1) : leader + 2], tolerances=10)
 
 

@@ -90,7 +90,9 @@ def to_model(ensemble: Ensemble, winner: Winner, threshold: float, host: Host) -
         member.entry(member is winner.member) for member in sorted(winner.rivals, key=_standing)
     ]
     metrics = details["held_out"] = winner.held_out
-    if metrics["log_loss"] > _WORSE * metrics["baseline"]["log_loss"] > 0:
+    shares = np.array([own["support"] for own in metrics["per_class"].values() if own["support"]])
+    shares /= shares.sum()
+    if metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0:
         cause = " Check that the offset is in log-odds." if roles.offset else ""
         host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
     details |= {"notices": host.notices, "settings": ensemble.settings.changed()}

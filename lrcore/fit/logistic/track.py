@@ -63,6 +63,7 @@ class Track:
     curvature: Curvature | None = None
     secants: list[Secant] = field(default_factory=list)
     rejections: int = 0
+    owes_a_step: bool = False  # its loss will be reported as polished, however near it starts
     _promised: float = 0.0
 
     @property
@@ -79,7 +80,7 @@ class Track:
 
     @property
     def is_done(self) -> bool:
-        return self.has_converged or self.rejections > _MOST_REJECTIONS
+        return (self.has_converged and not self.owes_a_step) or self.rejections > _MOST_REJECTIONS
 
     def observe(self, terms: Terms, totals: np.ndarray, gradient: np.ndarray) -> bool:
         """Move to the trial point if it is better, or else shorten the step. Says which."""
@@ -92,6 +93,7 @@ class Track:
         value = loss / (weight or 1) + np.vdot(pull, point) / 2 + self._lasso_value(terms, point)
         visit = Visit(point, value, (gradient / (weight or 1) + pull) * terms.is_free, held_weight, held_loss)
         if before is not None:
+            self.owes_a_step = False
             step, change = (point - before.point).ravel(), (visit.gradient - before.gradient).ravel()
             curvature, rise = float(step @ change), value - before.value
             if abs(rise) < _ROUNDING * before.value:

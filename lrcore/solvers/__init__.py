@@ -1,0 +1,1 @@
+"""The numerical methods. They know terms only as the columns of a matrix."""
