@@ -16,11 +16,12 @@ from lrspark.sources.arff_header import Attribute, read_declarations, tokens, un
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import WEIGHT, WEIGHT_KEY, Part, Piece, refuse_too_wide
-from lrspark.sources.skipped import shown
+from lrspark.sources.skipped import COMMENT, Skipped, shown
 from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, first_failing, open_text
 
 _WEIGHTED = re.compile(rb"""\{[ \t,]*+[^\s,{}]++[ \t,]*+\}[ \t,]*+(?:[%\r\n]|\Z)""")
 _COMMENT_LINE = re.compile(rb"%(?<![^\r\n]%)[^\r\n]*")
+_WORDED_COMMENT = re.compile(rb"[\r\n][ \t]*(%[% \t]*+[^\r\n]+)")
 _CELLS_AT_ONCE = 1 << 20
 
 
@@ -30,9 +31,10 @@ class ArffPart(TextPart):
 
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
-    ) -> Iterator[pa.Table]:
+    ) -> Iterator[pa.Table | Skipped]:
         for offset, chunk in self.text.chunks(piece):
             if b"%" in chunk:  # a comment keeps its length, so that offsets still tell the line
+                yield from Skipped.all(COMMENT, _WORDED_COMMENT.findall(b"\n" + chunk), self.file)
                 chunk = _COMMENT_LINE.sub(lambda comment: b"\n" * len(comment[0]), chunk)
             table = self._read_plain(chunk, columns)
             if table is not None:

@@ -16,8 +16,12 @@ _ENOUGH_VOTES = 200
 _LONGEST_FIGURE = 60
 
 
-def decimal_mark(columns: Iterable[Sequence[str]], separator: bytes, where: str) -> str | None:
-    """The mark that the numeric columns prove, or None if no number has one."""
+def may_hold_decimal_commas(data: bytes, separator: bytes) -> bool:
+    return b"," in data and (separator != b"," or b'"' in data)
+
+
+def _evidence(columns: Iterable[Sequence[str]], separator: bytes) -> tuple[str | None, dict[str, str]]:
+    """The mark that the numeric columns prove, and for each mark a figure that reads both ways."""
     votes = {".": 0, ",": 0}
     doubtful: dict[str, str] = {}
     for column in columns:
@@ -37,14 +41,36 @@ def decimal_mark(columns: Iterable[Sequence[str]], separator: bytes, where: str)
                 break
         if max(votes.values()) >= _ENOUGH_VOTES:
             break
-    if any(votes.values()):
-        # Beside commas, a quoted "1,2" is more often a list than a number.
-        return "." if votes["."] >= (1 if separator == b"," else votes[","]) else ","
-    # Beside commas, "1,234" has thousands. A plain 1.234 is in doubt only beside semicolons.
-    example = doubtful.get(",") or (doubtful.get(".") if separator == b";" else None)
-    if example and separator != b",":
-        raise DataError(
-            f"{where}: {example!r} could have decimals or thousands, and no number near it tells which. "
-            "Name the decimal mark with --decimal . or --decimal ,"
-        )
-    return "." if doubtful else None
+    if not any(votes.values()):
+        return None, doubtful
+    # Beside commas, a quoted "1,2" is more often a list than a number.
+    return "." if votes["."] >= (1 if separator == b"," else votes[","]) else ",", doubtful
+
+
+def decimal_mark(
+    columns: Iterable[Sequence[str]],
+    separator: bytes,
+    where: str,
+    trained: str | None = None,
+    neighbours: Iterable[Sequence[str]] = (),
+) -> str | None:
+    """None if no number has a mark. A doubt goes to that of training, unless the file speaks against it."""
+    proved, doubtful = _evidence(columns, separator)
+    if proved or not doubtful:
+        return proved
+    if trained:
+        # Outside semicolons, 1.234 is too common as a plain number to be taken for thousands unasked.
+        is_likely = trained == "." or "," in doubtful or separator == b";"
+        shown = _evidence(neighbours, separator)[0]
+        if shown == trained or (is_likely and shown is None):
+            return trained
+        example = doubtful.get(",") or doubtful["."]
+    elif separator == b";" or ("," in doubtful and separator != b","):
+        example = doubtful.get(",") or doubtful["."]
+    else:
+        return "."  # beside commas, "1,234" has thousands
+    cause = f"the model was trained with the mark {trained!r}" if trained else "no number near it tells which"
+    raise DataError(
+        f"{where}: {example!r} could have decimals or thousands, and {cause}. "
+        "Name the decimal mark with --decimal . or --decimal ,"
+    )

@@ -2,28 +2,25 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice, zip_longest
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from lrcore.columns.numbers import read_numbers
-from lrcore.errors import DataError
-from lrspark.sources.decimals import decimal_mark
-from lrspark.sources.file import File
-from lrspark.sources.header import Header, find_header, is_filler, units_length
-from lrspark.sources.options import ReadOptions
-from lrspark.sources.part import Part, Piece, check_names, untyped
-from lrspark.sources.quoting import LONGEST_ROW, QuotedText, grammar
-from lrspark.sources.skipped import shown
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, open_text
-from lrspark.sources.totals import without_totals
+from lrspark.sources import skipped
+from lrspark.sources.decimals import decimal_mark, may_hold_decimal_commas
+from lrspark.sources.dialect import is_in_doubt
+from lrspark.sources.grammar import holds
+from lrspark.sources.header import Header
+from lrspark.sources.lines import FENCE, closing_totals, is_blank, is_note
+from lrspark.sources.options import UNQUOTED
+from lrspark.sources.part import Piece, untyped
+from lrspark.sources.quoting import QuotedText
+from lrspark.sources.skipped import Skipped, shown
+from lrspark.sources.text import BadRow, TextPart, check_utf8
 
-_HEAD_BYTES = 1 << 16
-_SAMPLED_ROWS = 1000
+HEAD_BYTES = 1 << 16
+SAMPLED_ROWS = 1000
 _BOM = "\ufeff".encode()
 
 
@@ -31,22 +28,30 @@ _BOM = "\ufeff".encode()
 class DelimitedPart(TextPart):
     text: QuotedText
     header: Header
-    names: tuple[str, ...]  # one for each cell of a row; "" where there is neither a name nor data
+    names: tuple[str, ...]  # one for each cell of a row; "" for a cell that is not read
     mark: str | None  # None when no number in the head has a decimal mark
+    trained_mark: str | None
+    starts_with_number: bool  # whether the first column has no words
+    line_end: bytes  # the header's
+    above: tuple[Skipped, ...]  # what came before the first row
 
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
-    ) -> Iterator[pa.Table]:
-        mark = self.mark
+    ) -> Iterator[pa.Table | Skipped]:
+        mark, separator = self.mark, self.text.separator
         schema = pa.schema([self.schema.field(name) for name in columns])
+        if piece.start == self.text.start:
+            yield from self.above
         for offset, chunk, is_last in self._chunks(piece):
+            if is_last and len(self.names) > 1:
+                for start, row in closing_totals(self.text.rules, chunk):
+                    yield Skipped.of(skipped.TOTALS, row, self.file)
+                    chunk = chunk[:start] + chunk[start + len(row) :]
             with self.text.locating(offset):
-                if is_last:
-                    earlier = partial(self._sums_before, offset, mark or ".")
-                    chunk = without_totals(chunk, self.text.separator, mark or ".", earlier)
-                table = self._table(chunk, columns)
-            if mark is None and _may_hold_decimal_commas(chunk, self.text.separator):
-                mark = decimal_mark(_marked_cells(table), self.text.separator, self.file.name)
+                table, passed_over = self._table(chunk, columns)
+            yield from passed_over
+            if mark is None and (self.trained_mark or may_hold_decimal_commas(chunk, separator)):
+                mark = decimal_mark(_marked_cells(table), separator, self.file.name, self.trained_mark)
                 schema = pa.schema([untyped(name, mark or ".") for name in columns])
             yield pa.Table.from_arrays(table.columns, schema=schema)
 
@@ -54,7 +59,7 @@ class DelimitedPart(TextPart):
         """Each chunk with its offset, and whether it ends the file."""
         held = None
         for offset, chunk in self.text.chunks(piece):
-            if held and len(chunk) < _HEAD_BYTES:  # the last row must not be left without those above it
+            if held and len(chunk) < HEAD_BYTES:  # the last row must not be left without those above it
                 held = (held[0], held[1] + chunk)
                 continue
             if held:
@@ -63,39 +68,81 @@ class DelimitedPart(TextPart):
         if held:
             yield *held, piece.stop is None
 
-    def _sums_before(self, stop: int, mark: str, cells: list[int]) -> list[float]:
-        names = [self.names[cell] if cell < len(self.names) else "" for cell in cells]
-        sums = {name: 0.0 for name in names if name}
-        if sums and stop > self.text.start:
-            for offset, chunk in self.text.chunks(Piece(self.text.start, stop - 1, 0)):
-                with self.text.locating(offset):
-                    table = self._table(chunk, list(sums))
-                for name in sums:
-                    sums[name] += float(np.nansum(read_numbers(table[name].combine_chunks(), mark)[0]))
-        return [sums.get(name, 0.0) for name in names]
-
-    def _table(self, chunk: bytes, columns: Sequence[str]) -> pa.Table:
-        rules = grammar(self.text.separator)
+    def _table(self, chunk: bytes, columns: Sequence[str]) -> tuple[pa.Table, list[Skipped]]:
+        rules, width = self.text.rules, len(self.names)
+        if width == 1:
+            return self._one_column(chunk, columns)
         table = None
-        # Arrow would read a repeated header, or a code fence around one column, as data.
-        suspects = (self.header.row,) if len(self.names) > 1 else (b"```", b"~~~")
-        if not any(suspect and suspect in chunk for suspect in suspects):
+        if not (self.header.row and self.header.row in chunk):  # Arrow would read a header again as data
             try:
                 table = self._parse(chunk, columns)
             except pa.ArrowInvalid:
                 check_utf8(chunk)
-        rules.check_quotes(chunk, table.num_rows if table is not None else -1)
-        if table is None or (_has_blank_row(table) and rules.has_blank_line(chunk)):
-            check_utf8(chunk)
-            table = self._parse(b"\n".join(self._tidy_rows(chunk)) + b"\n", columns)
-        return table
+        self._check_quotes(chunk, table)
+        if table is not None and not self._may_hold_padded_note(table, chunk):
+            return table, []
+        check_utf8(chunk)
+        kept, passed_over = [], []
+        named = max(index for index, name in enumerate(self.names, 1) if name)
+        for offset, row in rules.rows(chunk):
+            if row.removeprefix(_BOM) == self.header.row:
+                passed_over.append(Skipped.of(skipped.HEADER, row, self.file))
+            elif is_blank(row) and (rules.separator == b" " or rules.separator not in row):
+                continue
+            elif is_note(rules, row, width, self.starts_with_number):
+                passed_over.append(Skipped.of(skipped.NOTE, row, self.file))
+            else:
+                kept.append(self._fitted(row, named, offset))
+        return self._parse(b"\n".join(kept) + b"\n", columns), passed_over
 
-    def _parse(self, chunk: bytes, columns: Sequence[str]) -> pa.Table:
-        chunk = grammar(self.text.separator).without_padding(chunk)
+    def _one_column(self, chunk: bytes, columns: Sequence[str]) -> tuple[pa.Table, list[Skipped]]:
+        """Here an empty line is a row, since that is how a missing value is written."""
+        if self.line_end == b"\r\n":
+            chunk = chunk.removeprefix(b"\n")  # a chunk can begin within a line's end
+        passed_over, rules = [], self.text.rules
+        if b"```" in chunk or b"~~~" in chunk or b"\x1a" in chunk:
+            for start, row in reversed(list(rules.rows(chunk))):
+                if FENCE.fullmatch(row) or row == b"\x1a":
+                    passed_over += [Skipped.of(skipped.NOTE, row, self.file)] * (not is_blank(row))
+                    chunk = chunk[:start] + chunk[start + len(row) :].lstrip(b"\r\n")
+        check_utf8(chunk)
+        self._check_quotes(chunk, None)
+        try:
+            return self._parse(chunk, columns, keeps_empty_lines=bool(chunk and self.line_end)), passed_over
+        except pa.ArrowInvalid:
+            kept = (self._fitted(row, 1, offset) or b'""' for offset, row in rules.rows(chunk))
+            return self._parse(b"\n".join(kept), columns), passed_over
+
+    def _check_quotes(self, chunk: bytes, table: pa.Table | None) -> None:
+        rules = self.text.rules
+        if not rules.has_quotes(chunk):
+            return
+        lines = chunk.count(b"\n") - chunk.startswith((b"\n", b"\r\n")) + (not chunk.endswith((b"\n", b"\r")))
+        is_line_by_line = table is not None and table.num_rows == lines
+        if not self.text.is_settled and is_in_doubt(rules, chunk, len(self.names), is_line_by_line):
+            raise self.text.doubt()
+        rules.check_quotes(chunk, is_line_by_line)
+
+    def _may_hold_padded_note(self, table: pa.Table, chunk: bytes) -> bool:
+        if not all(table[name].null_count for name in table.column_names if name != self.names[0]):
+            return False
+        ends, separator = self.text.rules.ends, rb"\x%02x" % ord(self.text.separator)
+        words = rb"[^%b]*[: ][^%b]*" % (ends, ends)
+        return holds(rb'(?:^|[\r\n])(?:%b|"[^"]*")%b+(?:[\r\n]|$)' % (words, separator), chunk)
+
+    def _parse(self, chunk: bytes, columns: Sequence[str], keeps_empty_lines: bool = False) -> pa.Table:
+        rules = self.text.rules
+        chunk, separator = rules.for_arrow(chunk)
+        chunk = chunk or b"\n"
         return csv.read_csv(
             pa.BufferReader(chunk),
             csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self.names),
-            csv.ParseOptions(delimiter=self.text.separator.decode(), newlines_in_values=b'"' in chunk),
+            csv.ParseOptions(
+                delimiter=separator,
+                quote_char='"' if rules.quoting != UNQUOTED or rules.gap else False,
+                newlines_in_values=rules.has_quotes(chunk),
+                ignore_empty_lines=not keeps_empty_lines,
+            ),
             csv.ConvertOptions(
                 check_utf8=not chunk.isascii(),
                 column_types=dict.fromkeys(columns, pa.string()),
@@ -105,95 +152,25 @@ class DelimitedPart(TextPart):
             ),
         )
 
-    def _tidy_rows(self, chunk: bytes) -> Iterator[bytes]:
-        separator, width = self.text.separator, len(self.names)
-        rules = grammar(separator)
-        named = max(index for index, name in enumerate(self.names, 1) if name)
-        for offset, row in rules.rows(chunk):
-            is_header = width > 1 and row.removeprefix(_BOM) == self.header.row
-            if is_header or (is_filler(row, separator) and not (width == 1 and row == b'""')):
-                continue
-            count = rules.width(row)
-            if named <= count <= width:
-                yield row + separator * (width - count)
-            elif count > width and not b"".join(rules.cells(row)[width:]).strip():
-                yield row.rsplit(separator, count - width)[0]
-            else:
-                row_names = " If rows begin with a row name, begin the header with a separator." * (
-                    count == width + 1
-                )
-                raise BadRow(
-                    f"has {count:,} cells where the table has {named:,}: {shown(row)}. Quote any cell that "
-                    f"holds {separator.decode()!r}, or complete or remove the row.{row_names}",
-                    offset,
-                )
-
-
-def _has_blank_row(table: pa.Table) -> bool:
-    """Whether some row is blank in every column that was read."""
-    filled = None
-    for column in table.columns:
-        here = pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_())
-        filled = here if filled is None else pc.or_kleene(filled, here)
-        if pc.all(filled, skip_nulls=False, min_count=0).as_py():
-            return False
-    return True
-
-
-def _may_hold_decimal_commas(data: bytes, separator: bytes) -> bool:
-    return b"," in data and (separator != b"," or b'"' in data)
+    def _fitted(self, row: bytes, named: int, offset: int) -> bytes:
+        """The row with as many cells as the table, if it differs only by empty ones."""
+        rules, separator, width = self.text.rules, self.text.separator, len(self.names)
+        count = rules.width(row)
+        if count == width:
+            return row
+        if not rules.gap:
+            if count < width and (count >= named or not b"".join(rules.cells(row)).strip()):
+                return row + separator * (width - count)
+            if count > width and not b"".join(rules.cells(row)[width:]).strip():
+                return row.rsplit(separator, count - width)[0]
+        row_names = " If rows begin with a row name, begin the header with a separator."
+        raise BadRow(
+            f"has {count:,} cells where the table has {named:,}: {shown(row)}. Quote any cell that holds "
+            f"{separator.decode()!r}, or complete or remove the row.{row_names * (count == width + 1)}",
+            offset,
+        )
 
 
 def _marked_cells(table: pa.Table) -> Iterator[list[str]]:
     for column in table.columns:
-        yield column.filter(pc.match_substring_regex(column, "[.,]")).slice(0, _SAMPLED_ROWS).to_pylist()
-
-
-def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None:
-    text = open_text(file, options)
-    head, is_whole = text.head(_HEAD_BYTES)
-    if not is_whole and head.count(b"\n") < 20:
-        head, is_whole = text.head(2 * LONGEST_ROW)
-    if not head and not is_whole:
-        raise DataError(
-            f"{file.name} has no line break in its first {2 * LONGEST_ROW >> 20} MB. Give --format."
-        )
-    twin = like if isinstance(like, DelimitedPart) and like.header.opens(head) else None
-    header = twin.header if twin else find_header(head, options, file.name)
-    if header is None:
-        return None
-    with text.locating(text.start):
-        check_utf8(head[: header.end])
-        grammar(header.separator).check_quotes(head[: header.end], -1)
-    start = header.end + units_length(head[header.end :], header.separator)
-    body = head[start:]
-    names = header.names if all(header.names) else _name_unnamed(header, body)
-    mark = options.decimal or _mark(text, header, body)
-    if twin and (twin.names, twin.mark) == (names, mark):
-        schema = twin.schema
-    else:
-        check_names([name for name in names if name], file.name, " If it has no header, give --names.")
-        schema = pa.schema([untyped(name, mark or ".") for name in names if name])
-    rows = QuotedText(file, text.encoding, text.start + start, header.separator)
-    return DelimitedPart(file, schema, rows, header, names, mark)
-
-
-def _sample(body: bytes, separator: bytes) -> Iterator[tuple[bytes, ...]]:
-    """The columns of the first rows."""
-    rules = grammar(separator)
-    rows = [rules.cells(row) for _, row in islice(rules.rows(body), _SAMPLED_ROWS)]
-    return zip_longest(*rows, fillvalue=b"")
-
-
-def _name_unnamed(header: Header, body: bytes) -> tuple[str, ...]:
-    used = {index for index, cells in enumerate(_sample(body, header.separator)) if b"".join(cells).strip()}
-    return tuple(name or (f"_c{index}" if index in used else "") for index, name in enumerate(header.names))
-
-
-def _mark(text: Text, header: Header, body: bytes) -> str | None:
-    if header.separator != b";" and not _may_hold_decimal_commas(body, header.separator):
-        return "." if header.separator == b"," or b"." in body else None
-    columns = ([cell.decode(errors="replace") for cell in cells] for cells in _sample(body, header.separator))
-    return decimal_mark(columns, header.separator, text.file.name) or (
-        "." if header.separator == b"," else None
-    )
+        yield column.filter(pc.match_substring_regex(column, "[.,]")).slice(0, SAMPLED_ROWS).to_pylist()

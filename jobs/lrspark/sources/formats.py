@@ -19,7 +19,10 @@ _EXTENSIONS = {
     "arff": ("arff",),
 }
 _BY_EXTENSION = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
-_UNREAD = ("xlsx", "xls", "ods", "zip", "xz", "7z", "tar", "tgz", "orc", "avro", "feather", "arrow")
+_UNREAD = (
+    *("xlsx", "xlsm", "xlsb", "xls", "ods", "rds", "rdata", "pkl", "orc", "avro", "feather", "arrow"),
+    *("zip", "xz", "7z", "tar", "tgz"),
+)
 _OPENINGS = {
     "jsonl": re.compile(rb'\s*\{\s*["}]'),
     "arff": re.compile(rb"(?:\s*+%[^\r\n]*+)*+\s*@relation", re.IGNORECASE),
@@ -41,7 +44,7 @@ def describe(file: File, options: ReadOptions, like: Part | None = None) -> Part
         name = options.format or _BY_EXTENSION.get(file.extension) or _by_content(file, options)
         if options.format == "tsv":
             options = replace(options, separator=options.separator or "\t")
-        module = "delimited" if name in ("csv", "tsv") else name
+        module = "layout" if name in ("csv", "tsv") else name
         return import_module(f"lrspark.sources.{module}").describe(file, options, like)
 
 

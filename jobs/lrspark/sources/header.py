@@ -3,59 +3,57 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
+from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.names import folded
 from lrcore.errors import DataError
+from lrspark.sources.grammar import Grammar, grammar
+from lrspark.sources.lines import FENCE, NUMBER, SEPARATORS, is_blank, texts
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import refuse_too_wide
-from lrspark.sources.quoting import grammar
+from lrspark.sources.skipped import shown
 
-_SEPARATORS = (b"\t", b";", b",", b"|")  # a tie goes to the one that is rarer inside cells
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
-_FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
-_NUMBER = re.compile(rb"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
-_UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
+_NAMES_ROWS = re.compile(r"(?i)(.*[_ .])?(id|no|nr|row|index|#)")
+_UNDIVIDED = b"\x1f"  # stands for the separator of a single column
 _SEARCHED_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Header:
-    separator: bytes
+    rules: Grammar
     names: tuple[str, ...]  # "" where a cell is blank
     row: bytes  # as written; empty when the names were given
     end: int  # where the rows begin
+    titles: tuple[bytes, ...] = ()
+    has_row_names: bool = False  # whether each row begins with a cell that the header lacks
 
     def opens(self, head: bytes) -> bool:
-        """Whether another file begins with this same line."""
-        return self.end == len(self.row) > 0 and head.startswith((self.row + b"\n", self.row + b"\r"))
+        """Whether another file begins with this same line, which is enough to know its layout."""
+        is_plain = self.end == len(self.row) > 0 and not self.has_row_names and self.rules.separator != b" "
+        return is_plain and head.startswith((self.row + b"\n", self.row + b"\r"))
 
 
-def is_filler(row: bytes, separator: bytes) -> bool:
-    """A row of nothing but spaces, separators and empty quotes, or a code fence, or DOS's end mark."""
-    first = row.lstrip(b' \t"' + separator)[:1]
-    if not first:
-        return not any(cell.strip() for cell in grammar(separator).cells(row))
-    return first in b"`~\x1a" and (row == b"\x1a" or bool(_FENCE.fullmatch(row)))
-
-
-def find_header(head: bytes, options: ReadOptions, where: str) -> Header | None:
+def find_header(head: bytes, options: ReadOptions, quoting: str, where: str) -> Header | None:
     """None when there is nothing but blank rows."""
-    declared = _DECLARED.match(head)
-    skipped = declared.end() if declared else 0
-    given = options.separator.encode() if options.separator else declared and declared[1]
-    separators = [given] if given else [each for each in _SEPARATORS if each in head] or [b","]
-    readings = [_Reading(head, skipped, separator, options) for separator in separators]
-    if not all(reading.rows for reading in readings):
+    best = _best_reading(head, options, quoting)
+    if best is None:
         return None
-    best = max(readings, key=lambda reading: reading.merit)
-    if best.widths[best.first] == 1 and not given:  # one column: a comma in it is likelier a decimal mark
-        best = _Reading(head, skipped, b"\t", options)
     refuse_too_wide(best.widths[best.first], where)
     offset, row = best.rows[best.first]
     names = best.names(best.first)
+    titles = (
+        *filter(FENCE.fullmatch, head[:offset].splitlines()),
+        *(title for _, title in best.rows[: best.first]),
+    )
     if not options.names:
-        return Header(best.separator, names, row, offset + len(row))
+        if best.lacks_header():
+            raise DataError(
+                f"{where} seems to have no header: its first row, {shown(row)}, is like the rows below it. "
+                f"Name its {len(names):,} columns with --names. If that row is the header, repeat it there."
+            )
+        return Header(best.rules, names, row, offset + len(row), titles, best.has_row_names(best.first))
     if not best.fits_names(best.first):
         raise DataError(
             f"--names gives {len(options.names):,} names, but the rows of {where} have "
@@ -63,55 +61,129 @@ def find_header(head: bytes, options: ReadOptions, where: str) -> Header | None:
         )
     if list(map(folded, names)) != list(map(folded, options.names)):
         row = b""
-    return Header(best.separator, options.names, row, offset + len(row))
+    return Header(best.rules, options.names, row, offset + len(row), titles)
 
 
-def units_length(body: bytes, separator: bytes) -> int:
-    """The length of a first row that has no number, but units above columns of numbers. Otherwise 0."""
-    rules = grammar(separator)
-    rows = rules.rows(body)
-    offset, first = next(rows, (0, b""))
-    cells = rules.cells(first)
-    if len(cells) < 2 or any(map(_NUMBER.fullmatch, cells)):
-        return 0
-    filled = {
-        index: cell.decode(errors="replace").strip() for index, cell in enumerate(cells) if cell.strip()
-    }
-    below = [rules.cells(row) for _, row in islice(rows, 3)]
-    has_unit = any(
-        _UNIT.fullmatch(cell) and all(len(row) > index and _NUMBER.fullmatch(row[index]) for row in below)
-        for index, cell in filled.items()
-    )
-    return offset + len(first) if has_unit and below else 0
+def _best_reading(head: bytes, options: ReadOptions, quoting: str) -> "_Reading | None":
+    declared = _DECLARED.match(head)
+    given = options.separator.encode() if options.separator else declared and declared[1]
+
+    def read(separator: bytes, gap: int = 0) -> _Reading:
+        return _Reading(head, declared.end() if declared else 0, grammar(separator, quoting, gap), options)
+
+    separators = [given] if given else [each for each in SEPARATORS if each in head] or [b","]
+    readings = list(map(read, separators))
+    if not all(reading.rows for reading in readings):
+        return None
+    best = max(readings, key=lambda reading: reading.merit)
+    if best.widths[best.first] == 1 and not given:  # one column: a comma in it is likelier a decimal mark
+        best = read(_UNDIVIDED)
+    if given == b" " or (not given and b" " in head and not (best.merit[0] and best.merit[1])):
+        is_aligned = b"  " in head or b"\n " in head
+        spaced = max((read(b" ", gap) for gap in ((1, 2, 0) if is_aligned else (0,))), key=_regularity)
+        if given or (spaced.merit[:2] > best.merit[:2] and spaced.is_table_of_values()):
+            return spaced
+    return best
+
+
+def _regularity(reading: "_Reading") -> tuple[int, bool, float]:
+    return reading.merit[:3]
 
 
 class _Reading:
     """The first rows as one separator divides them."""
 
-    def __init__(self, head: bytes, skipped: int, separator: bytes, options: ReadOptions) -> None:
-        self.separator = separator
+    def __init__(self, head: bytes, skipped: int, rules: Grammar, options: ReadOptions) -> None:
+        self.rules = rules
         self._options = options
-        self._rules = grammar(separator)
-        rows = ((skipped + offset, row) for offset, row in self._rules.rows(head[skipped:]))
-        self.rows = list(islice((pair for pair in rows if not is_filler(pair[1], separator)), _SEARCHED_ROWS))
+        rows = ((skipped + offset, row) for offset, row in rules.rows(head[skipped:]))
+        self.rows = list(islice((pair for pair in rows if self._has_content(pair[1])), _SEARCHED_ROWS))
         if not self.rows:
             return
-        self.widths = [self._rules.width(row) for _, row in self.rows]
+        self.widths = [rules.width(row) for _, row in self.rows]
         counts = Counter(self.widths)
         self.usual_width = max(counts, key=lambda width: (counts[width] * min(width, 2), width))
         matched, self.first = self._first_with_names() if options.names else self._header()
-        width, below = self.widths[self.first], self.widths[self.first :]
-        self.merit = (matched, width > 1, below.count(width) / len(self.widths), width)
+        width = self.widths[self.first] + self.has_row_names(self.first)
+        alike = 1 + self.widths[self.first + 1 :].count(width)
+        self.merit = (matched, width > 1, alike / len(self.widths), width)
+
+    def _has_content(self, row: bytes) -> bool:
+        first = row.lstrip(b' \t"' + self.rules.separator)[:1]
+        if not first:
+            return any(cell.strip() for cell in self.rules.cells(row))
+        return not (is_blank(row) or FENCE.fullmatch(row))
 
     def _cells(self, index: int) -> list[bytes]:
-        return self._rules.cells(self.rows[index][1])
+        return self.rules.cells(self.rows[index][1])
+
+    def _below(self, index: int, width: int) -> list[list[bytes]]:
+        """The rows of that width, but for copies of this one."""
+        later = zip(self.rows[index + 1 :], self.widths[index + 1 :], strict=True)
+        return [
+            self.rules.cells(row) for (_, row), own in later if own == width and row != self.rows[index][1]
+        ]
 
     def names(self, index: int) -> tuple[str, ...]:
-        return tuple(cell.decode(errors="replace").strip().lstrip("\ufeff") for cell in self._cells(index))
+        return tuple(name.lstrip("\ufeff") for name in texts(self._cells(index)))
 
     def fits_names(self, index: int) -> bool:
         count = len(self._options.names)
         return self.widths[index] >= count and not b"".join(self._cells(index)[count:]).strip()
+
+    def has_row_names(self, index: int) -> bool:
+        """As R writes a table: every row has one more cell than the header, and those cells all differ."""
+        width = self.widths[index] + 1
+        if self._options.names or width != self.usual_width or width - 1 in self.widths[index + 1 :][:10]:
+            return False
+        names, below = self.names(index), self._below(index, width)
+        labels = [cells[0].strip() for cells in below]
+        if not (all(names) and all(labels) and any(cells[-1].strip() for cells in below)):
+            return False
+        if len(set(labels)) < len(labels) or self.widths[index + 1] != width:
+            return False
+        if all(row.startswith(b'"') for _, row in self.rows[index : index + 2]):
+            return width > 2 or labels[0].isdigit()
+        if _NAMES_ROWS.fullmatch(names[0]):  # then it is another name that is lacking
+            return False
+        if self.rules.separator == b"," or width == 2:  # a stray comma or a title gives the same shape
+            return len(labels) > 1 and labels[0] in (b"0", b"1") and _counts_up(labels)
+        return not any(NUMBER.fullmatch(label) and not label.isdigit() for label in labels)
+
+    def is_table_of_values(self) -> bool:
+        """Prose has spaces too, but no column of numbers and no quoted names."""
+        below = self._below(self.first, self.merit[3])
+        has_numbers = any(
+            2 * sum(map(bool, map(NUMBER.fullmatch, cells))) > len(cells)
+            for cells in zip(*below, strict=True)
+        )
+        return 2 * len(below) >= len(self.rows) - self.first - 1 and (
+            has_numbers or self.merit[0] > 0 or b'" "' in self.rows[self.first][1]
+        )
+
+    def lacks_header(self) -> bool:
+        """Whether the row that would be the header is data. Years, or pandas' 0, 1, 2, can be names."""
+        cells = [cell.strip() for cell in self._cells(self.first)]
+        numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+        if not numbers:
+            return False
+        columns = zip(*self._below(self.first, len(cells)), strict=True)
+        recurs = [cell in map(bytes.strip, column) for cell, column in zip(cells, columns, strict=False)]
+        recurs = recurs or [False] * len(cells)
+        names = self.names(self.first)
+        words = [
+            again
+            for cell, name, again in zip(cells, names, recurs, strict=True)
+            if not NUMBER.fullmatch(cell) and name.lower() not in MISSING_TOKENS
+        ]
+        if _counts_up(numbers) and (len(numbers) > 1 or numbers == [b"0"]):
+            return len(cells) > 1 and all(recurs)
+        needed = set(map(folded, self._options.needed))
+        is_matched_by_value = any(
+            again and cell in numbers and folded(name) in needed
+            for cell, name, again in zip(cells, names, recurs, strict=True)
+        )
+        return all(words) or (is_matched_by_value and 2 * len(numbers) > len(cells))
 
     def _first_with_names(self) -> tuple[int, int]:
         # Only a lone cell can be a title. Any other row of the wrong width is a fault to report.
@@ -124,7 +196,7 @@ class _Reading:
         needed = set(map(folded, self._options.needed))
         best, best_rank, in_table = 0, (-1, False), False
         for index in range(len(self.rows)):
-            if in_table and any(map(_NUMBER.fullmatch, self._cells(index))):
+            if in_table and any(map(NUMBER.fullmatch, self._cells(index))):
                 continue  # a row of data, even if one of its values is a needed name
             found = len(needed.intersection(map(folded, self.names(index))))
             # 'Target,price' above the table holds a needed name too, but it is not as wide as the table.
@@ -142,8 +214,12 @@ class _Reading:
             (self._extent(each) for each in below if self.widths[each] == self.usual_width), default=0
         )
         own = self._extent(index)
-        return own + (own > 2) >= table  # a last column may lack its name
+        return own + (own > 2) >= table or self.has_row_names(index)  # a last column may lack its name
 
     def _extent(self, index: int) -> int:
         """The number of cells up to the last that is not blank."""
-        return self._rules.width(self.rows[index][1].rstrip(self.separator + b" "))
+        return self.rules.width(self.rows[index][1].rstrip(self.rules.separator + b" "))
+
+
+def _counts_up(cells: list[bytes]) -> bool:
+    return all(map(bytes.isdigit, cells)) and all(int(b) - int(a) == 1 for a, b in pairwise(cells))

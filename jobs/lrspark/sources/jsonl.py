@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from lrspark.sources.file import File
-from lrspark.sources.header import is_filler
+from lrspark.sources.lines import FENCE, is_blank
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, refuse_too_wide, untyped
-from lrspark.sources.skipped import shown
+from lrspark.sources.skipped import NOTE, Skipped, shown
 from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, last_line_end, open_text
 
 Path = tuple[str, ...]
@@ -42,7 +42,7 @@ class JsonPart(TextPart):
 
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
-    ) -> Iterator[pa.Table]:
+    ) -> Iterator[pa.Table | Skipped]:
         schema = pa.schema([self.schema.field(name) for name in columns])
         path_of = {".".join(path): path for path in self.seen}
         paths = [path_of[name] for name in columns]
@@ -52,6 +52,7 @@ class JsonPart(TextPart):
             if table is None:
                 with self.text.locating(offset):
                     records = list(_records(chunk))
+                yield from Skipped.all(NOTE, list(filter(FENCE.fullmatch, chunk.splitlines())), self.file)
                 arrays = [
                     _array([record.get(path) for record in records], kind)
                     for path, kind in zip(paths, schema.types, strict=True)
@@ -108,7 +109,7 @@ def _leaf(table: pa.Table, path: Path) -> pa.ChunkedArray:
 def _records(chunk: bytes) -> Iterator[dict[Path, Any]]:
     offset = 0
     for line in chunk.splitlines(keepends=True):
-        if not is_filler(line.strip(), b" "):
+        if not (is_blank(line) or FENCE.fullmatch(line)):
             try:
                 record = json.loads(line.decode().lstrip("\ufeff"))
                 flat = dict(_flatten(record, ())) if isinstance(record, dict) else None

@@ -9,10 +9,10 @@ import pyarrow as pa
 from pyarrow import csv
 
 from lrspark.sources.file import File
-from lrspark.sources.header import is_filler
+from lrspark.sources.lines import FENCE, is_blank
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
-from lrspark.sources.skipped import shown
+from lrspark.sources.skipped import COMMENT, NOTE, Skipped, shown
 from lrspark.sources.text import BadRow, TextPart, first_failing, open_text
 
 # Spark's layout of a vector. Type 0 is sparse.
@@ -26,6 +26,7 @@ VECTOR = pa.struct(
 )
 _SCHEMA = pa.schema([("label", pa.float64()), ("features", VECTOR)])
 _COMMENT = re.compile(rb"#[^\r\n]*")
+_COMMENT_LINE = re.compile(rb"[\r\n][ \t]*(#[^\r\n]*)")
 _QUERY = re.compile(rb"qid:\d+")
 _TO_LINES = bytes.maketrans(b" \t", b"\n\n")
 
@@ -34,10 +35,13 @@ _TO_LINES = bytes.maketrans(b" \t", b"\n\n")
 class LibsvmPart(TextPart):
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
-    ) -> Iterator[pa.Table]:
+    ) -> Iterator[pa.Table | Skipped]:
         for offset, chunk in self.text.chunks(piece):
+            if b"#" in chunk:
+                yield from Skipped.all(COMMENT, _COMMENT_LINE.findall(b"\n" + chunk), self.file)
             table = _parse(chunk)
             if table is None:
+                yield from Skipped.all(NOTE, list(filter(FENCE.fullmatch, chunk.splitlines())), self.file)
                 table = _parse(_tidy(chunk))
             if table is None:
                 with self.text.locating(offset):
@@ -51,7 +55,7 @@ def _tidy(chunk: bytes) -> bytes:
     return b"\n".join(
         b"nan " + line if b":" in line.split(None, 1)[0] else line
         for line in lines
-        if not is_filler(line, b" ")
+        if not (is_blank(line) or FENCE.fullmatch(line))
     )
 
 

@@ -25,6 +25,10 @@ class Skipped:
     def of(kind: str, line: bytes, file: File, count: int = 1) -> "Skipped":
         return Skipped(Counter({kind: count}), {kind: f"{shown(line)} in {basename(file.name)}"})
 
+    @staticmethod
+    def all(kind: str, lines: list[bytes], file: File) -> "list[Skipped]":
+        return [Skipped.of(kind, lines[0], file, len(lines))] if lines else []
+
     def __add__(self, other: "Skipped") -> "Skipped":
         return Skipped(self.counts + other.counts, other.examples | self.examples)
 

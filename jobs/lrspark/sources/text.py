@@ -14,6 +14,7 @@ from lrcore.errors import DataError
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
+from lrspark.sources.signatures import SIGNATURE_BYTES, known_binary, unknown_binary
 
 CHUNK_BYTES = 4 << 20
 LONGEST_LINE = 256 << 20
@@ -168,14 +169,16 @@ class Text:
 
 def open_text(file: File, options: ReadOptions) -> Text:
     """The file's text, past any byte-order mark."""
-    text = Text(file, None if options.is_utf8 else options.encoding)
+    text = Text(file, None)
     with text.open() as stream:
-        first = stream.read(8)
-    if b"\0" in first or first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise DataError(
-            f"{file.name} is not {options.encoding} text. If a spreadsheet saved it as Unicode text, give "
-            "--encoding utf-16. If it is a workbook or an archive, save or unpack it as CSV."
-        )
+        first = stream.read(SIGNATURE_BYTES)
+    complaint = known_binary(first)
+    if not (complaint or options.is_utf8):
+        text = Text(file, options.encoding)
+        with text.open() as stream:
+            first = stream.read(SIGNATURE_BYTES)
+    if complaint := complaint or unknown_binary(first, options.encoding):
+        raise DataError(f"{file.name} {complaint}")
     return Text(file, text.encoding, len(codecs.BOM_UTF8) * first.startswith(codecs.BOM_UTF8))
 
 

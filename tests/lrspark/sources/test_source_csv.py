@@ -27,7 +27,8 @@ SAVED = {
     "mixed ends": CLEAN.replace("\n", "\r\n", 2),
     "no last break": CLEAN.rstrip(),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
-    "separator rows": CLEAN.replace("\n", '\n,,\n"","",""\n'),
+    "notes": CLEAN.replace("3,d", "Second half\n3,d") + "Total,,7.5\nSource: survey, 2024\n",
+    "padded notes": CLEAN + "Figures are provisional,,\n",
     "title": "Sales, by region\n\n" + CLEAN,
     "padded title": "Sales,,\n,,\n" + CLEAN,
     "details": "Exported,2024-01-01\nTarget,y\n" + CLEAN,
@@ -36,13 +37,13 @@ SAVED = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing in header": CLEAN.replace("\n", ",\n", 1),
     "trailing in rows": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
-    "empty first column": "," + CLEAN.replace("\n", "\n,"),
+    "empty first column": "," + CLEAN.rstrip().replace("\n", "\n,"),
     "header spaces": CLEAN.replace("id,name,y", " id , name,y "),
     "space before quote": CLEAN.replace(",b c", ', "b c"'),
     "totals": CLEAN + "Total,,7.5\n\n",
     "totals with a dash": CLEAN + "Total,-,7.5\n",
     "totals with a word": CLEAN + "Total,All,0.75E+01\n",
-    "unlabelled totals": CLEAN + ",,\n,,7.5\n",
+    "several totals": CLEAN + "Subtotal,,7.5\nGrand total,,99\n",
     "units": CLEAN.replace("y\n", "y\n-,,(kg)\n"),
     "header again": CLEAN.replace("3,d", "id,name,y\n3,d"),
 }
@@ -72,12 +73,12 @@ def test_a_column_without_a_name_keeps_its_data(read):
 
 
 def test_one_column(read):
-    assert read("t.csv", 'y\n1,5\n""\n\n2,25\n', needed=("y",)) == {"y": ["1,5", None, "2,25"]}
+    assert read("t.csv", 'y\n1,5\n""\n\n2,25\n', needed=("y",)) == {"y": ["1,5", None, None, "2,25"]}
 
 
 def test_a_row_blank_only_in_the_columns_read_is_kept(read):
     opened = read.open(read.write("t.csv", "a,b\n,1\n,\n2,3\n"))
-    assert read.blocks(opened, ["a"])[0].table.to_pydict() == {"a": [None, "2"]}
+    assert read.blocks(opened, ["a"])[0].table.to_pydict() == {"a": [None, None, "2"]}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_a_doubtful_mark_must_be_named(read):
         ("a,b\n1,2\nx,é\n".encode("cp1252"), "line 3 is not UTF-8.*--encoding"),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding"),
         ("a,b\n1,2\n".encode("utf-16"), "--encoding utf-16"),
-        ("a,b\nx,1\ny,2\nTotal,99\n", "line 4 looks like a row of totals"),
+        ("a,b,c\n1,2,3\n4;5;x y\n", "line 3 has 1 cell"),
         ("\n \n", "no data"),
         (",".join(f"c{i}" for i in range(limits.COLUMNS + 1)), "exceed the limit"),
     ],
@@ -158,7 +159,7 @@ def test_compression(read, suffix, codec):
     assert read.table(f"t.CSV.{suffix}").to_pydict() == EXPECTED
 
 
-@pytest.mark.parametrize("option", ["format", "separator", "decimal", "encoding"])
+@pytest.mark.parametrize("option", ["format", "separator", "quoting", "decimal", "encoding"])
 def test_wrong_options(option):
     with pytest.raises(UsageError, match=f"--{option}"):
         ReadOptions(**{option: "nonsense"})
@@ -169,7 +170,7 @@ cells = st.text(st.sampled_from('"""\n\n\r,; aé'), max_size=8)
 
 @settings(max_examples=200)
 @given(
-    st.lists(st.tuples(cells, cells, cells).filter(lambda row: "".join(row).strip()), max_size=12),
+    st.lists(st.tuples(cells, cells, cells), max_size=12),
     st.sampled_from(",;\t"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     st.integers(1, 60),
@@ -233,9 +234,37 @@ def test_long_streams_are_read_to_the_end(read):
 
 
 @pytest.mark.parametrize("pieces", [(10**7, 10**7), (30_000, 70_000), (10**7, 70_000)])
-def test_totals_are_judged_on_the_whole_file_however_it_is_cut(read, pieces):
+def test_only_a_row_that_says_so_is_a_total_however_the_file_is_cut(read, pieces):
     rows = "a,b,c\n" + "first,5,1\n" * 9000 + "x,-2,1\ny,1,1\n" * 9000
-    for last, count in (",36000,27000", 27_000), ("Total,36000,", 27_000), (",36000,20000", 27_001):
+    for last, count in (
+        (",36000,27000", 27_001),
+        ("Total,36000,", 27_000),
+        ("sum,9,9", 27_000),
+        ("Total,Paris,1", 27_001),
+    ):
         assert len(read.in_pieces("t.csv", f"{rows}{last}\n", *pieces)["b"]) == count
-    with pytest.raises(DataError, match="looks like a row of totals"):
-        read.in_pieces("t.csv", f"{rows}sum,90000,90000\n", *pieces)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1000])
+def test_empty_lines_of_one_column_are_rows_wherever_the_file_is_cut(read, end, size):
+    cells = [None, "1", None, None, "22", "3", None]
+    content = "".join((cell or "") + end for cell in ["x", *cells])
+    assert read.in_pieces("t.csv", content, size, size) == {"x": cells}
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "name,2020,2019", "400,402,y"])
+def test_numbers_can_be_names(read, header):
+    assert list(read("t.csv", f"{header}\n5,6,1\n7,8,0\n")) == header.split(",")
+
+
+def test_one_column_of_words_is_not_divided_at_spaces(read):
+    assert read("t.csv", "full name\nAnn Lee\nBo Chan\n") == {"full name": ["Ann Lee", "Bo Chan"]}
+
+
+def test_a_quote_that_reads_both_ways_asks_for_the_flag(read):
+    content = 'a\tb\nx\t"one\ny\ttwo"\n'
+    with pytest.raises(DataError, match=r"line 2 opens a quote.*--quoting none"):
+        read("t.tsv", content)
+    assert read("t.tsv", content, quoting="none")["b"] == ['"one', 'two"']
+    assert read("t.tsv", content, quoting="double")["b"] == ["one\ny\ttwo"]

@@ -1,0 +1,98 @@
+"""The lines of a CSV file that are not rows of data: blanks, notes, units and totals."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from lrcore.columns.cells import MISSING_TOKENS
+from lrcore.columns.numbers import written_number
+from lrspark.sources.grammar import Grammar
+from lrspark.sources.text import last_line_end
+
+SEPARATORS = (b"\t", b";", b",", b"|")  # a tie goes to the one that is rarer inside cells
+NUMBER = re.compile(rb"\s*[-+]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?\s*")
+FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
+_MARKED_NOTE = re.compile(rb'\s*"?(?:(?:source|note)s? ?:|[#*]+ )', re.IGNORECASE)
+_LETTER = re.compile(rb"[A-Za-z\x80-\xff]{2}")
+_UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|summa|somme|suma"
+    r"|gesamt(summe|ergebnis)?|razem|итого|всего|合计|总计|合計|総計|합계)\s*:?",
+    re.IGNORECASE,
+)
+_BESIDE_TOTALS = MISSING_TOKENS | {"all", "–", "—"}
+_LONGEST_FIGURE = 60
+_NEIGHBOURS_BYTES = 1 << 16
+
+
+def is_blank(line: bytes) -> bool:
+    """Nothing but spaces, or DOS's end mark."""
+    return line.strip() in (b"", b"\x1a")
+
+
+def texts(cells: Sequence[bytes]) -> list[str]:
+    return [cell.decode(errors="replace").strip() for cell in cells]
+
+
+def is_note(rules: Grammar, row: bytes, width: int, starts_with_number: bool) -> bool:
+    """Words on a line of their own, in a table of several columns."""
+    cells = rules.cells(row)
+    is_marked = bool(_MARKED_NOTE.match(row))
+    if len(cells) == 1:
+        is_cut_short = not _LETTER.search(row) and re.search(rb"\d", row)
+        has_other_separator = any(row.count(other) == width - 1 > 0 for other in (b"\t", b";", b"|"))
+        return is_marked or not (is_cut_short or has_other_separator)
+    if b"".join(cells[1:]).strip():
+        return (is_marked or row.startswith(b"#")) and (len(cells) != width or rules.separator == b" ")
+    # A spreadsheet pads a note to the table's width, which makes it like a row with one value.
+    is_prose = width > 2 and len(cells[0].split()) > 1 and bool(_LETTER.search(cells[0]))
+    return is_marked or (starts_with_number and is_prose)
+
+
+def units_row(rules: Grammar, body: bytes) -> tuple[int, bytes] | None:
+    """A first row that has no number, but units above columns of numbers."""
+    rows = rules.rows(body)
+    offset, first = next(rows, (0, b""))
+    cells = rules.cells(first)
+    if len(cells) < 2 or any(map(NUMBER.fullmatch, cells)):
+        return None
+    below = [rules.cells(row) for _, row in islice(rows, 3)]
+    has_unit = any(
+        _UNIT.fullmatch(cell) and all(len(row) > index and NUMBER.fullmatch(row[index]) for row in below)
+        for index, cell in enumerate(texts(cells))
+    )
+    return (offset, first) if has_unit and below else None
+
+
+def closing_totals(rules: Grammar, chunk: bytes) -> list[tuple[int, bytes]]:
+    """The rows at the end of a file's last chunk that say they are totals, each with its offset."""
+    found, stop = [], len(chunk)
+    while (start := last_line_end(chunk, stop)) and not rules.in_quotes(chunk, start):
+        row = chunk[start:stop]
+        cells = texts(rules.cells(row))
+        if sum(map(bool, cells)) > 1 and not _MARKED_NOTE.match(row):
+            if not _says_total(rules, cells, chunk[:start]):
+                break
+            found.append((start, row))
+        elif len(chunk) - start > _NEIGHBOURS_BYTES // 2:
+            break
+        stop = start - 1
+    return found
+
+
+def _says_total(rules: Grammar, cells: list[str], before: bytes) -> bool:
+    index = next(index for index, cell in enumerate(cells) if cell)
+    rest = [cell for cell in cells[index + 1 :] if cell.lower() not in _BESIDE_TOTALS]
+    if not _TOTAL.fullmatch(cells[index]) or not any(map(_is_figure, rest)):
+        return False
+    near = (row for offset, row in rules.rows(before) if offset >= len(before) - _NEIGHBOURS_BYTES)
+    above = [each[index] for each in (texts(rules.cells(row)) for row in near) if len(each) > max(index, 1)]
+    if cells[index] in above:  # an ordinary value of that column
+        return False
+    # With words beside it, Total can be a name. It cannot in a column of numbers.
+    return all(map(_is_figure, rest)) or (any(above) and all(map(_is_figure, filter(None, above))))
+
+
+def _is_figure(cell: str) -> bool:
+    is_short = len(cell) <= _LONGEST_FIGURE and not cell.isalpha()  # true and false are no figures here
+    return is_short and any(written_number(cell, mark) is not None for mark in ".,")
