@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lrspark import __version__
-from lrspark.sources.options import FORMATS, READERS
+from lrspark.sources.options import FORMATS, QUOTINGS, READERS
 
 COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
 PENALTIES: dict[str, Any] = {"nargs": "+", "action": "extend", "type": float, "metavar": "X"}
@@ -31,6 +31,7 @@ def _common(parser: argparse.ArgumentParser, reads_data: bool = True) -> None:
         add("--format", choices=FORMATS, help="default: from the extension")
         add("--names", **COLUMNS, help="column names for a file with no header")
         add("--separator", metavar="CHAR", help="default: found from the file")
+        add("--quoting", choices=QUOTINGS, help="how a cell holds a quote; default: found from the file")
         add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where the file leaves it in doubt")
         add("--encoding", metavar="NAME", help="default: utf-8")
         add("--reader", choices=READERS, help="who reads the files on Spark")

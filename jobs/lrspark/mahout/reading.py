@@ -12,15 +12,19 @@ from lrcore.columns.names import Names
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
+from lrcore.seam import merge
 from lrspark.cli.console import tell
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.files import open_files
-from lrspark.sources.options import ReadOptions
+from lrspark.sources.grammar import grammar, holds
+from lrspark.sources.options import DOUBLE, ReadOptions
 from lrspark.sources.part import Piece
-from lrspark.sources.quoting import QuotedText, grammar
+from lrspark.sources.quoting import QuotedText
+from lrspark.sources.skipped import Skipped
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _CELL = re.compile(rb"[ \t]*+(?:(%b)[ \t]*+|([^,]*+))(?:,|\Z)" % _QUOTED)
+_EMPTY_ROW = rb'(?:^|[\r\n])[,"]+(?:[\r\n]|$)'
 _BARE_CELL = rb'(?:%b|(?![ \t"])[^,]*+(?<![ \t]))' % _QUOTED
 
 
@@ -41,13 +45,15 @@ class _MahoutText(QuotedText):
             is_plain = (
                 b" " not in chunk and b"\t" not in chunk and chunk.count(b",") == lines * (self.width - 1)
             )
-            yield offset, chunk if is_plain else self._tidied(chunk)
+            yield offset, chunk if is_plain and not holds(_EMPTY_ROW, chunk) else self._tidied(chunk)
 
     def _tidied(self, chunk: bytes) -> bytes:
         tidy_row = re.compile(rb"%b(?:,%b){0,%d}+" % (_BARE_CELL, _BARE_CELL, self.width - 1))
         tidied = bytearray(chunk)
         for offset, row in grammar(b",").rows(chunk):
-            if not tidy_row.fullmatch(row):
+            if not row.strip(b' \t,"'):  # no label, so no example
+                tidied[offset : offset + len(row)] = b"\n" * len(row)
+            elif not tidy_row.fullmatch(row):
                 found = [quoted or plain.rstrip(b" \t") for quoted, plain in _CELL.findall(row)]
                 if any(found[self.width :]):
                     self.overfull.add(self.file.name)
@@ -65,15 +71,18 @@ class Examples:
         self.labels = labels
         self._path, self._recipe = path, recipe
         needed = (recipe.target, *recipe.types)
-        self.files = open_files([path], ReadOptions(format="csv", separator=",", decimal=".", needed=needed))
+        options = ReadOptions(format="csv", separator=",", quoting=DOUBLE, decimal=".", needed=needed)
+        self.files = open_files([path], options)
         names, header = Names(self.files.schema.names, path), self.files.schema
         self._columns = dict(
             sorted(((name, names[name]) for name in needed), key=lambda pair: header.get_field_index(pair[1]))
         )
         self._overfull: set[str] = set()
+        self._skipped: Skipped | None = None
 
     def __iter__(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
         target, numeric, is_empty = self._recipe.target, self._recipe.predictors("numeric"), True
+        self._skipped = None
         for split in self.files.splits:
             pieces = tuple(
                 (self._as_mahout(cast(DelimitedPart, part)), piece) for part, piece in split.pieces
@@ -87,11 +96,14 @@ class Examples:
                     classes, self.labels = cells.classes(target, columns.pop(target), self.labels)
                     columns |= {name: cells.numbers(name, columns[name]) for name in numeric}
                 is_empty = False
+                self._skipped = merge(self._skipped, rows.skipped)
                 yield pa.table(columns), classes
         if is_empty:
             raise DataError(f"{self._path} has a header but no rows. Check the file.")
 
     def report_surplus(self) -> None:
+        if self._skipped:
+            notice(str(self._skipped))
         for name in sorted(self._overfull):
             notice(
                 f"{name} has rows with more cells than its header. Like Mahout, this command ignores the "
