@@ -163,13 +163,14 @@ def test_a_column_that_l1_dropped_is_not_needed(engine, noisy):
 def test_a_search_that_starts_near_its_optima_still_polishes():
     random = np.random.default_rng(0)
     x = random.normal(size=(4_400_000, 3))
-    table = pd.DataFrame(x).assign(y=x @ [0.3, -0.2, 0.1] > random.logistic(size=len(x)))
+    table = pd.DataFrame(x).assign(y=x @ random.normal(size=3) > random.logistic(size=len(x)))
     training, validation = table[:4_000_000], table[4_000_000:]
-    model = lrspark.train_logistic(training, "y", validation=validation, l2=[1e-7, 1e-4, 1e-3, 3e-3])
+    model = lrspark.train_logistic(training, "y", validation=validation)
     polished = {entry["l2"]: entry for entry in model.details["leaderboard"] if entry["polished_loss"]}
     converged = {
         l2: lrspark.evaluate(lrspark.train_logistic(training, "y", l2=l2), validation)["log_loss"]
-        for l2 in polished
+        for l2 in {*sorted(polished)[::3], model.details["l2"]}
     }
-    assert {l2: entry["polished_loss"] for l2, entry in polished.items()} == approx(converged, abs=1e-6)
-    assert converged[model.details["l2"]] <= min(converged.values()) + 1e-7
+    assert all(entry["polished_loss"] != entry["sgd_loss"] for entry in polished.values())
+    assert {l2: polished[l2]["polished_loss"] for l2 in converged} == approx(converged, abs=2e-7)
+    assert converged[model.details["l2"]] <= min(converged.values()) + 2e-8
