@@ -72,6 +72,8 @@ def messages_to_stderr() -> Iterator[None]:
     log, handler = logging.getLogger("lrspark"), _Messages()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
+    quiet = logging.NullHandler()  # with no handler, Py4J prints a trace for Ctrl-C
+    logging.root.addHandler(quiet)
     log.setLevel(logging.INFO)
     log.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -79,6 +81,7 @@ def messages_to_stderr() -> Iterator[None]:
     try:
         yield
     finally:
+        logging.root.removeHandler(quiet)
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
