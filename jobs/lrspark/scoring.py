@@ -16,7 +16,8 @@ from lrcore.seam import Rows, block_rows
 from lrspark.engines.local import LocalSource, local_threads
 from lrspark.engines.source import Source
 from lrspark.hosting import LOG
-from lrspark.sources.memory import column_names, to_arrow, with_columns
+from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
+from lrspark.sources.part import check_names
 
 
 @dataclass(frozen=True)
@@ -103,26 +104,26 @@ def score_table(request: Request, table: Any) -> Any:
     return with_columns(table, added, None if request.keep is None else kept)
 
 
-def score_record(request: Request, record: Mapping[str, Any]) -> dict[str, Any]:
+def score_record(request: Request, record: Mapping[Any, Any]) -> dict[Any, Any]:
     """One row, as a dictionary."""
-    names = list(record)
-    scorer = request.scorer(pa.schema([(name, pa.null()) for name in names]))
-    try:
-        inputs = pa.table([pa.array([record[name]]) for name in scorer.needs or names], scorer.needs or names)
-    except (pa.ArrowException, OverflowError) as error:
-        raise DataError(f"A value in the row cannot be read: {error}.") from None
+    keys = {str(key): key for key in record}
+    if len(keys) < len(record):
+        check_names(list(map(str, record)), "the row")
+    scorer = request.scorer(pa.schema([(name, pa.null()) for name in keys]))
+    inputs = record_to_arrow({name: record[keys[name]] for name in scorer.needs or scorer.columns[:1]})
     columns, tally = scorer.scores(Rows(inputs))
     request.approve(tally)
     scores = {name: column[0].as_py() for name, column in zip(scorer.added.names, columns, strict=True)}
-    return {name: record[name] for name in scorer.kept} | scores
+    return {keys[name]: record[keys[name]] for name in scorer.kept} | scores
 
 
 def score_spark_frame(request: Request, frame: Any, source: Source | None) -> Any:
     """Lazy, unless limits on gaps make a pass over `source` necessary first."""
     from lrspark.engines.spark.expression import score_by_expression
     from lrspark.engines.spark.scoring import frame_schema, score_frame
+    from lrspark.engines.spark.zones import with_session_zone
 
-    scorer = request.scorer(frame_schema(frame))
+    scorer = request.scorer(with_session_zone(frame_schema(frame), frame.sparkSession))
     if source is not None:
         counting = scorer.only_scores()
         request.approve(source.rows(counting.columns).map(counting).fold(itemgetter(1)) or Tally())

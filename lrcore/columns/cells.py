@@ -1,12 +1,14 @@
 """One column of one block, as every parser receives it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.errors import BadValue
+from lrcore.columns.zones import SESSION_ZONE
+from lrcore.errors import BadValue, DataError
 from lrcore.seam import UNTYPED
 
 # What people and spreadsheets write for "no value". Among levels, these are levels like any other.
@@ -31,11 +33,26 @@ def is_double(kind: pa.DataType) -> bool:
     return kind.id == _DOUBLE_ID
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Impala, Hive and older writers store strings so."""
+    return kind.id in _BYTES_IDS
+
+
+_BYTES_IDS = {
+    getattr(pa, name)().id for name in ("binary", "large_binary", "binary_view") if hasattr(pa, name)
+}
+
+
 @dataclass(frozen=True)
 class Cells:
     name: str
     array: pa.Array
     decimal: str | None = None  # the decimal mark of a column cut from a text file
+    session_zone: str | None = None  # of Spark's timestamps
 
     @classmethod
     def of(cls, table: pa.Table, name: str) -> "Cells":
@@ -45,6 +62,12 @@ class Cells:
             return cls(name, array)
         if isinstance(array, pa.ExtensionArray):
             array = array.storage
+        if pa.types.is_timestamp(array.type):
+            zone = (table.field(name).metadata or {}).get(SESSION_ZONE)
+            return cls(name, array, session_zone=zone.decode() if zone else None)
+        if is_bytes(getattr(array, "dictionary", array).type):
+            with suppress(pa.ArrowInvalid):
+                array = cls(name, array).decoded().cast(pa.large_string())
         if not (is_text(array.type) or pa.types.is_dictionary(array.type)):
             return cls(name, array)
         if is_text(array.type) and array.type.id not in (pa.string().id, pa.large_string().id):
@@ -60,12 +83,22 @@ class Cells:
         return (values.cast(pa.large_string()) if is_text(values.type) else values).take(array.indices)
 
     def texts(self) -> pa.Array:
-        return self.decoded().cast(pa.large_string())
+        return as_text(self.decoded(), self.name)
 
     def refuse(self, row: int, complaint: str) -> BadValue:
         value = str(self.array[row].as_py())
         shown = value if len(value) <= 60 else value[:60] + "..."
         return BadValue(f"Column {self.name!r} holds {shown!r}, {complaint}", row)
+
+
+def as_text(array: pa.Array, name: str) -> pa.Array:
+    try:
+        return array.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        held = "bytes that are not UTF-8" if is_bytes(array.type) else str(array.type)
+        raise DataError(
+            f"Column {name!r} should hold text, but holds {held}. Convert or exclude it."
+        ) from None
 
 
 def blank_missing(texts: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from lrcore.columns.cells import Cells
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.layout import transposed
-from lrcore.columns.numbers import to_numbers
+from lrcore.columns.numbers import to_booleans, to_numbers
 
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
 CATEGORICAL, TEXT, SPARSE = "categorical", "text", "sparse"
@@ -23,6 +23,7 @@ class Column:
     kind: str = NUMERIC
     date_format: str | None = None
     width: int = 1  # of a dense vector
+    zone: str | None = None  # of the times in training: NO_ZONE, a Spark session's, or None for UTC
 
     @property
     def is_dense(self) -> bool:
@@ -39,8 +40,8 @@ class Column:
 
             return transposed(to_dense(cells, self.width))
         if self.kind == DATETIME:
-            return to_milliseconds(cells, self.date_format)[None]
-        return to_numbers(cells)[None]
+            return to_milliseconds(cells, self.date_format, self.zone)[None]
+        return (to_booleans if self.kind == BOOLEAN else to_numbers)(cells)[None]
 
 
 def tiles(table: pa.Table, columns: Sequence[Column]) -> Iterator[tuple[slice, np.ndarray]]:

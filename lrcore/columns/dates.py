@@ -1,51 +1,46 @@
-"""Dates and times, as milliseconds since 1970. A time with no zone counts as UTC on every machine."""
-
-import re
+"""Dates and times, as milliseconds since 1970. The machine's own time zone never matters."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, blank_missing, floats, is_text
+from lrcore.columns.cells import Cells, blank_missing, floats, is_number, is_text
+from lrcore.columns.date_patterns import DAY, compiled
+from lrcore.columns.levels import to_levels
+from lrcore.columns.zones import NO_ZONE, to_clock, to_instants
 from lrcore.errors import DataError
 
 ISO = "iso"
 # These cannot be taken for one another, so any model reads them.
-_PLAIN_DAYS = (
-    "%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y",
+PLAIN_DAYS = (
+    "%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d, %Y",
+    "%b %d %Y", "%Y-%b-%d", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%z", "%Y%m%dT%H%M",
 )  # fmt: skip
-_DAYS = (
-    *_PLAIN_DAYS, "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
-    "%d-%b-%y",
-)  # fmt: skip
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
-_ISO_SHAPE = rf"^\d{{4}}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?{_ZONE}?)?$"
-_MONTH = r"[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]"
-_DATE_SHAPE = rf"^(\d{{4}}{_MONTH}\d\d?|\d\d?{_MONTH}\d{{2,4}}|[A-Za-z]{{3,9}} \d\d?,? \d{{4}})([T ]\d.*)?$"
-_FIELD_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%b": r"\pL+", "%B": r"\pL+"}
+PLAIN_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b-%Y", "%b %Y", "%Y-%b", "%Y %b")
+ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
+_ISO_SHAPE = rf"^\d{{4}}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?{ZONE}?)?$"
 _PER_MILLISECOND = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}
-_FOURTH_CENTURY = -5e13
 
 
 def _milliseconds(array: pa.Array) -> np.ndarray:
     kind = array.type
     ticks = floats(array.view(pa.int32() if kind.bit_width == 32 else pa.int64()))
     if pa.types.is_date(kind):
-        return ticks * 86_400_000 if kind.bit_width == 32 else ticks
+        return ticks * DAY if kind.bit_width == 32 else ticks
     return ticks * 1000 if kind.unit == "s" else ticks / _PER_MILLISECOND[kind.unit]
 
 
-def _only(texts: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(texts, pattern), texts, pa.scalar(None, texts.type))
+def is_clock_time(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz)
 
 
-def _read_iso(texts: pa.Array) -> np.ndarray:
-    # Databases put a space before the zone.
-    texts = pc.replace_substring_regex(texts, rf" (?:UTC|GMT|{_ZONE})$", r"\1")
-    texts = pc.replace_substring_regex(_only(texts, _ISO_SHAPE), r"(\.\d{6})\d+", r"\1")
-    zoned = pc.match_substring_regex(texts, rf"[T ].*{_ZONE}$")
+def _read_iso(texts: pa.Array, zone: str | None) -> np.ndarray:
     nothing = pa.scalar(None, texts.type)
+    # Databases put a space before the zone.
+    texts = pc.replace_substring_regex(texts, rf" (?:UTC|GMT|{ZONE})$", r"Z\1")
+    texts = pc.replace_substring_regex(texts, r"Z([-+Z])|(\.\d{6})\d+", r"\1\2")
+    texts = pc.if_else(pc.match_substring_regex(texts, _ISO_SHAPE), texts, nothing)
+    zoned = pc.match_substring_regex(texts, rf"[T ].*{ZONE}$")
     try:
         local = pc.if_else(zoned, nothing, texts).cast(pa.timestamp("us"))
         universal = pc.if_else(zoned, texts, nothing).cast(pa.timestamp("us", "UTC"))
@@ -53,83 +48,59 @@ def _read_iso(texts: pa.Array) -> np.ndarray:
         # Something like the 31st of February. Halving finds it, so that the error can name it.
         if len(texts) == 1:
             return np.array([np.nan])
-        return np.concatenate([_read_iso(texts[: len(texts) // 2]), _read_iso(texts[len(texts) // 2 :])])
-    return np.fmax(_milliseconds(local), _milliseconds(universal))
+        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        return np.concatenate([_read_iso(half, zone) for half in halves])
+    return np.fmax(to_instants(_milliseconds(local), zone), _milliseconds(universal))
 
 
-def _read_exactly(texts: pa.Array, pattern: str) -> np.ndarray:
-    times = pc.strptime(texts, pattern, "s", error_is_null=True)
-    values = _milliseconds(times)
-    # %Y would take a two-digit year as one in antiquity.
-    is_real = values > _FOURTH_CENTURY
-    if is_real.any() and "%d" in pattern and "%z" not in pattern:
-        # Arrow takes the 31st of February for a day in March.
-        before_day = re.escape(pattern.partition("%d")[0])
-        before_day = re.sub("%.", lambda field: _FIELD_SHAPES.get(field[0], field[0]), before_day)
-        is_late = pc.match_substring_regex(texts, f"^{before_day}(29|30|31)")
-        is_real &= floats(pc.and_(is_late, pc.less(pc.day(times), 29))) == 0
-    return np.where(is_real, values, np.nan)
+def read_dates(texts: pa.Array, pattern: str, zone: str | None = None) -> np.ndarray:
+    """NaN where the pattern does not fit."""
+    if pattern == ISO:
+        return _read_iso(texts, zone)
+    if own := compiled(pattern):
+        return own.read(texts, zone)
+    return _milliseconds(pc.strptime(texts, pattern, "s", error_is_null=True))
 
 
-def _read(texts: pa.Array, *patterns: str) -> np.ndarray:
-    """By the first pattern that fits, or NaN. Spreadsheets drop a time of midnight, so times are optional."""
-    values, unread = np.full(len(texts), np.nan), np.arange(len(texts))
-    for pattern in patterns:
-        for time in _TIMES if pattern in _DAYS else ("",):
-            if not len(unread):
-                return values
-            rest = texts.take(unread)
-            values[unread] = _read_iso(rest) if pattern == ISO else _read_exactly(rest, pattern + time)
-            unread = unread[np.isnan(values[unread])]
-    return values
+def date_texts(cells: Cells) -> pa.Array:
+    """Null where missing. Most readers take a date such as 20240301 for a number."""
+    array = cells.decoded()
+    if is_number(array.type):
+        levels = to_levels(cells)
+        array = levels.names.take(levels.codes)
+    return blank_missing(array)
 
 
-def infer_date_format(cells: Cells, given: str | None) -> str | None:
-    """The pattern that reads most of these cells, or None when they are not dates."""
-    texts = blank_missing(cells.decoded()).drop_null().unique()
-    if given and len(texts) and np.isfinite(_read(texts, given)).mean() > 0.5:
-        return given
-    if _only(texts, _DATE_SHAPE).null_count * 2 >= len(texts):
-        return None
-    if np.isfinite(_read_iso(texts)).mean() > 0.5:
-        return ISO
-    readings = {pattern: _read(texts, pattern) for pattern in _DAYS}
-    fits = {pattern: np.isfinite(values).mean() for pattern, values in readings.items()}
-    best, *rivals = [pattern for pattern in _DAYS if fits[pattern] == max(fits.values())]
-    if fits[best] <= 0.5:
-        return None
-    for rival in rivals:
-        differ = np.flatnonzero(np.abs(readings[rival] - readings[best]) > 0)
-        if len(differ):
-            raise DataError(
-                f"Column {cells.name!r} holds dates such as {texts[int(differ[0])].as_py()!r}, which could "
-                f"be day first or month first. Give --date-format '{best}' or --date-format '{rival}'."
-            )
-    return best
+def to_milliseconds(cells: Cells, pattern: str | None, zone: str | None = None) -> np.ndarray:
+    """Float64, NaN where missing. Dates that leave no doubt are read beside the pattern of training.
 
-
-def to_milliseconds(cells: Cells, pattern: str | None) -> np.ndarray:
-    """Float64, NaN where missing. Dates that leave no doubt are read beside the pattern of training."""
+    `zone` is that of training: NO_ZONE, a Spark session's, or None for UTC.
+    """
     array = cells.decoded()
     if pa.types.is_temporal(array.type):
-        return _milliseconds(array)
+        values = _milliseconds(array)
+        if cells.session_zone and zone == NO_ZONE:
+            return to_clock(values, cells.session_zone)
+        return to_instants(values, zone) if zone and is_clock_time(array.type) else values
     if array.null_count == len(array):
         return np.full(len(array), np.nan)
-    if not is_text(array.type):
+    if not (is_text(array.type) or is_number(array.type)):
         raise DataError(f"Column {cells.name!r} should hold dates, but its type is {array.type}.")
-    if pattern in (None, ISO):
+    if pattern in (None, ISO) and is_text(array.type):
         try:
-            return _milliseconds(array.cast(pa.timestamp("us")))
+            return to_instants(_milliseconds(array.cast(pa.timestamp("us"))), zone)
         except pa.ArrowInvalid:
             pass
-    coded = blank_missing(array).dictionary_encode()
-    distinct = _read(coded.dictionary, *dict.fromkeys([pattern or ISO, ISO, *_PLAIN_DAYS]))
-    codes = coded.indices.fill_null(len(distinct)).to_numpy()
-    unreadable = np.flatnonzero(np.isnan(distinct))
-    if len(unreadable):
-        form = "2024-01-31" if pattern in (None, ISO) else f"2024-01-31 or {pattern}"
-        raise cells.refuse(
-            int(np.argmax(codes == unreadable[0])),
-            f"which is not a date in the form {form}. Write it so, or train with --date-format.",
-        )
-    return np.append(distinct, np.nan)[codes]
+    coded = date_texts(cells).dictionary_encode()
+    texts, codes = coded.dictionary, coded.indices.fill_null(len(coded.dictionary)).to_numpy()
+    values, unread = np.full(len(texts) + 1, np.nan), np.arange(len(texts))
+    for each in dict.fromkeys([pattern or ISO, ISO, *PLAIN_DAYS, *PLAIN_MONTHS]):
+        values[unread] = read_dates(texts.take(unread), each, zone)
+        unread = unread[np.isnan(values[unread])]
+        if not len(unread):
+            return values[codes]
+    form = "2024-01-31" if pattern in (None, ISO) else f"2024-01-31 or {pattern}"
+    raise cells.refuse(
+        int(np.argmax(codes == unread[0])),
+        f"which is not a date in the form {form}. Write it so, or train with --date-format.",
+    )

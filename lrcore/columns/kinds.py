@@ -1,13 +1,18 @@
 """Inferring a column's kind from its type and its first rows."""
 
+from datetime import timedelta
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, blank_missing, floats, is_text
+from lrcore.columns.booleans import TRUTHS, are_booleans
+from lrcore.columns.cells import Cells, blank_missing, floats, is_bytes, is_number, is_text
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, VECTOR, Column
-from lrcore.columns.dates import infer_date_format
+from lrcore.columns.date_forms import date_evidence, decide_pattern, decide_zone
+from lrcore.columns.dates import is_clock_time
 from lrcore.columns.numbers import read_numbers
+from lrcore.columns.zones import NO_ZONE, SESSION_ZONE, fixed_offset
 
 # Verdicts on columns that cannot be used.
 EMPTY, IDENTIFIER, UNSUPPORTED = "empty", "identifier", "unsupported"
@@ -17,29 +22,42 @@ _WIDEST_DENSE_VECTOR = 4096
 _NAMED_ROWS = 500  # enough to tell names from numbers, and cheap to try
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
 def _is_vector(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return {field.name for field in kind} == {"type", "size", "indices", "values"}
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return is_list and _is_number(kind.value_type)
+    return is_list and is_number(kind.value_type)
 
 
 def kind_of_type(kind: pa.DataType) -> str | None:
     """None when only the values can tell."""
     kind = getattr(kind, "storage_type", kind)
-    if is_text(kind) or _is_vector(kind) or pa.types.is_null(kind):
+    if is_text(kind) or is_bytes(kind) or _is_vector(kind) or pa.types.is_null(kind):
         return None
-    if _is_number(kind):
+    if is_number(kind):
         return NUMERIC
     if pa.types.is_boolean(kind):
         return BOOLEAN
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return DATETIME
     return CATEGORICAL if pa.types.is_dictionary(kind) else UNSUPPORTED
+
+
+def column_of_type(field: pa.Field, date_format: str | None) -> Column | None:
+    """None when only the values can tell, as with numbers that may be dates in the pattern given."""
+    kind = kind_of_type(field.type)
+    if kind is None or (kind == NUMERIC and date_format):
+        return None
+    if is_clock_time(field.type):
+        return Column(field.name, kind, zone=NO_ZONE)
+    zone = (field.metadata or {}).get(SESSION_ZONE, b"UTC").decode() if kind == DATETIME else "UTC"
+    return Column(field.name, kind, zone=None if fixed_offset(zone) == timedelta(0) else zone)
+
+
+def _as_dates(cells: Cells, date_format: str | None) -> Column | None:
+    evidence = date_evidence(cells, date_format)
+    pattern = decide_pattern(evidence, cells.name, date_format)
+    return Column(cells.name, DATETIME, pattern, zone=decide_zone(evidence, pattern)) if pattern else None
 
 
 def _share(texts: pa.Array, pattern: str) -> float:
@@ -80,10 +98,10 @@ def _kind_of_text(cells: Cells, date_format: str | None) -> Column:
         is_blank = not pc.max(pc.utf8_length(pc.utf8_trim_whitespace(cells.array))).as_py()
         return Column(cells.name, EMPTY if is_blank or cells.decimal else CATEGORICAL)
     distinct = known.unique()
-    if _share(distinct, r"(?i)^(true|false)$") == 1:
+    if len(distinct) <= len(TRUTHS) and are_booleans(distinct.to_pylist()):
         return Column(cells.name, BOOLEAN)
-    if pattern := infer_date_format(cells, date_format):
-        return Column(cells.name, DATETIME, pattern)
+    if dates := _as_dates(cells, date_format):
+        return dates
     if _holds_numbers(known, cells.decimal or "."):
         return Column(cells.name, NUMERIC)
     is_varied = len(distinct) >= FEWEST_IDENTIFIERS and len(distinct) > 0.3 * len(known)
@@ -123,9 +141,13 @@ def _all_dense(cells: Cells) -> bool:
 
 
 def infer_column(cells: Cells, date_format: str | None = None) -> Column:
-    kind = kind_of_type(cells.array.type)
-    if kind:
-        return Column(cells.name, kind)
+    if column := column_of_type(pa.field(cells.name, cells.array.type), date_format):
+        return column
+    if is_bytes(cells.array.type):
+        return Column(cells.name, UNSUPPORTED)
     if cells.array.null_count == len(cells.array):
         return Column(cells.name, EMPTY)
+    if is_number(cells.array.type):
+        dates = None if _has_fractions(cells) else _as_dates(cells, date_format)
+        return dates or Column(cells.name, NUMERIC)
     return _kind_of_text(cells, date_format) if is_text(cells.array.type) else _kind_of_vector(cells)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore import limits
-from lrcore.columns.cells import MISSING_TOKENS, Cells, is_text
+from lrcore.columns.booleans import TRUTHS, are_booleans, synonyms
+from lrcore.columns.cells import MISSING_TOKENS, Cells, is_bytes, is_text
 from lrcore.columns.levels import MISSING, Levels, loosely, spelt, to_levels
 from lrcore.columns.names import folded, listed
 from lrcore.errors import DataError
@@ -58,6 +59,14 @@ def tokens_that_mean_missing(texts: Collection[str]) -> set[str]:
     return tokens & {MISSING, "?"}
 
 
+def boolean_spellings(texts: Collection[str]) -> dict[str, str]:
+    """Where parts of the data write true and false in different ways, the class that each label means."""
+    labels = [text for text in texts if not is_missing_label(text)]
+    if len(labels) <= 2 or not are_booleans(labels):
+        return {}
+    return {label: str(TRUTHS[label.lower()]).lower() for label in labels}
+
+
 def _natural_key(text: str) -> tuple:
     if _NUMBER.fullmatch(text):
         return 0, float(text), text
@@ -99,7 +108,7 @@ def order_classes(texts: Collection[str], positive: Label | None, target: str) -
 def typed_classes(texts: Sequence[str], field: pa.Field) -> tuple[Label, ...]:
     """The classes as predictions show them: in the column's type or, from a text file, as they read."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if is_text(kind) and UNTYPED not in (field.metadata or {}):
+    if (is_text(kind) or is_bytes(kind)) and UNTYPED not in (field.metadata or {}):
         return tuple(texts)
     if set(texts) == {"true", "false"}:
         return tuple(text == "true" for text in texts)
@@ -114,6 +123,7 @@ def typed_classes(texts: Sequence[str], field: pa.Field) -> tuple[Label, ...]:
 def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.ndarray:
     """Each row's position among the classes, or -1 for a missing label. Any other label is an error."""
     index = {label_text(label): number for number, label in enumerate(classes)}
+    index |= {other: index[label] for other, label in synonyms(index).items()}
     texts = labels.names.to_pylist()
     numbers = np.array([index.get(text, -1 if is_missing_label(text) else -2) for text in texts], np.int16)
     rows = numbers[labels.codes]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, is_text
+from lrcore.columns.cells import Cells, as_text, is_text
 from lrcore.errors import DataError
 
 MISSING = ""
@@ -61,7 +61,9 @@ def lookalikes(cells: Cells) -> list[str]:
     return []
 
 
-def _spelt_all(values: pa.Array) -> pa.Array:
+def _spelt_all(values: pa.Array, name: str) -> pa.Array:
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         texts = [MISSING if x != x else str(int(x)) if x.is_integer() else str(x) for x in numbers]
@@ -70,7 +72,7 @@ def _spelt_all(values: pa.Array) -> pa.Array:
         values = values.cast(pa.timestamp("s"), safe=False)
     if pa.types.is_integer(values.type):
         return values.cast(pa.large_string()).fill_null(MISSING)
-    values = values.cast(pa.large_string())
+    values = as_text(values, name)
     if len(values) < 32:
         return pa.array([spelt(text or MISSING) for text in values.to_pylist()], pa.large_string())
     values = pc.utf8_trim_whitespace(values.fill_null(MISSING))
@@ -89,9 +91,9 @@ def to_levels(cells: Cells) -> Levels:
         array = array.cast(pa.string())
     if not pa.types.is_dictionary(array.type):
         if len(array) < 32 and is_text(array.type):
-            return Levels(np.arange(len(array)), _spelt_all(array))
+            return Levels(np.arange(len(array)), _spelt_all(array, cells.name))
         array = array.dictionary_encode()
-    codes, names = array.indices, _spelt_all(array.dictionary)
+    codes, names = array.indices, _spelt_all(array.dictionary, cells.name)
     if codes.null_count:
         codes = codes.cast(pa.int32()).fill_null(len(names))
         names = pa.concat_arrays([names, pa.array([MISSING], pa.large_string())])

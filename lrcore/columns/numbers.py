@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import Cells, blank_missing, floats, is_double, is_text
 from lrcore.errors import DataError
 
@@ -58,6 +60,19 @@ def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]
     distinct = np.array([written_number(text, decimal) for text in written.dictionary.to_pylist()], float)
     values[rows] = distinct[written.indices.to_numpy()]
     return values, rows[np.isnan(values[rows])]
+
+
+def to_booleans(cells: Cells) -> np.ndarray:
+    """As `to_numbers`, with the words that are true or false only in a column of booleans."""
+    array = cells.decoded()
+    if not is_text(array.type):
+        return to_numbers(cells)
+    words = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(array)), pa.array(TRUTHS.keys(), array.type))
+    values = np.array([*TRUTHS.values(), np.nan])[words.fill_null(len(TRUTHS)).to_numpy()]
+    if words.null_count == array.null_count:
+        return values
+    others = pc.if_else(words.is_valid(), pa.scalar(None, array.type), array)
+    return np.fmax(values, to_numbers(replace(cells, array=others)))
 
 
 def to_numbers(cells: Cells) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Features: columns together with what training learnt about encoding them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from lrcore.columns.booleans import synonyms
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, SPARSE, TEXT, Column
 from lrcore.columns.levels import Levels, to_levels
@@ -110,6 +111,8 @@ class DenseFeature:
         entry: dict[str, Any] = {"fill": self.fill.tolist()}
         if self.column.date_format:
             entry["date_format"] = self.column.date_format
+        if self.column.zone:
+            entry["zone"] = self.column.zone
         if self.low is not None and self.high is not None:
             entry |= {"low": self.low.tolist(), "high": self.high.tolist()}
         return entry
@@ -121,7 +124,9 @@ class DenseFeature:
             np.array(entry[key], float).reshape(fill.shape) if key in entry else None
             for key in ("low", "high")
         )
-        return cls(Column(entry["name"], entry["kind"], entry.get("date_format"), len(fill)), fill, low, high)
+        zone = str(entry["zone"]) if "zone" in entry else None
+        column = Column(entry["name"], entry["kind"], entry.get("date_format"), len(fill), zone)
+        return cls(column, fill, low, high)
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,8 @@ class Categorical(SparseFeature):
     levels: tuple[str, ...]
     pooled: bool = False  # whether one last term stands for every other level
     reference: str | None = None  # the level with no term, in a fit without a penalty
+    # Whether `true` counts as a level such as `yes` or `t`. Model files that do not say so match exactly.
+    matches_booleans: bool = field(default=True, compare=False)
 
     parse = staticmethod(to_levels)
 
@@ -145,12 +152,29 @@ class Categorical(SparseFeature):
         return [f"{self.name}={name}" for name in names]
 
     @cached_property
+    def _known(self) -> tuple[str, ...]:
+        return self.levels if self.reference is None else (*self.levels, self.reference)
+
+    @cached_property
+    def other_spellings(self) -> dict[str, str]:
+        return synonyms(self._known) if self.matches_booleans else {}
+
+    @cached_property
     def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.levels if self.reference is None else (*self.levels, self.reference))
+        return Vocabulary((*self._known, *self.other_spellings))
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Among the known levels, for each name in the vocabulary. The last is for no name."""
+        return np.array(
+            [*range(len(self._known)), *map(self._known.index, self.other_spellings.values()), -1]
+        )
 
     def _lookup(self, parsed: Levels) -> tuple[np.ndarray, np.ndarray]:
         """Each name's term, or -1 for none, and whether the name is unknown."""
         terms = self._vocabulary.find(parsed.names)
+        if self.other_spellings:
+            terms = self._places[terms].astype(terms.dtype)
         unknown = terms < 0
         terms[terms == len(self.levels)] = -1
         terms[unknown] = len(self.levels) if self.pooled else -1
@@ -177,11 +201,13 @@ class Categorical(SparseFeature):
         return effects.take(parsed.codes, axis=0), *self._gaps(parsed, unknown)
 
     def to_json(self) -> dict[str, Any]:
-        return {"pooled": self.pooled, "reference": self.reference, "levels": list(self.levels)}
+        entry = {"pooled": self.pooled, "reference": self.reference, "levels": list(self.levels)}
+        return entry | {"matches_booleans": True} if self.other_spellings else entry
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        return cls(entry["name"], tuple(map(str, entry["levels"])), bool(entry["pooled"]), entry["reference"])
+        levels, is_loose = tuple(map(str, entry["levels"])), bool(entry.get("matches_booleans"))
+        return cls(entry["name"], levels, bool(entry["pooled"]), entry["reference"], is_loose)
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,9 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
     cells = Cells.of(rows.table, roles.target)
     with rows.naming_origin():
         target: Any = to_labels(cells) if roles.has_classes else _numeric_target(cells)
+        if spellings := roles.label_spellings:
+            names = [spellings.get(text, text) for text in target.names.to_pylist()]
+            target = Levels(target.codes, pa.array(names, pa.large_string()))
         if roles.has_classes:
             no_labels = roles.missing_labels | {MISSING}
             is_label = [text not in no_labels for text in target.names.to_pylist()]

@@ -1,12 +1,14 @@
 """What the first rows got wrong about the columns, once the profile of all rows is known."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from lrcore.columns import kinds
 from lrcore.columns.column import CATEGORICAL, TEXT, Column
-from lrcore.columns.labels import tokens_that_mean_missing
+from lrcore.columns.labels import boolean_spellings, tokens_that_mean_missing
+from lrcore.columns.levels import MISSING
 from lrcore.host import Host
 from lrcore.profile.counts import Counts
 from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
@@ -39,5 +41,21 @@ def revised(roles: Roles, profile: Profile, host: Host) -> Roles:
         else:
             ids.append(name)
     notice_left_out(host, ids, LEFT_OUT[kinds.IDENTIFIER])
-    missing = tokens_that_mean_missing(profile.classes.names.to_pylist()) if profile.classes else ()
-    return replace(roles, columns=tuple(columns), apparent_ids={}, missing_labels=frozenset(missing))
+    roles = replace(roles, columns=tuple(columns), apparent_ids={})
+    return _with_labels(roles, profile.classes.names.to_pylist()) if profile.classes else roles
+
+
+def _with_labels(roles: Roles, labels: list[str]) -> Roles:
+    spellings = boolean_spellings(labels)
+    missing = tokens_that_mean_missing({spellings.get(label, label) for label in labels})
+    if not spellings:
+        return replace(roles, missing_labels=frozenset(missing))
+    # A balancing weight is the inverse of its label's share.
+    shares: dict[str, float] = defaultdict(float)
+    for label in spellings.keys() & roles.class_weights.keys():
+        shares[spellings[label]] += 1 / roles.class_weights[label]
+    weights = {label: sum(shares.values()) / len(shares) / share for label, share in shares.items()}
+    # Naming a missing label, even the empty one, has the data staged again.
+    return replace(
+        roles, missing_labels=frozenset({MISSING, *missing}), label_spellings=spellings, class_weights=weights
+    )

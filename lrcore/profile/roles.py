@@ -44,6 +44,7 @@ class Roles:
     holdout: Column | None = None  # a time or a group
     chosen: frozenset[str] = frozenset()  # columns whose kind the user gave
     missing_labels: frozenset[str] = frozenset()
+    label_spellings: dict[str, str] = field(default_factory=dict)  # each with the class that it means
     class_weights: dict[str, float] = field(default_factory=dict)
     # Some values of each column whose first rows all differ. The first pass sees whether they come again.
     apparent_ids: dict[str, pa.Array] = field(default_factory=dict)
@@ -113,8 +114,8 @@ def _infer(
 ) -> tuple[dict[str, Column], dict[str, Cells]]:
     """The columns, and the first cells of those whose type does not tell their kind."""
     schema, first = data.schema, {}
-    by_type = {name: kinds.kind_of_type(schema.field(name).type) for name in names}
-    columns = {name: Column(name, kind) for name, kind in by_type.items() if kind}
+    by_type = {name: kinds.column_of_type(schema.field(name), date_format) for name in names}
+    columns = {name: column for name, column in by_type.items() if column}
     if unknown := [name for name in names if name not in columns]:
         head = data.head(unknown).slice(0, HEAD_ROWS)
         first = {name: Cells.of(head, name) for name in unknown}

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore.columns.names import Names, listed
+from lrcore.columns.zones import session_fields
 from lrcore.errors import DataError
 from lrcore.link import probabilities
 from lrcore.model.model import Model
@@ -50,6 +51,7 @@ class Scorer:
     ) -> None:
         self.model = model = model.for_columns(schema.names)
         self.binding = Binding(needed_columns(model), schema.names)
+        self._in_session = session_fields(schema)
         self.reasons = min(reasons, len(reason_columns(model)))
         self._classes = pa.array(model.classes) if model.classes else None
         names = Names(schema.names)
@@ -58,7 +60,12 @@ class Scorer:
         # With nothing to read, one column still tells how many rows there are.
         self.columns = list(dict.fromkeys(self.kept + self.needs)) or schema.names[:1]
         self.added = pa.schema([(prefix + name, kind) for name, kind in self._score_fields()])
-        self.schema = pa.schema([*map(schema.field, self.kept), *self.added])
+        # A file of scores has no session.
+        kept = (
+            schema.field(name).remove_metadata() if name in self._in_session else schema.field(name)
+            for name in self.kept
+        )
+        self.schema = pa.schema([*kept, *self.added])
         # Spark ignores case, and would replace the input's column.
         taken = {name.lower() for name in self.added.names}
         if clashes := [name for name in self.kept if name.lower() in taken]:
@@ -81,9 +88,17 @@ class Scorer:
         scorer.kept, scorer.columns, scorer.schema = [], self.needs or self.columns[:1], self.added
         return scorer
 
+    def inputs(self, rows: Rows) -> pa.Table:
+        """Under the model's names, and in the session's zone that the scorer was planned with."""
+        table = rows.table
+        if self._in_session:
+            schema = pa.schema([self._in_session.get(field.name, field) for field in table.schema])
+            table = pa.Table.from_arrays(table.columns, schema=schema)
+        return self.binding(table)
+
     def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
         """The columns of `added`."""
-        table = self.binding(rows.table)
+        table = self.inputs(rows)
         with rows.naming_origin():
             parts = Margins(self.model, table)
             margins = parts.total()

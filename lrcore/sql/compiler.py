@@ -55,7 +55,7 @@ def compile_model(
 ) -> Program:
     """For a model that passed `check_expressible`."""
     sql, terms = inputs.dialect, _Terms(model, inputs).by_output()
-    steps = [inputs.named]
+    steps = [inputs.prepared, inputs.named]
 
     def step(expressions: Iterable[str]) -> list[str]:
         steps.append({f"_lrspark_{len(steps)}_{place}": text for place, text in enumerate(expressions)})
@@ -140,6 +140,7 @@ class _Terms:
         places = {level: place for place, level in enumerate(feature.levels)}
         if feature.reference is not None:
             places[feature.reference] = feature.width
+        places |= {other: places[level] for other, level in feature.other_spellings.items()}
         index = self._inputs.place([feature.name], places, len(feature.levels))
         if self._group:
             index = f"{index} * {effects.shape[2]} + {self._group}"

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
 from lrcore.columns.labels import Label
+from lrcore.columns.zones import fixed_offset
 
 # All that str.strip removes.
 WHITESPACE = "".join(letter for letter in map(chr, range(0x3001)) if letter.isspace())
@@ -23,6 +24,7 @@ class Dialect(ABC):
     instant: str  # the type of a timestamp with a zone, as `typeof` gives it
     floats: str
     first_group: str
+    guesses_zones: bool  # whether times that have no zone become instants, by the session's
 
     @abstractmethod
     def _finite(self, digits: str) -> str: ...
@@ -48,6 +50,14 @@ class Dialect(ABC):
     @abstractmethod
     def composed(self, text: str) -> str:
         """In Unicode's composed form, as far as `lookup` needs it."""
+
+    @abstractmethod
+    def as_text(self, cell: str) -> str:
+        """A cell of any type. Bytes are UTF-8."""
+
+    @abstractmethod
+    def in_zone(self, clock: str, zone: str) -> str:
+        """The instant at which the zone's clocks show what UTC's do at `clock`."""
 
     def number(self, value: float) -> str:
         return self._finite(repr(float(value))) if math.isfinite(value) else f"CAST('{value}' AS DOUBLE)"
@@ -80,6 +90,7 @@ class Spark(Dialect):
     string, trim, matches, fail = "STRING", "btrim", "regexp_like", "raise_error"
     length, position, micros = "array_size", "array_position", "unix_micros"
     instant, floats, first_group = "timestamp", "'double', 'float'", "'$1'"
+    guesses_zones = True
 
     def _finite(self, digits: str) -> str:
         return digits + "D"
@@ -111,11 +122,18 @@ class Spark(Dialect):
         signs = "\u212a\u037e\u1fef".encode().hex()
         return f"translate({text}, CAST(X'{signs}' AS STRING), CAST(X'4b3b60' AS STRING))"
 
+    def as_text(self, cell: str) -> str:
+        return f"CAST({cell} AS STRING)"
+
+    def in_zone(self, clock: str, zone: str) -> str:
+        return f"to_utc_timestamp({clock}, {self.text(zone)})"
+
 
 class DuckDB(Dialect):
     string, trim, matches, fail = "VARCHAR", "trim", "regexp_matches", "error"
     length, position, micros = "len", "list_position", "epoch_us"
     instant, floats, first_group = "TIMESTAMP WITH TIME ZONE", "'DOUBLE', 'FLOAT'", r"'\1'"
+    guesses_zones = False
 
     def _finite(self, digits: str) -> str:
         # Without an exponent, a literal is a decimal.
@@ -141,6 +159,19 @@ class DuckDB(Dialect):
 
     def composed(self, text: str) -> str:
         return f"nfc_normalize({text})"
+
+    def as_text(self, cell: str) -> str:
+        text = f"CAST({cell} AS VARCHAR)"
+        return f"CASE WHEN typeof({cell}) = 'BLOB' THEN decode(CAST({text} AS BLOB)) ELSE {text} END"
+
+    def in_zone(self, clock: str, zone: str) -> str:
+        if (offset := fixed_offset(zone)) is not None:
+            return f"({clock} - to_seconds({int(offset.total_seconds())}))"
+        shown, name, day = f"timezone('UTC', {clock})", self.text(zone), "to_hours(24)"
+        # Of a time that comes twice, DuckDB would take the second.
+        earlier = f"timezone({name}, {shown} - {day}) + {day}"
+        is_right = f"timezone({name}, {earlier}) = {shown}"
+        return f"CASE WHEN {is_right} THEN {earlier} ELSE timezone({name}, {shown}) END"
 
 
 SPARK, DUCKDB = Spark(), DuckDB()

@@ -5,14 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from lrcore.columns.booleans import PAIRS
 from lrcore.columns.cells import MISSING_TOKENS
-from lrcore.columns.column import DATETIME, VECTOR, Column
+from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
 from lrcore.columns.levels import KEY_SEPARATOR
+from lrcore.columns.zones import NO_ZONE
 from lrcore.errors import DataError
+from lrcore.sql.dates import as_iso, milliseconds
 from lrcore.sql.dialects import SPARK, Dialect
 
-_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_ZONE = "(Z|[-+][0-9]{2}(:?[0-9]{2})?)$"
 _THOUSANDS = "^-?[1-9][0-9]{0,2}(,[0-9]{3})+([.][0-9]+)?$"
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
 _NUMBER = re.compile(rf"{'|'.join(_WHOLE)}|float|double|boolean|decimal\(\d+,\d+\)")
@@ -27,6 +28,7 @@ class Inputs(ABC):
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
+        self.prepared: dict[str, str] = {}  # computed before those, which may use them
         self.named: dict[str, str] = {}
 
     def _once(self, expression: str) -> str:
@@ -53,7 +55,7 @@ class Inputs(ABC):
 
     def _spelt(self, cell: str) -> str:
         sql = self.dialect
-        text = sql.trimmed(f"CAST({cell} AS {sql.string})")
+        text = sql.trimmed(sql.as_text(cell))
         return (
             f"CASE WHEN {cell} IS NULL THEN '' WHEN {text} IN ('True', 'TRUE', 'False', 'FALSE') "
             f"THEN lower({text}) ELSE {sql.without_zeros(sql.composed(text))} END"
@@ -85,34 +87,25 @@ class Untyped(Inputs):
         if self._is_brief and not is_date:
             return self._once(f"coalesce(try_cast({cell} AS DOUBLE), nvl2({cell}, {error}, NULL))")
         if is_date:
-            read, written = self._milliseconds(cell, text), ""
+            iso = f"_lrspark_iso_{len(self.prepared)}"
+            self.prepared[iso] = as_iso(sql, cell, text, column.date_format)
+            read, written = milliseconds(sql, cell, iso, column.zone), ""
         else:
             read = f"try_cast({cell} AS DOUBLE)"
+            pairs = PAIRS if column.kind == BOOLEAN else PAIRS[:1]
+            true, false = (", ".join(map(sql.text, words)) for words in zip(*pairs, strict=True))
             written = (
-                f"WHEN lower({text}) = 'true' THEN 1 WHEN lower({text}) = 'false' THEN 0 "
+                f"WHEN lower({text}) IN ({true}) THEN 1 WHEN lower({text}) IN ({false}) THEN 0 "
                 f"WHEN {sql.matches}({text}, '{_THOUSANDS}') "
                 f"THEN try_cast(replace({text}, ',', '') AS DOUBLE) "
             )
         otherwise = f"CASE WHEN {is_missing} THEN CAST(NULL AS DOUBLE) {written}ELSE {error} END"
+        if is_date:
+            return self._once(f"coalesce({read}, {otherwise})")
         # The test of the type is settled in planning, so a column of doubles pays nothing for the rest.
         return self._once(
             f"CASE WHEN typeof({cell}) IN ({sql.floats}) THEN {read} ELSE coalesce({read}, {otherwise}) END"
         )
-
-    def _milliseconds(self, cell: str, text: str) -> str:
-        """A time with no zone is given UTC as text, since a cast would give it the session's zone."""
-        sql = self.dialect
-        zoned = (
-            f"CASE WHEN {sql.matches}({text}, '{_DAY}$') THEN {text} || ' 00:00:00Z' "
-            f"WHEN {sql.matches}({text}, '{_DAY}[T ][0-9:.]+{_ZONE}') THEN {text} "
-            f"WHEN {sql.matches}({text}, '{_DAY}[T ][0-9]{{2}}:[0-9]{{2}}$') THEN {text} || ':00Z' "
-            f"WHEN {sql.matches}({text}, '{_DAY}[T ][0-9:.]+$') THEN {text} || 'Z' END"
-        )
-        instant = (
-            f"CASE WHEN typeof({cell}) = '{sql.instant}' THEN try_cast({cell} AS {sql.instant}) "
-            f"ELSE try_cast({zoned} AS {sql.instant}) END"
-        )
-        return f"{sql.micros}({instant}) / {sql.number(1000)}"
 
     def _find(self, columns: Sequence[str], places: Mapping[str, int]) -> str:
         keys = [key.split(KEY_SEPARATOR, len(columns) - 1) for key in places]
@@ -164,10 +157,11 @@ class SparkTyped(Inputs):
             if kind in (f"array<{element}>" for element in (*_WHOLE, "float", "double")):
                 return self._element(cell, column, position)
         elif column.kind == DATETIME:
-            if kind == "date":
+            if kind == "date" and column.zone in (None, NO_ZONE):
                 return f"(unix_date({cell}) * 86400000D)"
             if kind == "timestamp":
-                return f"(unix_micros({cell}) / 1000D)"
+                shown = f"from_utc_timestamp({cell}, current_timezone())"
+                return f"(unix_micros({shown if column.zone == NO_ZONE else cell}) / 1000D)"
         elif _NUMBER.fullmatch(kind):
             return cell if kind == "double" else f"CAST({cell} AS DOUBLE)"
         raise Inexpressible(f"Column {column.name!r} is {kind}.")

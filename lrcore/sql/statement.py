@@ -61,9 +61,8 @@ def _spark(program: Program, scores: dict[str, str], source: str) -> str:
 
 def _duckdb(program: Program, scores: dict[str, str], source: str) -> str:
     for step in program.steps:
-        source = (
-            f"(\nSELECT{_lines(['*', *(f'{text} AS {name}' for name, text in step.items())])}FROM {source}\n)"
-        )
+        columns = _lines(["*", *(f"{text} AS {name}" for name, text in step.items())])
+        source = f"(\nSELECT{columns}FROM {source}\n) AS {_SOURCE}"
     hidden = ", ".join(name for step in program.steps for name in step)
     added = (f"{score} AS {DUCKDB.name(name)}" for name, score in scores.items())
     return f"SELECT{_lines([f'* EXCLUDE ({hidden})', *added])}FROM {source}\n"

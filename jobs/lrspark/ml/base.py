@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from pyspark.ml.linalg import DenseVector, SparseVector
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
 from pyspark.sql import Column, Row
@@ -18,6 +17,7 @@ from lrcore.score.scorer import Binding
 from lrspark.engines.spark.runtime import is_connect
 from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
 from lrspark.ml.params import Columns, setter
+from lrspark.sources.memory import record_to_arrow
 
 _STATE = "lrspark"  # the key in Spark's metadata document
 
@@ -144,7 +144,7 @@ class Fitted(Columns, Saved):
                 raise DataError("This model was trained on inputCols, so it takes a Row or a dictionary.")
             model = model.for_columns(list(record))
             binding = Binding(needed_columns(model), list(record))
-            table = pa.table({name: [record[name]] for name in binding.columns or list(record)[:1]})
+            table = record_to_arrow({name: record[name] for name in binding.columns or list(record)[:1]})
             return Margins(model, binding(table)).total()[0]
         if len(value) != self._features:
             raise DataError(f"The model takes {self._features} features, but the vector has {len(value)}.")

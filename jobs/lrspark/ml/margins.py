@@ -16,6 +16,7 @@ from lrcore.sql.compiler import balanced_sum
 from lrspark import api
 from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
 from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.zones import with_session_zone
 from lrspark.ml.assembled import Assembled, assembled, quoted
 
 PREFIX = "_lrspark_"  # of the working columns, which a model's output leaves out
@@ -48,14 +49,15 @@ class _MarginScorer(Scorer):
         return [(name, pa.float64()) for name in margin_names(self.model)]
 
     def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
-        margins = Margins(self.model, self.binding(rows.table))
+        margins = Margins(self.model, self.inputs(rows))
         return list(map(pa.array, np.ascontiguousarray(margins.total().T))), margins.tally
 
 
 def with_margins(frame: Any, model: Model) -> Any:
     """From the columns that the model names."""
     if len(model.intercepts) > 1:
-        return score_frame(frame, _MarginScorer(model, frame_schema(frame)))
+        schema = with_session_zone(frame_schema(frame), frame.sparkSession)
+        return score_frame(frame, _MarginScorer(model, schema))
     # A linear model predicts its margin.
     linear = replace(model, kind=LINEAR, classes=()) if model.classes else model
     scored = api.score(linear, frame, prefix=PREFIX)

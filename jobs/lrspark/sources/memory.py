@@ -1,6 +1,6 @@
 """pandas, Polars and Arrow tables, recognised without importing their libraries."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,13 +50,55 @@ def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
     if library == "arrow":
         return (table if isinstance(table, pa.Table) else pa.Table.from_batches([table])).select(wanted)
     if library == "polars":
-        return (table if columns is None else table[wanted]).to_arrow()
+        return _from_polars(table if columns is None else table[wanted])
     labels = dict(zip(names, table.columns.tolist(), strict=True))
     ready = _from_few_rows(table, names, set(wanted)) if 0 < len(table) <= _FEW_ROWS else {}
     converted = [ready.get(name) or _from_pandas(name, table[labels[name]]) for name in wanted]
     return pa.Table.from_arrays(
         [array for _, array in converted], schema=pa.schema([field for field, _ in converted])
     )
+
+
+def record_to_arrow(record: Mapping[str, Any]) -> pa.Table:
+    """One row, whose values are read as a frame's would be."""
+    arrays = []
+    for name, value in record.items():
+        try:
+            arrays.append(pa.array([value], from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+            arrays.append(_from_odd_value(name, value, error))
+    return pa.table(arrays, list(record))
+
+
+def _from_odd_value(name: str, value: Any, error: Exception) -> pa.Array:
+    if type(value).__module__.startswith("pandas"):
+        import pandas
+
+        return _from_pandas(name, pandas.Series([value]))[1]
+    if isinstance(value, int):
+        return pa.array([str(value)])
+    raise DataError(f"The value of {name!r} in the row cannot be read: {error}.") from None
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    """Arrow has no integers of 128 bits. Those that need them all keep their digits as text."""
+    import polars
+
+    as_text = set()
+    for name, dtype in frame.schema.items():
+        if str(getattr(dtype, "inner", dtype)) not in ("Int128", "UInt128"):
+            continue
+        if dtype.is_integer():
+            narrow = frame[name].cast(polars.Int64, strict=False)
+            if narrow.null_count() > frame[name].null_count():
+                narrow = frame[name].cast(polars.String)
+                as_text.add(name)
+        else:
+            narrow = frame[name].cast(polars.List(polars.Float64))
+        frame = frame.with_columns(narrow)
+    table = frame.to_arrow()
+    fields = [untyped(field.name) if field.name in as_text else field for field in table.schema]
+    return table.cast(pa.schema(fields)) if as_text else table
 
 
 def _from_few_rows(frame: Any, names: list[str], wanted: set[str]) -> dict[str, tuple[pa.Field, pa.Array]]:
@@ -75,6 +117,8 @@ def _from_pandas(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
         values = values.to_dense()
     if hasattr(values, "categories") and hasattr(values.categories, "left"):
         values = values.rename_categories(str)  # the intervals of pandas.cut
+    elif hasattr(values, "left"):
+        return _from_objects(name, series)
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from lrcore.columns.cells import is_number
 from lrcore.columns.names import folded
 from lrcore.errors import DataError
 from lrspark.sources.part import check_names, refuse_too_wide, untyped
@@ -49,7 +50,10 @@ def promote(known: pa.Field, other: pa.Field, where: str) -> pa.Field:
     if pa.types.is_null(known.type) or pa.types.is_null(other.type):
         return known if pa.types.is_null(other.type) else other.with_name(known.name).with_nullable(True)
     kinds = [_plain(known.type), _plain(other.type)]
-    if any(map(pa.types.is_floating, kinds)) and all(map(_is_number, kinds)):
+    for flag, number in (kinds, kinds[::-1]):
+        if pa.types.is_boolean(flag) and (pa.types.is_integer(number) or pa.types.is_floating(number)):
+            return pa.field(known.name, number)
+    if any(map(pa.types.is_floating, kinds)) and all(map(is_number, kinds)):
         return pa.field(known.name, pa.float64())
     for date, stamp in (kinds, kinds[::-1]):
         if pa.types.is_date(date) and pa.types.is_timestamp(stamp):
@@ -70,7 +74,3 @@ def promote(known: pa.Field, other: pa.Field, where: str) -> pa.Field:
 def _plain(kind: pa.DataType) -> pa.DataType:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.string() if str(kind) == "string_view" else kind
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)

@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 
 from lrcore.columns.cells import MISSING_TOKENS, Cells
 from lrcore.columns.column import Column, tiles
-from lrcore.columns.dates import infer_date_format, to_milliseconds
+from lrcore.columns.dates import to_milliseconds
+from lrcore.columns.kinds import infer_column
 from lrcore.columns.numbers import to_numbers
 from lrcore.columns.vectors import to_dense, to_sparse
 from lrcore.errors import BadValue, DataError
@@ -26,6 +27,10 @@ moments = st.datetimes(datetime.datetime(1970, 1, 1), datetime.datetime(2060, 1,
 
 def text(values, decimal="."):
     return Cells("c", pa.array(values, pa.string()), decimal)
+
+
+def infer_date_format(cells, given):
+    return infer_column(cells, given).date_format
 
 
 def milliseconds(moment):
@@ -101,7 +106,7 @@ def test_typed_numbers(array, expected):
 
 @given(
     st.lists(moments, max_size=20),
-    st.sampled_from(["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d %B %Y", "%b %d, %Y"]),
+    st.sampled_from(["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %B %Y", "%b %d, %Y"]),
     st.sampled_from(["", " %H:%M", " %H:%M:%S"]),
 )
 def test_dates_read_back_in_the_inferred_form(values, day, time):

@@ -19,6 +19,7 @@ from lrspark.engines.spark.lineage import input_places
 from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect, job
 from lrspark.engines.spark.tasks import OwnSplits
 from lrspark.engines.spark.writing import Scoring
+from lrspark.engines.spark.zones import with_session_zone
 from lrspark.sources.files import Files
 from lrspark.sources.part import refuse_too_wide, untyped
 
@@ -80,6 +81,8 @@ class FrameSource:
         fields = frame_schema(frame)
         refuse_too_wide(len(fields), what)
         self.schema = pa.schema([untyped(field.name) if field.name in as_text else field for field in fields])
+        if not searched:  # paths mean the same in every session, as they do without Spark
+            self.schema = with_session_zone(self.schema, spark)
         self.description = f"{what}, read by Spark"
 
     def _plan(self, columns: Sequence[str]) -> tuple[Transfer, Any]:
