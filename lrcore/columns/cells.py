@@ -53,6 +53,7 @@ class Cells:
     array: pa.Array
     decimal: str | None = None  # the decimal mark of a column cut from a text file
     session_zone: str | None = None  # of Spark's timestamps
+    period: str | None = None  # the frequency of pandas' periods, which are numbered from 1970
 
     @classmethod
     def of(cls, table: pa.Table, name: str) -> "Cells":
@@ -61,6 +62,8 @@ class Cells:
         if is_double(array.type):
             return cls(name, array)
         if isinstance(array, pa.ExtensionArray):
+            if array.type.extension_name == "pandas.period":
+                return cls(name, array.storage, period=array.type.freq)
             array = array.storage
         if pa.types.is_timestamp(array.type):
             zone = (table.field(name).metadata or {}).get(SESSION_ZONE)

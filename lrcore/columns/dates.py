@@ -82,6 +82,9 @@ def to_milliseconds(cells: Cells, pattern: str | None, zone: str | None = None) 
         if cells.session_zone and zone == NO_ZONE:
             return to_clock(values, cells.session_zone)
         return to_instants(values, zone) if zone and is_clock_time(array.type) else values
+    if cells.period in ("M", "D"):
+        starts = array.fill_null(0).to_numpy().astype(f"M8[{cells.period}]").astype("M8[ms]")
+        return to_instants(np.where(np.isnan(floats(array)), np.nan, starts.astype(np.int64)), zone)
     if array.null_count == len(array):
         return np.full(len(array), np.nan)
     if not (is_text(array.type) or is_number(array.type)):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ KEY_SEPARATOR = "\x1f"
 # A spreadsheet or a data frame may respell these: 3 as 3.0, true as TRUE.
 RESPELT = r"^-?(0|[1-9][0-9]*)\.0+$|^(True|TRUE|False|FALSE)$"
 _RESPELT = re.compile(RESPELT)
+_WHOLE_BAND = re.compile(r"([(\[]-?\d+)(\.0)?(, -?\d+)(?(2)\.0)([)\]])")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ def spelt(text: str) -> str:
     """One level in its standard spelling."""
     text = unicodedata.normalize("NFC", text.strip())
     return text.lower().partition(".")[0] if _RESPELT.match(text) else text
+
+
+def band_spellings(levels: Collection[str]) -> dict[str, str]:
+    """pandas writes the band (0, 3] as (0.0, 3.0] when it has a missing value beside it."""
+    bands = filter(None, map(_WHOLE_BAND.fullmatch, levels))
+    others = {band.expand(r"\1\3\4" if band[2] else r"\1.0\3.0\4"): band[0] for band in bands}
+    return {other: level for other, level in others.items() if other not in levels}
 
 
 def loosely(level: str) -> str:

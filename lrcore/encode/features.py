@@ -10,7 +10,7 @@ import numpy as np
 from lrcore.columns.booleans import synonyms
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, SPARSE, TEXT, Column
-from lrcore.columns.levels import Levels, to_levels
+from lrcore.columns.levels import Levels, band_spellings, to_levels
 from lrcore.encode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -138,8 +138,8 @@ class Categorical(SparseFeature):
     levels: tuple[str, ...]
     pooled: bool = False  # whether one last term stands for every other level
     reference: str | None = None  # the level with no term, in a fit without a penalty
-    # Whether `true` counts as a level such as `yes` or `t`. Model files that do not say so match exactly.
-    matches_booleans: bool = field(default=True, compare=False)
+    # Whether `true` counts as `yes`, and (0, 3] as (0.0, 3.0]. Model files that do not say so match exactly.
+    matches_spellings: bool = field(default=True, compare=False)
 
     parse = staticmethod(to_levels)
 
@@ -157,7 +157,7 @@ class Categorical(SparseFeature):
 
     @cached_property
     def other_spellings(self) -> dict[str, str]:
-        return synonyms(self._known) if self.matches_booleans else {}
+        return synonyms(self._known) | band_spellings(self._known) if self.matches_spellings else {}
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -202,11 +202,11 @@ class Categorical(SparseFeature):
 
     def to_json(self) -> dict[str, Any]:
         entry = {"pooled": self.pooled, "reference": self.reference, "levels": list(self.levels)}
-        return entry | {"matches_booleans": True} if self.other_spellings else entry
+        return entry | {"matches_spellings": True} if self.other_spellings else entry
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        levels, is_loose = tuple(map(str, entry["levels"])), bool(entry.get("matches_booleans"))
+        levels, is_loose = tuple(map(str, entry["levels"])), bool(entry.get("matches_spellings"))
         return cls(entry["name"], levels, bool(entry["pooled"]), entry["reference"], is_loose)
 
 

@@ -85,7 +85,7 @@ def test_times_with_no_zone_score_the_same_in_any_session(abroad, events, traine
     assert_allclose(in_spark_sql(model, abroad.read.csv(events, header=True).selectExpr(
         "int(id)", "at")), own, rtol=1e-9)  # fmt: skip
     assert_allclose(in_duckdb(model, f"'{events}'"), own, rtol=1e-9)
-    assert_allclose(chances(model, frame.orderBy("id").toPandas()), own, rtol=1e-9)
+    assert_allclose(chances(model, pd.read_csv(events, parse_dates=["at"])), own, rtol=1e-9)
     assert lrspark.evaluate(model, frame)["log_loss"] == pytest.approx(
         lrspark.evaluate(model, events)["log_loss"]
     )
@@ -130,6 +130,8 @@ def test_dates_as_programs_write_them(engine, pattern, given, first_year):
     assert kinds(model) == {"day": "datetime"}
     for data in (path, {"day": days}):
         assert_allclose(engine.score(model, data)["prediction"], ages, atol=1e-4)
+    months = pd.DataFrame({"day": pd.PeriodIndex(days, freq="M")})
+    assert_allclose(lrspark.score(model, months)["prediction"], ages, atol=1e-4)
 
 
 def test_dates_that_a_reader_took_for_numbers(engine):
@@ -158,7 +160,7 @@ def test_booleans_spelt_otherwise_on_one_side(engine, flagged, words):
 
 def test_a_model_file_that_matched_levels_exactly_still_does(flagged):
     model = lrspark.train_logistic(pa.table(flagged | {"flag": np.where(flagged["flag"], "yes", "no")}), "y")
-    released = from_json(to_json(model).replace(', "matches_booleans": true', ""))
+    released = from_json(to_json(model).replace(', "matches_spellings": true', ""))
     assert len(set(chances(released, pa.table(flagged)))) == 1
 
 
