@@ -8,7 +8,7 @@ import pyarrow.csv
 import pyarrow.json
 import vowpal
 from judges import fresh_loss, numpy_winner, same_numbers, same_r2, same_rows, squared_error, training_loss
-from measure import Race
+from measure import Race, ladder
 from tables import read
 
 import lrspark
@@ -40,76 +40,95 @@ def bare_read(data):
     return len(read(data.path, [*data.features, "amount"]))
 
 
+def glum(**keywords):
+    return {"glum": ladder(partial(peers.glum, **keywords), "tol", peers.GLUM_TOLERANCES)}
+
+
+def sklearn(
+    *solvers, side=peers.sklearn, name="scikit-learn", tolerances=peers.SKLEARN_TOLERANCES, **keywords
+):
+    return {
+        f"{name}, {solver}": ladder(partial(side, solver=solver, **keywords), "tol", tolerances)
+        for solver in solvers
+    }
+
+
 def beside_glum(judge=training_loss, **keywords):
-    return Race(
-        "medium", partial(ours.logistic, **keywords), {"glum": partial(peers.glum, **keywords)}, judge, 2
+    return Race("medium", partial(ours.logistic, **keywords), glum(**keywords), judge, 2)
+
+
+def sklearn_search(**keywords):
+    return sklearn(
+        "lbfgs", "newton-cholesky", side=peers.sklearn_search, name="LogisticRegressionCV", **keywords
     )
 
 
-GLUM = {"glum": peers.glum}
-SKLEARN = {"scikit-learn": peers.sklearn}
-ONE_HOT = {"scikit-learn, one-hot": peers.sklearn_encoded}
-SOFTMAX = SKLEARN | {"scikit-learn, newton-cg": partial(peers.sklearn, solver="newton-cg")}
-INFERENCE = {
-    "glum": partial(peers.glum, l2=0, store_covariance_matrix=True),
-    "statsmodels": peers.statsmodels,
+# Solvers that build a Hessian win on narrow tables, and are hopeless on wide ones or with many classes.
+NARROW = glum() | sklearn("lbfgs", "newton-cholesky")
+WIDE = sklearn("lbfgs", "newton-cg", tolerances=peers.SKLEARN_TOLERANCES[1:])
+ILL_CONDITIONED = sklearn("lbfgs", "newton-cg", tolerances=peers.SKLEARN_TOLERANCES[2:])
+TEXT = sklearn(
+    "newton-cg", "liblinear", side=peers.sklearn_encoded, name="scikit-learn with tf-idf", tolerances=(1e-4,)
+)
+INFERENCE = glum(l2=0, store_covariance_matrix=True) | {
+    "statsmodels": ladder(peers.statsmodels, "tol", (1, 1e-2, 1e-8))
 }
 
 CASES = {
-    "local/logistic": Race("dense", ours.logistic, GLUM, training_loss, 3),
-    "local/logistic-sklearn": Race("dense", ours.logistic, SKLEARN, training_loss, 3),
-    "local/search": Race(
-        "dense", ours.search, {"LogisticRegressionCV": peers.sklearn_search}, fresh_loss, 15
-    ),
-    "local/simple": Race("dense", ours.simple, {"bare PyArrow read": bare_read}, numpy_winner, 1 / 1.25),
-    "local/clicks": Race("clicks", ours.logistic, ONE_HOT, fresh_loss, 10),
-    "local/clicks-vw": partial(vowpal.race, "clicks", 2),
-    "local/clicks-correlated": Race("clicks_correlated", ours.logistic, ONE_HOT, fresh_loss, 10),
-    "local/clicks-correlated-vw": partial(vowpal.race, "clicks_correlated", 2),
+    "local/logistic": Race("dense", ours.logistic, NARROW, training_loss, 2),
+    "local/search": Race("dense", ours.search, sklearn_search(), fresh_loss, 2),
+    "local/simple": Race("dense", ours.simple, {"bare PyArrow read": bare_read}, numpy_winner, 1 / 1.5),
+    "local/clicks": vowpal.race("clicks", 2),
+    "local/clicks-correlated": vowpal.race("clicks_correlated", 2),
     f"local/score-{SCORED_ROWS}-single-rows": Race(
         "clicks_small",
         score_rows,
         {"scikit-learn pipeline": pipeline_rows},
         partial(same_numbers, tolerance=1e-3),  # each side trained its own model
-        3,
         needs=(records, ours.trained, exact_pipeline),
     ),
     "local/no-polish-within-1%": Race(
-        "dense", partial(ours.logistic, no_polish=True), GLUM, partial(training_loss, tolerance=0.01)
+        "dense", partial(ours.logistic, no_polish=True), NARROW, partial(training_loss, tolerance=0.01)
     ),
-    "shapes/1000-rows": Race("small_parquet", ours.logistic, GLUM | SKLEARN, training_loss, 2),
-    "shapes/1000-columns": Race("wide", ours.logistic, GLUM | SKLEARN, training_loss, 2),
-    "shapes/embeddings": Race("embeddings", ours.logistic, GLUM | SKLEARN, training_loss, 2),
-    "shapes/embeddings-10-classes": Race("embeddings_10", ours.logistic, SOFTMAX, training_loss, 2),
+    "shapes/1000-rows": Race("small_parquet", ours.logistic, NARROW, training_loss, most_seconds=0.1),
+    "shapes/1000-columns": Race("wide", ours.logistic, WIDE, training_loss, 2),
+    "shapes/embeddings": Race("embeddings", ours.logistic, ILL_CONDITIONED, training_loss, 2),
+    "shapes/embeddings-10-classes": Race("embeddings_10", ours.logistic, ILL_CONDITIONED, training_loss, 2),
     "shapes/text": Race(
         "text",
         partial(ours.logistic, text="text"),
-        {"scikit-learn, tf-idf": peers.sklearn_encoded},
+        TEXT,
         fresh_loss,
         2,
     ),
-    "shapes/100-classes": Race("classes_100", ours.logistic, SOFTMAX, fresh_loss, 2),
-    "shapes/csv": Race("csv", ours.logistic, GLUM | SKLEARN, training_loss, 2),
-    "shapes/one-huge-file": Race("one_file", ours.logistic, GLUM | SKLEARN, training_loss, 2),
-    "shapes/2000-files": Race("small_files", ours.logistic, GLUM | SKLEARN, training_loss, 2),
+    "shapes/100-classes": Race("classes_100", ours.logistic, WIDE, fresh_loss),
+    "shapes/csv": Race("csv", ours.logistic, NARROW, training_loss, 2),
+    "shapes/one-huge-file": Race("one_file", ours.logistic, NARROW, training_loss, 2),
+    "shapes/2000-files": Race("small_files", ours.logistic, NARROW, training_loss, 2),
     "features/l1": beside_glum(l1=1e-3, l2=0),
     "features/elastic-net": beside_glum(l1=1e-3, l2=1e-3),
     "features/weights-offset": beside_glum(
         partial(training_loss, weight="weight"), weight="weight", offset="offset"
     ),
     "features/inference": Race("medium", partial(ours.logistic, l2=0), INFERENCE, training_loss, 2),
-    "features/softmax": Race("classes_5", ours.logistic, SOFTMAX, training_loss, 2),
+    "features/softmax": Race(
+        "classes_5", ours.logistic, sklearn("lbfgs", "newton-cholesky"), training_loss, 2
+    ),
     "features/5-folds": Race(
         "dense_tenth",
         partial(ours.search, folds=5),
-        {"LogisticRegressionCV": partial(peers.sklearn_search, folds=5)},
+        sklearn_search(folds=5),
         fresh_loss,
         2,
     ),
     "features/evaluate": Race(
         "medium",
         ours.evaluate,
-        {"scikit-learn metrics": lambda data: peers.sklearn_metrics(data, ours.trained(data))},
+        {
+            "scikit-learn metrics": lambda data: peers.sklearn_metrics(
+                data, *ours.line_of(ours.trained(data), data.features)
+            )
+        },
         partial(same_numbers, what="log loss, accuracy and AUC", tolerance=1e-4),
         2,
         needs=(ours.trained,),
@@ -127,10 +146,11 @@ WITHOUT_PEER = {
     "report": lambda data: lrspark.report(ours.trained(data), data.path),
     "export": lambda data: lrspark.export(ours.trained(data), dialect="duckdb", table="events"),
 }
+OTHER_WORK = {}
 for _name, _side in WITHOUT_PEER.items():
     _large = "wide" if _name == "export" else "medium"  # an export grows with the model's terms
     for _size, _table in ("small", "small_parquet"), ("large", _large):
-        CASES[f"alone/{_name}-{_size}"] = Race(_table, _side, needs=(ours.trained,))
+        OTHER_WORK[f"alone/{_name}-{_size}"] = Race(_table, _side, needs=(ours.trained,))
 
 
 def read_libsvm(data):
@@ -161,4 +181,4 @@ READERS = {
 for _format, (_side, _library, _reader) in READERS.items():
     for _size in "small", "large":
         _peer = {f"bare {_library} read": _reader}
-        CASES[f"sources/{_format}-{_size}"] = Race(f"{_size}_{_format}", _side, _peer, same_rows)
+        OTHER_WORK[f"sources/{_format}-{_size}"] = Race(f"{_size}_{_format}", _side, _peer, same_rows)

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import mllib
 import ours
+import peers
 from judges import training_loss
-from measure import Race, scratch
+from measure import Race, ladder, scratch
 
 import lrspark
 
 HERE = Path(__file__).parent
+JOBS = Path(lrspark.__file__).parents[1]  # a script imports the lrspark that lies beside it
 BIN = Path(sys.executable).parent
 LRSPARK = [BIN / "lrspark"]
 SUBMIT = [BIN / "spark-submit", *(f"--conf={key}={value}" for key, value in mllib.SETTINGS.items())]
@@ -38,8 +40,8 @@ def train(command, data):
     return ours.fit_of(lrspark.load(scratch("model.json")))
 
 
-def script(command, data):
-    run(*command, data.name, data.scale, scratch("peer.pickle"))
+def script(command, data, tol):
+    run(*command, data.name, data.scale, tol, scratch("peer.pickle"))
     return pickle.loads(Path(scratch("peer.pickle")).read_bytes())
 
 
@@ -56,16 +58,23 @@ def runlogistic(data):
 
 Cold = partial(Race, warm=False)
 command = partial(train, [*LRSPARK, "train"])
-submit = partial(train, [*SUBMIT, HERE.parent / "jobs" / "train.py"])
-GLUM = {"glum script": partial(script, [sys.executable, HERE / "peers.py", "glum"])}
-SKLEARN = {"scikit-learn script": partial(script, [sys.executable, HERE / "peers.py", "sklearn"])}
-MLLIB = {"MLlib script": partial(script, [*SUBMIT, HERE / "mllib.py"])}
+submit = partial(train, [*SUBMIT, JOBS / "train.py"])
+on_glum, on_sklearn = (
+    partial(script, [sys.executable, HERE / "peers.py", name]) for name in ("glum", "sklearn")
+)
+SCRIPTS = {
+    "glum script": ladder(on_glum, "tol", peers.GLUM_TOLERANCES),
+    "scikit-learn script": ladder(on_sklearn, "tol", peers.SKLEARN_TOLERANCES),
+}
+MLLIB = {"MLlib script": ladder(partial(script, [*SUBMIT, HERE / "mllib.py"]), "tol", mllib.TOLERANCES)}
 
 CASES = {
     "process/help": Cold("small_csv", lambda _: run(*LRSPARK, "--help"), most_seconds=0.3),
-    "process/1000-row-csv": Cold("small_csv", command, SKLEARN, training_loss, most_seconds=1.5),
-    "process/command-dense": Cold("dense", command, GLUM, training_loss),
+    "process/1000-row-csv": Cold("small_csv", command, SCRIPTS, training_loss, most_seconds=1.5),
+    "process/command-dense": Cold("dense", command, SCRIPTS, training_loss),
     "process/spark-submit-dense": Cold("dense", submit, MLLIB, training_loss),
+}
+MAHOUT = {
     "mahout/trainlogistic-small": Cold("small_csv", trainlogistic),
     "mahout/runlogistic-small": Cold("small_csv", runlogistic, needs=(trainlogistic,)),
     "mahout/trainlogistic-large": Cold("large_csv", trainlogistic, most_seconds=MAHOUT_SECONDS),

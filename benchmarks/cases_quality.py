@@ -1,4 +1,4 @@
-"""Default settings on public data, against tuned scikit-learn's test log loss."""
+"""Default settings on public data, against tuned scikit-learn's test log loss or, if lower, our best."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import ours
 from judges import log_loss
-from measure import Row
+from measure import Row, Runs
 
 import lrspark
 
@@ -53,27 +53,25 @@ def quality(load, reference, clock):
     if not folder.exists():
         return Row(quality=f"skipped: no ../shared/data/{load.__name__}")
     training, keywords, test, labels = load(folder)
-    timed = clock.best(lambda: lrspark.train_logistic(training, **keywords))
-    model, chances = timed.result, ours.predictions(timed.result, test)
-    classes = np.array([model.class_names.index(label) for label in labels])
+    runs = Runs(lambda: lrspark.train_logistic(training, **keywords))
+    count, seconds = clock.best(runs)
+    described, chances = runs.result.describe(), ours.predictions(runs.result, test)
+    names = list(map(str, described["classes"]))
+    classes = np.array([names.index(label) for label in labels])
     loss = log_loss(chances, classes)
     if chances.ndim == 1:
         ranking = f"AUC {roc_auc_score(classes, chances):.4f}"
     else:
         ranking = f"accuracy {np.mean(chances.argmax(axis=1) == classes):.4f}"
     return Row(
-        seconds=timed.seconds,
+        seconds=seconds,
+        runs=count,
         target=f"loss {reference} + {TOLERANCE:.1%}",
         met=loss <= reference * (1 + TOLERANCE),
-        passes=model.details["passes"],
+        passes=described["passes"],
         quality=f"test loss {loss:.4f}, {ranking}",
     )
 
 
-REFERENCES = {
-    adult: 0.3176,
-    bank: 0.2854,
-    a9a: 0.3238,
-    clinc150: 0.3533,
-}  # clinc150 with tf-idf, as we weight it
+REFERENCES = {adult: 0.3176, bank: 0.2854, a9a: 0.3238, clinc150: 0.3508}
 CASES = {f"quality/{load.__name__}": partial(quality, load, loss) for load, loss in REFERENCES.items()}

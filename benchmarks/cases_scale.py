@@ -3,18 +3,17 @@
 import os
 import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median_low
-from unittest.mock import patch
 
 import mllib
 import ours
 from cases_process import run, training_flags
-from measure import Data, Row, scratch
+from measure import Data, Row, Runs, scratch
 from tables import make
 
 import lrspark
@@ -23,12 +22,13 @@ MB = 2**20
 CAP_MB = 1024  # dense holds 1,526 MB of numbers
 WORKER_MB = 1024
 DRIVER_GROWTH = 1.25
+PYTHON = sys.executable, "-P", "-c"  # without -P, the current folder would come before PYTHONPATH
 WATCHED = """
-import sys
-from lrspark.cli.main import main
-status = main()
-print(open("/proc/self/status").read())
-sys.exit(status)
+import runpy
+try:
+    runpy.run_module("lrspark", run_name="__main__")
+finally:
+    print(open("/proc/self/status").read())
 """
 # The cap comes before any import, so that it binds the whole process.
 CAPPED = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({CAP_MB * MB}, {CAP_MB * MB})){WATCHED}"
@@ -39,37 +39,35 @@ def peak_mb(status):
 
 
 def tenfold(side, larger, clock, needs=()):
-    small, large = (clock.time(side, table, needs) for table in ("dense_tenth", larger))
-    growth = large.seconds / small.seconds
-    figures = f"{growth:.1f} times the {small.seconds:.2f} s of a tenth"
-    return Row(seconds=large.seconds, target="11 times", met=growth <= 11, quality=figures)
+    count, small, large = clock.best(*(clock.runs(side, table, needs) for table in ("dense_tenth", larger)))
+    growth = large / small
+    figures = f"{growth:.1f} times the {small:.2f} s of a tenth"
+    return Row(seconds=large, runs=count, target="11 times", met=growth <= 11, quality=figures)
 
 
 def capped(arguments, clock):
     data = Data("dense", clock.scale)
-    timed = clock.best(partial(run, sys.executable, "-c", CAPPED, *arguments(data)))
-    peak, size = peak_mb(timed.result), data.rows * len(data.features) * 8 // MB
+    runs = Runs(partial(run, *PYTHON, CAPPED, *arguments(data)))
+    peak, size = peak_mb(runs.result), data.rows * len(data.features) * 8 // MB
     figures = f"peak {peak:,} MB on {size:,} MB of numbers"
-    return Row(seconds=timed.seconds, target=f"{CAP_MB} MB cap", met=peak < CAP_MB, quality=figures)
+    return Row(seconds=runs.best_of(1), runs=1, target=f"{CAP_MB} MB cap", met=peak < CAP_MB, quality=figures)
 
 
 def at_a_limit(table, clock):
     """The default search, as a whole process."""
     data, model = Data(table, clock.scale), scratch("model.json")
     flags = ["train", "logistic", data.path, "--target", "y", "--features", *data.features, "--model", model]
-    timed = clock.best(partial(run, sys.executable, "-c", WATCHED, *flags))
-    trained = lrspark.load(model)
-    figures = (
-        f"{trained.encoding.width:,} terms, {len(trained.classes):,} classes; "
-        f"{timed.seconds:.0f} s, peak {peak_mb(timed.result):,} MB"
-    )
-    details = trained.details
+    runs = Runs(partial(run, *PYTHON, WATCHED, *flags))
+    trained = lrspark.load(model).describe()
+    classes, coefficients = len(trained["classes"]), trained["coefficients"]
+    terms = len(coefficients if classes == 2 else next(iter(coefficients.values())))
     return Row(
-        seconds=timed.seconds,
+        seconds=runs.best_of(1),
+        runs=1,
         target="converges",
-        met=details["converged"],
-        passes=details["passes"],
-        quality=figures,
+        met=trained["converged"],
+        passes=trained["passes"],
+        quality=f"{terms:,} terms, {classes:,} classes; peak {peak_mb(runs.result):,} MB",
     )
 
 
@@ -98,40 +96,49 @@ def worker_peaks():
                 yield peak_mb(Path(f"/proc/{process}/status").read_text())
 
 
-def cached_bytes(spark, disks):
-    """In Spark's own store, and in the files that tasks keep beside it."""
-    stores = spark.sparkContext._jsc.sc().getRDDStorageInfo()
-    stores = [each for each in stores if each.name() == "lrspark blocks"]
-    files = [path for disk in disks for path in Path(disk).glob("lrspark-*/*/*")]
-    return sum(each.memSize() + each.diskSize() for each in stores) + sum(
-        path.stat().st_size for path in files
-    )
+def held_bytes(spark, disks):
+    """In the memory of Spark's store, and in all files on the executors' disks."""
+    total = sum(each.memSize() for each in spark.sparkContext._jsc.sc().getRDDStorageInfo())
+    for folder, _, names in (entry for disk in disks for entry in os.walk(disk)):
+        for name in names:
+            with suppress(OSError):  # it may have been deleted
+                total += os.path.getsize(os.path.join(folder, name))
+    return total
+
+
+def returned_bytes(context, group):
+    """What a task of each stage sent to the driver, on average."""
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
+    for job in tracker.getJobIdsForGroup(group):
+        for stage in map(store.lastStageAttempt, tracker.getJobInfo(job).stageIds):
+            if stage.numCompleteTasks():
+                yield stage.resultSize() // stage.numCompleteTasks()
 
 
 def footprint(table, clock):
     """The peak of any Python worker in the session so far, and the bytes cached and returned."""
-    from lrspark.engines.spark import blocks
+    data, spark = Data(table, clock.scale), mllib.session()
+    context = spark.sparkContext
+    disks = context.range(1).flatMap(lambda _: os.environ["SPARK_LOCAL_DIRS"].split(",")).collect()
+    held, peaks = [held_bytes(spark, disks)], []
 
-    data, spark, merged = Data(table, clock.scale), mllib.session(), blocks.merged
-    returned, cached, peaks = [], [], []
-    disks = spark.sparkContext.range(1).flatMap(lambda _: os.environ["SPARK_LOCAL_DIRS"].split(",")).collect()
+    def train():
+        context.setJobGroup(f"footprint of {table}", "")
+        return ours.logistic(data, spark=spark)
 
-    def watched(*arguments):
-        total, size = merged(*arguments)
-        returned.append(size)
-        cached.append(cached_bytes(spark, disks))
-        peaks.extend(worker_peaks())
-        return total, size
-
-    with patch.object(blocks, "merged", watched):
-        fit = ours.logistic(data, spark=spark)
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(train)
+        while not fitting.done():
+            wait([fitting], timeout=0.05)
+            held.append(held_bytes(spark, disks))
+            peaks.extend(worker_peaks())
+    passes, returned = fitting.result().passes, list(returned_bytes(context, f"footprint of {table}"))
     figures = (
-        f"worker peak {max(peaks)} MB; {max(cached) / data.rows:.0f} bytes cached a row; "
-        f"a task returns {median_low(returned):,} bytes in the median job, {max(returned):,} at most"
+        f"worker peak {max(peaks)} MB; {(max(held) - min(held)) / data.rows:.0f} bytes cached a row; "
+        f"a task returns {median_low(returned):,} bytes in the median stage, {max(returned):,} at most"
     )
-    details = {"rows": data.rows, "bytes cached after each job": cached, "bytes a task returned": returned}
-    met = max(peaks) < WORKER_MB
-    return Row(target=f"{WORKER_MB} MB", met=met, passes=fit.passes, quality=figures, details=details)
+    return Row(target=f"{WORKER_MB} MB", met=max(peaks) < WORKER_MB, passes=passes, quality=figures)
 
 
 def driver_peaks(data, partitions):

@@ -13,7 +13,11 @@ class Fit:
     """A trained model of any library. `predict` maps a path to its rows' predictions, in order."""
 
     predict: Callable
-    passes: int | None = None
+    describe: Callable = dict  # called only later, since listing the coefficients takes time
+
+    @property
+    def passes(self):
+        return self.describe().get("passes")
 
 
 def log_loss(chances, classes, weights=None):
@@ -37,10 +41,10 @@ def training_loss(data, ours, theirs, tolerance=1e-4, weight=None):
     return mine <= other * (1 + tolerance), f"training loss {mine:.6f}, peer {other:.6f}"
 
 
-def fresh_loss(data, ours, theirs):
+def fresh_loss(data, ours, theirs, tolerance=1e-4):
     """For sides that choose a penalty or encode differently, where overfitting would flatter one."""
     mine, other = (loss_of(fit, data.test_path) for fit in (ours, theirs))
-    return mine <= other * (1 + 1e-4), f"test loss {mine:.6f}, peer {other:.6f}"
+    return mine <= other * (1 + tolerance), f"test loss {mine:.6f}, peer {other:.6f}"
 
 
 def squared_error(data, ours, theirs):
@@ -55,7 +59,7 @@ def best_attribute(features, r2):
 
 def same_winner(data, ours, theirs):
     """`theirs` is an attribute and its R²."""
-    attribute, r2 = ours.details["attribute"], ours.details["r2"]
+    attribute, r2 = map(ours.describe().get, ("attribute", "r2"))
     is_same = attribute == theirs[0] and abs(r2 - theirs[1]) < 1e-9
     return is_same, f"{attribute} with R² {r2:.6f}, peer {theirs[0]} with {theirs[1]:.6f}"
 
@@ -70,7 +74,8 @@ def numpy_winner(data, ours, _):
 
 
 def same_rows(data, ours, theirs):
-    return ours.details["rows"] == theirs, f"{ours.details['rows']:,} rows, peer {theirs:,}"
+    rows = ours.describe()["rows"]
+    return rows == theirs, f"{rows:,} rows, peer {theirs:,}"
 
 
 def same_numbers(data, ours, theirs, what="probabilities", tolerance=1e-9):

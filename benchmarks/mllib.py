@@ -1,8 +1,9 @@
-"""The Spark session, and the peers on it. As a script, `mllib.py TABLE SCALE OUTPUT`, for spark-submit."""
+"""The Spark session and its peers. As a script, `mllib.py TABLE SCALE TOL OUTPUT`, for spark-submit."""
 
 import os
 import pickle
 import sys
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +26,9 @@ SETTINGS = {
 }
 ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 COMPARED_ROWS = 10_000
+# The default of 1e-6 takes three times the iterations for the same loss. The size of blocks changes little.
+TOLERANCES = (1e-2, 1e-3, 1e-4)
+COLUMNS_TO_A_QUERY = 8  # one query of 20 or more aggregates is several times slower than many small ones
 
 
 @cache
@@ -33,6 +37,26 @@ def session():
 
     os.environ.update(ENVIRONMENT)
     return SparkSession.builder.config(map=SETTINGS).getOrCreate()
+
+
+@contextmanager
+def compiled():
+    """The JVM interprets a method of over 8,000 bytes, as Spark generates for a stage of many columns."""
+    session().conf.set("spark.sql.codegen.hugeMethodLimit", "8000")
+    try:
+        yield
+    finally:
+        session().conf.unset("spark.sql.codegen.hugeMethodLimit")
+
+
+@contextmanager
+def cached(frame):
+    """MLlib reads its input once for the columns' spreads, and again for its own cache."""
+    frame = frame.select("features", "y").cache()
+    try:
+        yield frame
+    finally:
+        frame.unpersist(blocking=True)
 
 
 def scan(path):
@@ -70,28 +94,27 @@ def computed(scored):
     return lambda: first_rows(scored)
 
 
-def regr_r2(data):
-    row = scan(data.path).selectExpr(*(f"regr_r2(amount, {name})" for name in data.features)).first()
-    return best_attribute(data.features, list(row))
+def correlations(data):
+    frame, found = scan(data.path), []
+    for start in range(0, len(data.features), COLUMNS_TO_A_QUERY):
+        names = data.features[start : start + COLUMNS_TO_A_QUERY]
+        found += frame.selectExpr(*(f"corr(amount, {name})" for name in names)).first()
+    return best_attribute(data.features, np.square(found))
 
 
-def correlation(data):
-    from pyspark.ml.feature import VectorAssembler
-    from pyspark.ml.stat import Correlation
-
-    vectors = VectorAssembler(inputCols=[*data.features, "amount"], outputCol="all").transform(
-        scan(data.path)
-    )
-    return best_attribute(data.features, Correlation.corr(vectors, "all").first()[0].toArray()[-1, :-1] ** 2)
-
-
-def regr_groups(data):
+def grouped_sums(data):
+    """Plain sums take a third of the time of regr_r2, regr_slope and regr_intercept."""
     from pyspark.sql.functions import expr
 
-    lines = ", ".join(
-        f"struct(regr_r2(amount, {x}) r2, regr_slope(amount, {x}) b, regr_intercept(amount, {x}) a)"
-        for x in data.features
-    )
+    def centred(a, b):
+        return f"(sum({a} * {b}) - sum({a}) * sum({b}) / count(*))"
+
+    def line(x):
+        slope = f"try_divide({centred(x, 'amount')}, {centred(x, x)})"
+        r2 = f"try_divide({slope} * {centred(x, 'amount')}, {centred('amount', 'amount')})"
+        return f"struct({r2} r2, {slope} b, (sum(amount) - {slope} * sum({x})) / count(*) a)"
+
+    lines = ", ".join(map(line, data.features))
     best = scan(data.path).groupBy("group").agg(expr(f"greatest({lines}) best"), expr("count(*) size"))
     table = best.where("size > 2").select("group", "best.*").toArrow()
     return lambda: table.sort_by("group")["r2"]
@@ -108,34 +131,39 @@ def fit_of(data, model):
     return from_coefficients(data, model.intercept, np.asarray(model.coefficients.toArray()))
 
 
-def logistic(data, estimator=estimator):
-    return fit_of(data, estimator(labelCol="y", regParam=data.l2).fit(assembled(data, scan(data.path))))
+@compiled()
+def logistic(data, tol):
+    with cached(assembled(data, scan(data.path))) as rows:
+        return fit_of(data, estimator(labelCol="y", regParam=data.l2, tol=tol).fit(rows))
 
 
-def search(data, estimator=estimator):
+@compiled()
+def search(data, estimator=estimator, **params):
     from pyspark.ml.evaluation import MulticlassClassificationEvaluator
     from pyspark.ml.tuning import TrainValidationSplit
 
-    learner = estimator(labelCol="y")
+    learner = estimator(labelCol="y", **params)
     tuner = TrainValidationSplit(
         estimator=learner,
         estimatorParamMaps=[{learner.regParam: l2} for l2 in data.penalties],
         evaluator=MulticlassClassificationEvaluator(labelCol="y", metricName="logLoss"),
         trainRatio=0.9,
         seed=0,
+        parallelism=2,
     )
-    return fit_of(data, tuner.fit(assembled(data, scan(data.path)).select("features", "y")).bestModel)
+    with cached(assembled(data, scan(data.path))) as rows:
+        return fit_of(data, tuner.fit(rows).bestModel)
 
 
-def hashed(data):
+def hashed(data, tol):
     """The numbers of clicks have unit variance, so without standardisation the penalty is lrspark's."""
-    from pyspark.ml import Pipeline
     from pyspark.ml.feature import FeatureHasher
 
     hasher = FeatureHasher(inputCols=data.features, outputCol="features")
-    learner = estimator(labelCol="y", regParam=data.l2, standardization=False)
-    model = Pipeline(stages=[hasher, learner]).fit(scan(data.path))
-    return Fit(lambda path: in_order(probabilities(model.transform(scan(path)))))
+    learner = estimator(labelCol="y", regParam=data.l2, standardization=False, tol=tol)
+    with cached(hasher.transform(scan(data.path))) as rows:
+        model = learner.fit(rows)
+    return Fit(lambda path: in_order(probabilities(model.transform(hasher.transform(scan(path))))))
 
 
 def model_with(intercept, slopes):
@@ -149,6 +177,7 @@ def model_with(intercept, slopes):
     return LogisticRegressionModel(construct("given", _py2java(context, Vectors.dense(slopes)), intercept))
 
 
+@compiled()
 def score_files(data, model):
     probabilities(model.transform(assembled(data, scan(data.path)))).write.parquet(
         scratch("mllib"), "overwrite"
@@ -156,10 +185,11 @@ def score_files(data, model):
     return lambda: first_rows(scan(scratch("mllib")))
 
 
+@compiled()
 def score_frame(data, model):
     return computed(probabilities(model.transform(assembled(data, filtered(data.path)))))
 
 
 if __name__ == "__main__":
-    _table, _scale, _output = sys.argv[1:]
-    Path(_output).write_bytes(pickle.dumps(logistic(Data(_table, float(_scale)))))
+    _table, _scale, _tol, _output = sys.argv[1:]
+    Path(_output).write_bytes(pickle.dumps(logistic(Data(_table, float(_scale)), float(_tol))))

@@ -11,13 +11,19 @@ import lrspark
 
 def predictions(model, source):
     scored = lrspark.score(model, source, keep=[])
-    if len(model.classes) > 2:
-        return np.column_stack([scored[f"probability_{name}"] for name in model.class_names])
-    return np.asarray(scored["probability" if model.classes else "prediction"])
+    names = scored.column_names if hasattr(scored, "column_names") else list(scored)
+    columns = [name for name in names if name.startswith("probability")] or ["prediction"]
+    return np.column_stack([scored[name] for name in columns]).squeeze()
 
 
 def fit_of(model):
-    return Fit(partial(predictions, model), model.details.get("passes"))
+    return Fit(partial(predictions, model), model.describe)
+
+
+def line_of(model, features):
+    """The intercept and the slopes, for a peer that is to score with the same model."""
+    coefficients = model.coefficients
+    return model.intercept, np.array([coefficients[name] for name in features])
 
 
 def logistic(data, source=None, **keywords):
@@ -40,7 +46,7 @@ def groups(data, **keywords):
     model = simple(data, by="group", **keywords)
 
     def explained():
-        records = sorted(model.groups, key=lambda group: int(group["key"][0]))
+        records = sorted(model.describe()["groups"], key=lambda group: int(group["key"][0]))
         return [group["r2"] for group in records if group["rows"] > 2]
 
     return explained

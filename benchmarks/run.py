@@ -1,10 +1,14 @@
-"""Runs lrspark and its peers on the same files and cores, from files to result, and prints a table."""
+"""Runs lrspark and its peers on the same files and cores, from files to result, and prints tables.
+
+Progress goes to standard error, and the tables of docs/performance.md to standard output.
+"""
 
 import argparse
 import json
 import logging
 import os
 import platform
+import sys
 import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -21,17 +25,27 @@ import cases_process
 import cases_quality
 import cases_scale
 import cases_spark
-from measure import Clock, Row
+from measure import ENOUGH_SECONDS, Clock, Row
+from results import section
+
+import lrspark
 
 # Each has a process to itself, so that the local engine never shares memory with a JVM.
 SESSIONS = (
-    cases_local.CASES | cases_quality.CASES | cases_scale.LOCAL,
+    cases_local.CASES | cases_local.OTHER_WORK | cases_quality.CASES | cases_scale.LOCAL,
     cases_spark.CASES | cases_scale.SPARK,
-    cases_process.CASES | cases_scale.PROCESS,
+    cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
 )
 CASES = {name: case for session in SESSIONS for name, case in session.items()}
 LIBRARIES = "lrspark numpy scipy pyarrow pandas pyspark scikit-learn glum statsmodels vowpalwabbit"
-COLUMNS = "Work", "Peer", "Peer, s", "Ours, s", "Ratio", "Target", "Met?", "Passes", "Quality"
+SECTIONS = {
+    "Spark": cases_spark.CASES,
+    "One machine": cases_local.CASES,
+    "Whole processes": cases_process.CASES,
+    "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,
+    "Quality": cases_quality.CASES,
+    "Scale": cases_scale.LOCAL | cases_scale.SPARK | cases_scale.PROCESS,
+}
 
 
 def machine():
@@ -50,20 +64,20 @@ def machine():
 
 
 @cache
-def clock(scale, repeat):
+def clock(timing):
     logging.getLogger("lrspark").setLevel(logging.ERROR)
-    return Clock(scale, repeat)
+    return Clock(*timing)
 
 
-def attempt(name, scale, repeat):
+def attempt(name, timing):
     try:
-        return CASES[name](clock(scale, repeat))
+        return CASES[name](clock(timing))
     except Exception as error:
         traceback.print_exc()
         return Row(met=False, quality=f"FAILED: {type(error).__name__}: {' '.join(str(error).split())[:200]}")
 
 
-def results(names, scale, repeat):
+def results(names, timing):
     """The name, row and total seconds of each case. A process that dies loses one case, and is replaced."""
     waiting = list(names)
     while waiting:
@@ -73,7 +87,7 @@ def results(names, scale, repeat):
                 try:
                     yield (
                         name,
-                        pool.submit(attempt, name, scale, repeat).result(),
+                        pool.submit(attempt, name, timing).result(),
                         time.perf_counter() - start,
                     )
                 except BrokenProcessPool:
@@ -83,17 +97,6 @@ def results(names, scale, repeat):
                         time.perf_counter() - start,
                     )
                     break
-
-
-def show(*cells):
-    print("|", " | ".join(str(cell or "").replace("|", "/") for cell in cells), "|", flush=True)
-
-
-def show_row(name, row):
-    times = [seconds and f"{seconds:.3g}" for seconds in (row.peer_seconds, row.seconds)]
-    ratio = row.peer_seconds and f"{row.peer_seconds / row.seconds:.2f}x"
-    met = {True: "yes", False: "**no**", None: ""}[row.met]
-    show(name, row.peer, *times, ratio, row.target, met, row.passes, row.quality)
 
 
 def append(path, entry):
@@ -114,7 +117,13 @@ def main():
     )
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each table's rows")
     parser.add_argument(
-        "--repeat", type=int, default=3, help="runs of each side, or fewer once they took 10 s"
+        "--repeat",
+        type=int,
+        default=3,
+        help=f"runs of each side, or as many as the slower can make in {ENOUGH_SECONDS} s",
+    )
+    parser.add_argument(
+        "--ours-only", action="store_true", help="run no peer, to compare two commits through PYTHONPATH"
     )
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--json", type=Path, help="a list to which each result is appended")
@@ -127,17 +136,20 @@ def main():
         print(*chosen, sep="\n")
         return 0
     context = {"scale": options.scale, "repeat": options.repeat, "machine": machine()}
-    print(f"{context['machine']}\n\nScale {options.scale:g}, best of up to {options.repeat} runs.\n")
-    show(*COLUMNS)
-    show(*["---"] * len(COLUMNS))
-    has_failed = False
+    timing, rows, start = (options.scale, options.repeat, options.ours_only), {}, time.perf_counter()
+    print(f"Timing {Path(lrspark.__file__).parent}", file=sys.stderr)
     for session in SESSIONS:
-        for name, row, seconds in results(filter(session.get, chosen), options.scale, options.repeat):
-            show_row(name, row)
-            has_failed |= row.quality.startswith("FAILED")
+        for name, row, seconds in results(filter(session.get, chosen), timing):
+            rows[name] = row
+            print(f"{len(rows)} of {len(chosen)}: {name} took {seconds:.0f} s", file=sys.stderr)
             if options.json:
                 append(options.json, {"case": name, **asdict(row), "case_seconds": seconds, **context})
-    return int(has_failed)
+    print(f"All took {(time.perf_counter() - start) / 60:.1f} minutes.", file=sys.stderr)
+    print(context["machine"] + ("" if options.scale == 1 else f" Rows are scaled by {options.scale:g}."))
+    for title, cases in SECTIONS.items():
+        if own := {name: rows[name] for name in cases if name in rows}:
+            print(f"\n{section(title, own)}")
+    return int(any(row.quality.startswith("FAILED") for row in rows.values()))
 
 
 if __name__ == "__main__":

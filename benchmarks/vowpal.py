@@ -1,6 +1,6 @@
 """Vowpal Wabbit. It reads only its own text format, which is written outside the timing."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,12 @@ import ours
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as csv
-from judges import Fit, fresh_loss, loss_of
-from measure import Data, Row, scratch
+from judges import Fit, fresh_loss
+from measure import Race, ladder, scratch
 from tables import DATA, read
 
-NEAR = 0.01  # of our test loss
-PASSES = (1, 2, 4, 8)
+NEAR = 0.01  # of our test loss, which more passes do not reach
+PASSES = (1, 2)
 OPTIONS = ["--loss_function", "logistic", "-b", "22", "-l", "0.25"]  # the best of the rates tried
 
 
@@ -32,6 +32,11 @@ def as_text(data, path):
     return str(text)
 
 
+@cache
+def training_text(data):
+    return as_text(data, data.path)
+
+
 def run(*arguments):
     from vowpalwabbit import Workspace
 
@@ -43,27 +48,14 @@ def predict(data, model, path):
     return 1 / (1 + np.exp(-np.loadtxt(scratch("margins.txt"))))
 
 
-def train(data, text, passes):
-    model = scratch(f"{passes}.vw")
+def train(data, passes):
+    text, model = training_text(data), scratch(f"{passes}.vw")
     again = ["--passes", str(passes), "--holdout_off", "-k", "--cache_file", scratch("cache.vw")]
     run(*OPTIONS, "-d", text, "-f", model, "--predict_only_model", *(again if passes > 1 else ()))
     return Fit(partial(predict, data, model))
 
 
-def race(table, ratio, clock):
-    """Passes are added until its test loss is near ours, or stops falling."""
-    data, mine = Data(table, clock.scale), clock.time(ours.logistic, table)
-    text, goal = as_text(data, data.path), loss_of(mine.result, data.test_path) * (1 + NEAR)
-    train(data.small(), as_text(data.small(), data.small().path), 1)
-    least = np.inf
-    for passes in PASSES:
-        timed = clock.best(partial(train, data, text, passes))
-        loss = loss_of(timed.result, data.test_path)
-        if loss >= least:
-            break
-        least, theirs, name = loss, timed, f"Vowpal Wabbit, passes: {passes}, from prepared text"
-        if loss <= goal:
-            break
-    is_good, figures = fresh_loss(data, mine.result, theirs.result)
-    met = is_good and theirs.seconds / mine.seconds >= ratio
-    return Row(name, theirs.seconds, mine.seconds, f"{ratio}x", met, mine.result.passes, figures)
+def race(table, ratio):
+    peer = {"Vowpal Wabbit from prepared text": ladder(train, "passes", PASSES)}
+    is_near = partial(fresh_loss, tolerance=NEAR)
+    return Race(table, ours.logistic, peer, fresh_loss, ratio, needs=(training_text,), suffices=is_near)
