@@ -53,7 +53,9 @@ class DateEvidence:
 def date_evidence(cells: Cells, given: str | None) -> DateEvidence:
     texts = date_texts(cells).drop_null().unique()
     shaped = texts.filter(pc.match_substring_regex(texts, _SHAPE))
-    readings = {pattern: read_dates(shaped, pattern) for pattern in PATTERNS} if len(shaped) else {}
+    readings = {ISO: read_dates(shaped, ISO)} if len(shaped) else {}
+    if readings and np.isnan(readings[ISO]).any():
+        readings |= {pattern: read_dates(shaped, pattern) for pattern in PATTERNS[1:]}
     readings = {pattern: values for pattern, values in readings.items() if np.isfinite(values).any()}
     disputed = {
         (one, other): shaped[int(differ[0])].as_py()

@@ -20,6 +20,7 @@ _PLAIN_TYPES: dict[np.dtype, pa.DataType] = {
     np.dtype(bool): pa.bool_(),
     np.dtype(object): pa.string(),
 }
+_PLAIN_VALUES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string()}
 
 
 def _library(table: Any) -> str:
@@ -64,7 +65,10 @@ def record_to_arrow(record: Mapping[str, Any]) -> pa.Table:
     arrays = []
     for name, value in record.items():
         try:
-            arrays.append(pa.array([value], from_pandas=True))
+            # Naming the type saves Arrow a search for it. NaN is how pandas leaves any column empty.
+            kind = _PLAIN_VALUES.get(type(value))
+            is_plain = kind is not None and value == value
+            arrays.append(pa.array([value], kind) if is_plain else pa.array([value], from_pandas=True))
         except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
             arrays.append(_from_odd_value(name, value, error))
     return pa.table(arrays, list(record))
