@@ -17,13 +17,14 @@ from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import SparseVector
 from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
 from lrcore.fit.best_lines import BestLines, SimpleTotals
-from lrcore.fit.groups import Grouped, groups_in, pooled
+from lrcore.fit.groups import Grouped, groups_in, pooled, refuse_too_many
 from lrcore.fit.inference import (
     EXACT_FIT,
     training_metrics,
 )
 from lrcore.fit.lines import Lines, Target
 from lrcore.host import Host
+from lrcore.limits import Memory
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.clipping import clip_limits
 from lrcore.profile.drift import dense_bins
@@ -35,9 +36,11 @@ from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.seam import Data, Rows, block_rows, merge
 from lrcore.settings import Settings
 
+_NO_LIMIT = Memory()
+
 
 def summarise(
-    roles: Roles, clip: Limits | None, seed: int, rows: Rows
+    roles: Roles, clip: Limits | None, seed: int, rows: Rows, memory: Memory = _NO_LIMIT
 ) -> tuple[RowCounts, Any, Sample | None]:
     terms = sum(column.width for column in roles.columns)
     height = 2 * block_rows(terms)
@@ -47,11 +50,12 @@ def summarise(
         pieces = (
             Rows(rows.table.slice(start, height), (rows.key[0], rows.key[1] + start)) for start in starts
         )
-        return reduce(merge, (summarise(roles, clip, seed, piece) for piece in pieces))
+        return reduce(merge, (summarise(roles, clip, seed, piece, memory) for piece in pieces))
     block = labelled(roles, rows)
     if not block.counts.used:
         return block.counts, None, None
     keys, groups = groups_in(block, roles.by)
+    refuse_too_many(len(keys), 8 * terms, memory)
     values = (block.target if block.offsets is None else block.target - block.offsets)[None]
     target = Target.of(values, None if block.weights is None else block.weights[None], groups)
     sample, sampled = Sample.blank(terms, groups.rows, block_random(seed, rows.key, SAMPLING))
@@ -62,7 +66,7 @@ def summarise(
             parts.append((Lines.of(tile, target, groups), len(tile.values)))
     lines = stacked(parts) if parts else Lines.none(len(keys))
     totals = SimpleTotals(groups.sizes, target.moments, Extent.of(values, groups), lines)
-    return block.counts, Grouped(keys, totals) if roles.by else totals, sample
+    return block.counts, Grouped(keys, totals, memory) if roles.by else totals, sample
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     roles = _with_dense_vectors(data, roles)
     clip = clip_limits(data, roles) if settings.clip else None
     host.progress("Summing each attribute's statistics")
-    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed))
+    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed, memory=host.memory))
     counts, found, sample = summary or (RowCounts(), None, None)
     counts.check(roles.target, host)
     assert found is not None and sample is not None

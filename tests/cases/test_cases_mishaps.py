@@ -244,6 +244,15 @@ def test_groups_beyond_the_memory_limit_are_refused(engine, monkeypatch):
     assert len(engine.linear(columns | {"store": np.arange(30_000) % 100}, by="store").groups) == 100
 
 
+def test_lines_and_levels_beyond_the_memory_limit_are_refused(monkeypatch, noisy):
+    table = pa.table(noisy(400_000) | {"key": np.arange(400_000) // 2})
+    monkeypatch.setenv("LRSPARK_MEMORY_MB", "500")
+    with pytest.raises(lrspark.DataError, match="groups would need"):
+        lrspark.train_simple(table, "y", by="key")
+    with pytest.raises(lrspark.DataError, match="coefficients would need"):
+        lrspark.train_logistic(table, "y", categorical="key")
+
+
 def test_many_groups_are_saved_and_printed_whole(folder, capsys):
     x = np.random.default_rng(0).normal(size=10_000)
     pq.write_table(pa.table({"x": x, "y": x * x, "g": np.arange(10_000) % 2500}), "t.parquet")

@@ -41,6 +41,8 @@ _FEW_COEFFICIENTS = 1000
 _MANY_COEFFICIENTS = 20_000
 _MANY_ROWS = 1_000_000
 _COEFFICIENTS_AT_ONCE = 16_000_000
+_BYTES_A_TERM = 500  # its name, counts, scaling and curvature
+_BYTES_A_COEFFICIENT = 200  # of one member: its steps, gradients and history, and a thread's copies
 
 
 def _thinned(share: float, seed: int, skipped_fold: int, block: Examples) -> list[Examples]:
@@ -125,7 +127,11 @@ class Ensemble:
             * len(self._rates(True))
             * max(1, self.settings.bootstrap)
         )
-        size = max(1, _COEFFICIENTS_AT_ONCE // each)
+        memory, remedy = self.host.memory, "Lower --max-levels, or exclude columns."
+        fixed = len(self.base) * _BYTES_A_TERM
+        memory.require(fixed + each * _BYTES_A_COEFFICIENT, f"{self.base.size:,} coefficients", remedy)
+        most = min(_COEFFICIENTS_AT_ONCE, (memory.room - fixed) / _BYTES_A_COEFFICIENT)
+        size = max(1, int(most) // each)
         return [penalties[start : start + size] for start in range(0, len(penalties), size)]
 
     def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
