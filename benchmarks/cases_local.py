@@ -70,7 +70,7 @@ ILL_CONDITIONED = sklearn("lbfgs", "newton-cg", tolerances=peers.SKLEARN_TOLERAN
 TEXT = sklearn(
     "newton-cg", "liblinear", side=peers.sklearn_encoded, name="scikit-learn with tf-idf", tolerances=(1e-4,)
 )
-INFERENCE = glum(l2=0, store_covariance_matrix=True) | {
+INFERENCE = glum(l2=0, dtype=float, store_covariance_matrix=True) | {
     "statsmodels": ladder(peers.statsmodels, "tol", (1, 1e-2, 1e-8))
 }
 

@@ -35,7 +35,7 @@ def bank(folder):
 
 
 def a9a(folder):
-    labels = [str(int(line.split()[0])) for line in (folder / "a9a.t").read_text().splitlines()]
+    labels = [int(line.split()[0]) for line in (folder / "a9a.t").read_text().splitlines()]
     return folder / "a9a", {"target": "label"}, folder / "a9a.t", labels
 
 
@@ -56,8 +56,7 @@ def quality(load, reference, clock):
     runs = Runs(lambda: lrspark.train_logistic(training, **keywords))
     count, seconds = clock.best(runs)
     described, chances = runs.result.describe(), ours.predictions(runs.result, test)
-    names = list(map(str, described["classes"]))
-    classes = np.array([names.index(label) for label in labels])
+    classes = np.array([described["classes"].index(label) for label in labels])
     loss = log_loss(chances, classes)
     if chances.ndim == 1:
         ranking = f"AUC {roc_auc_score(classes, chances):.4f}"

@@ -61,7 +61,7 @@ def stages(data):
 
 LINES = {"SQL corr, 8 columns to a query": mllib.correlations}
 LOGISTIC = {"MLlib LogisticRegression": ladder(mllib.logistic, "tol", mllib.TOLERANCES)}
-SEARCH = {"MLlib TrainValidationSplit": ladder(mllib.search, "tol", mllib.TOLERANCES[:2])}
+SEARCH = {"MLlib TrainValidationSplit": ladder(mllib.search, "tol", mllib.TOLERANCES[:1])}
 # Hashing costs a little loss at any tolerance, and at the loosest MLlib is within 0.02% of its own best.
 HASHED = {"MLlib with FeatureHasher": ladder(mllib.hashed, "tol", mllib.TOLERANCES[:1])}
 WRITE = {"MLlib transform, then write": lambda data: mllib.score_files(data, twin(data))}

@@ -1,7 +1,7 @@
 """The peers on one machine, on lrspark's objective: mean log loss, and penalties on standardised numbers.
 
 Each imports its own library, so that as a script, `peers.py PEER TABLE SCALE TOL OUTPUT`, it loads no other.
-They fit in single precision, which is up to twice as fast and reaches the same loss.
+Where they can, they fit in single precision, which is faster and reaches the same loss.
 """
 
 import pickle
@@ -44,10 +44,10 @@ def from_coefficients(data, intercept, slopes, offset=None, link=chances):
     return Fit(partial(link, data.features, intercept, slopes, offset))
 
 
-def glum(data, tol, l2=None, l1=0.0, weight=None, offset=None, **fitting):
+def glum(data, tol, l2=None, l1=0.0, weight=None, offset=None, dtype=np.float32, **fitting):
     from glum import GeneralizedLinearRegressor
 
-    x, y, *others = arrays(data, "y", *filter(None, (weight, offset)))
+    x, y, *others = arrays(data, "y", *filter(None, (weight, offset)), dtype=dtype)
     alpha = l1 + (data.l2 if l2 is None else l2)
     model = GeneralizedLinearRegressor(
         family="binomial",

@@ -165,7 +165,7 @@ def arrow_map(spark):
 
 def a_cached_input_is_not_replaced(spark):
     path = f"{tempfile.mkdtemp(dir=os.getcwd())}/{'long' * 30}.parquet"  # longer than a plan shows by default
-    table(spark, 500, 2).toPandas().to_parquet(path)
+    pq.write_table(pa.Table.from_pylist([row.asDict() for row in table(spark, 500, 2).collect()]), path)
     model, cached = lrspark.train_logistic(path, "y", l2=0.001), spark.read.parquet(path).cache()
     cached.createOrReplaceTempView("held")
     for frame in cached, spark.table("held").where("x0 > 0"):
