@@ -60,7 +60,7 @@ class DatePattern:
         named = re.sub(r"(?<!\\)\((?!\?)", lambda _: f"(?P<{next(letters)}>", self.expression)
         parts = pc.extract_regex(pc.utf8_lower(texts), named)
         rows = np.flatnonzero(parts.is_valid().to_numpy(zero_copy_only=False))
-        parts = parts.take(rows)
+        parts = parts.take(rows) if parts.null_count else parts
         return rows, {field: _numbers(field, parts.field(field)) for field in self.fields}
 
     def read(self, texts: pa.Array, zone: str | None) -> np.ndarray:

@@ -98,7 +98,7 @@ def to_milliseconds(cells: Cells, pattern: str | None, zone: str | None = None) 
     texts, codes = coded.dictionary, coded.indices.fill_null(len(coded.dictionary)).to_numpy()
     values, unread = np.full(len(texts) + 1, np.nan), np.arange(len(texts))
     for each in dict.fromkeys([pattern or ISO, ISO, *PLAIN_DAYS, *PLAIN_MONTHS]):
-        values[unread] = read_dates(texts.take(unread), each, zone)
+        values[unread] = read_dates(texts if len(unread) == len(texts) else texts.take(unread), each, zone)
         unread = unread[np.isnan(values[unread])]
         if not len(unread):
             return values[codes]
