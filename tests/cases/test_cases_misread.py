@@ -110,6 +110,9 @@ LAYOUTS = {
     "write.table with commas": '"a","b"\n"w x",1,2\n"x",4,1\n"y",2,3\n"z",3,4\n',
     "spaces": CLEAN.replace(",", " "),
     "aligned": "    a   b\n  1.0   2\n 4.00   1 \n    2   3\n    3 4.0\n",
+    "aligned with tabs": "a \t b\n1\t\t2\n4   1\n2\t 3\n3\t4\n",
+    "subtotals": "a,b\n1,2\n4,1\nTotal,3\n2,3\n3,4\nTotal,7\nGrand total,10\n",
+    "savetxt with a note": "# a b\n1 2\n4 1\n2 3\n3 4\nend of data\n",
     "printed frame": "   a  b\n0  1  2\n1  4  1\n2  2  3\n3  3  4\n",
     "notes": "a,b\n1,2\n4,1\nSecond half\n2,3\n3,4\n\nSource: survey\n",
 }

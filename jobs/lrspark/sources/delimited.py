@@ -12,7 +12,7 @@ from lrspark.sources.decimals import decimal_mark, may_hold_decimal_commas
 from lrspark.sources.dialect import is_in_doubt
 from lrspark.sources.grammar import holds
 from lrspark.sources.header import Header
-from lrspark.sources.lines import FENCE, closing_totals, is_blank, is_note
+from lrspark.sources.lines import FENCE, closing_totals, is_blank, is_note, is_subtotal, may_hold_subtotal
 from lrspark.sources.options import UNQUOTED
 from lrspark.sources.part import Piece, untyped
 from lrspark.sources.quoting import QuotedText
@@ -73,7 +73,10 @@ class DelimitedPart(TextPart):
         if width == 1:
             return self._one_column(chunk, columns)
         table = None
-        if not (self.header.row and self.header.row in chunk):  # Arrow would read a header again as data
+        has_header = self.header.row and self.header.row in chunk
+        if not (
+            has_header or may_hold_subtotal(chunk, self.starts_with_number)
+        ):  # Arrow would read them as data
             try:
                 table = self._parse(chunk, columns)
             except pa.ArrowInvalid:
@@ -89,7 +92,9 @@ class DelimitedPart(TextPart):
                 passed_over.append(Skipped.of(skipped.HEADER, row, self.file))
             elif is_blank(row) and (rules.separator == b" " or rules.separator not in row):
                 continue
-            elif is_note(rules, row, width, self.starts_with_number):
+            elif is_subtotal(rules, row, self.starts_with_number):
+                passed_over.append(Skipped.of(skipped.TOTALS, row, self.file))
+            elif is_note(rules, row, named, self.starts_with_number):
                 passed_over.append(Skipped.of(skipped.NOTE, row, self.file))
             else:
                 kept.append(self._fitted(row, named, offset))

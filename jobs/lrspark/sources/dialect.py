@@ -21,12 +21,14 @@ from lrspark.sources.skipped import shown
 from lrspark.sources.text import BadRow
 
 _SPARK_PART = re.compile(r"part-\d+-[^/]*[-.]c\d{3}\.[^/]*$")
+_ESCAPED_QUOTE = re.compile(rb'\\"[^,;|\t\r\n]')  # and not the end of a cell, such as "C:\\"
 _OFTEN_UNQUOTED = b"\t|"  # text rarely holds these, so many programs write them with no quoting at all
 _LINES_BY_CHANCE = 10  # of prose, that may each have as many commas as a row
 
 
-def assumed_quoting(file: File) -> str:
-    return BACKSLASH if _SPARK_PART.search(file.name) else DOUBLE
+def assumed_quoting(file: File, head: bytes) -> str:
+    has_escape = b'\\"' in head and _ESCAPED_QUOTE.search(head) and b'""' not in head.replace(b'\\"', b"")
+    return BACKSLASH if has_escape or _SPARK_PART.search(file.name) else DOUBLE
 
 
 def is_in_doubt(rules: Grammar, chunk: bytes, width: int, is_line_by_line: bool) -> bool:
@@ -43,27 +45,28 @@ def surveyed_quoting(text: QuotedText, width: int) -> str:
     """`text` starts at the header. If nothing fits, reading finds the fault and names its line."""
 
     def always(quoting: str, test: Callable[[Grammar, bytes], bool]) -> bool:
-        view = replace(text, quoting=quoting, is_settled=True)
+        view = replace(text, quoting=quoting)
         try:
             return all(test(view.rules, chunk) for _, chunk in view.chunks(Piece(text.start, None, 0)))
         except DataError:
             return False
 
-    if always(UNQUOTED, lambda _, chunk: b'"' not in chunk):
-        return DOUBLE
     ways = dict.fromkeys((text.quoting, DOUBLE, BACKSLASH))
     tests = Grammar.is_strict, Grammar.is_clean
     fitting = next((way for test in tests for way in ways if always(way, test)), None)
-    view = replace(text, quoting=fitting or DOUBLE, is_settled=True)
+    view = replace(text, quoting=fitting or DOUBLE)
     # A header in quotes shows that the writer knows of quoting.
     may_be_unquoted = width > 1 and not text.gap and b'"' not in text.head(1 << 16)[0].partition(b"\n")[0]
-    is_table = may_be_unquoted and always(UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width))
+
+    def is_table() -> bool:
+        return may_be_unquoted and always(UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width))
+
     if not fitting:
-        return UNQUOTED if is_table and text.separator in _OFTEN_UNQUOTED else DOUBLE
+        return UNQUOTED if text.separator in _OFTEN_UNQUOTED and is_table() else DOUBLE
     for offset, chunk in view.chunks(Piece(text.start, None, 0)):
         if found := _swallowing_row(view.rules, chunk, width):
             start, lines = found
-            if is_table and (len(lines) > 2 or not always(view.quoting, Grammar.is_strict)):
+            if is_table() and (len(lines) > 2 or not always(view.quoting, Grammar.is_strict)):
                 return UNQUOTED
             with view.locating(offset):
                 raise BadRow(

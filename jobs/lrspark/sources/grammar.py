@@ -22,12 +22,12 @@ _ESCAPE = re.compile(rb'\\(["\\])')
 class Grammar:
     """Arrow's rules for quotes, except that spaces may come before the opening one.
 
-    With a `gap`, columns are aligned: any run of at least that many spaces is one separator.
+    With a `gap`, columns are aligned: a tab, or a run of at least that many spaces, is a separator.
     """
 
     def __init__(self, separator: bytes, quoting: str = DOUBLE, gap: int = 0) -> None:
         self.separator, self.quoting, self.gap = separator, quoting, gap
-        self.ends = ends = rb"\x%02x\r\n" % ord(separator)
+        self.ends = ends = rb"\x%02x\r\n" % ord(separator) + rb"\t" * bool(gap)
         escapes = quoting == BACKSLASH
         closing = rb'(?:[^"\\]++|\\[\s\S])*+"' if escapes else rb'(?:[^"]++|"")*+"'
         spaces = b"" if separator == b" " else b" *+"
@@ -36,8 +36,8 @@ class Grammar:
         self._quoted = re.compile(rb"%b(%b)" % (opening, closing))
         self._closed = re.compile(rb'(?:[^" ]++|%b%b|(?!%b)[ "])*+' % (opening, closing, opening))
         self._row = re.compile(rb'(?:[^" \r\n]++|%b%b|(?!%b)[ "])*+' % (opening, closing, opening))
-        rest = rb"(?:[^ \r\n]| (?=[^ \r\n]))*+" if gap > 1 else rb"[^%b]*+" % ends
-        self._cell = re.compile(rb"(?:%b(%b))?(%b)%b" % (opening, closing, rest, b" *+" if gap else b""))
+        rest = rb"(?:[^%b]| (?=[^%b]))*+" % (ends, ends) if gap > 1 else rb"[^%b]*+" % ends
+        self._cell = re.compile(rb"(?:%b(%b))?(%b)%b" % (opening, closing, rest, rb"[ \t]*+" * bool(gap)))
         self._padded_quote = rb'(?:^|[%b]) +"' % ends
         inside = rb'(?:[^"\\]|\\.|\\\n)*' if escapes else rb'(?:[^"]|"")*'
         self._strict = self._all_cells(rb'"%b" *|[^" %b][^"%b]*' % (inside, ends, ends))
@@ -112,7 +112,7 @@ class Grammar:
 
     def cells(self, row: bytes) -> list[bytes]:
         if self.gap:
-            row = row.strip(b" ")
+            row = row.strip(b" \t")
         elif not self.has_quotes(row):
             return row.split(self.separator)
         cells, position = [], 0
@@ -127,9 +127,11 @@ class Grammar:
     def for_arrow(self, data: bytes) -> tuple[bytes, str]:
         """The same cells as Arrow reads them, with doubled quotes and no padding, and their separator."""
         if self.gap:
-            if b'"' in data or b"\t" in data:
+            if b'"' in data:
                 return b"".join(joined(self.cells(row), b"\t") + b"\n" for _, row in self.rows(data)), "\t"
-            trimmed = pc.replace_substring_regex(as_array(data.replace(b"\r", b"\n")), rb" *\n *", b"\n")
+            trimmed = pc.replace_substring_regex(
+                as_array(data.replace(b"\r", b"\n").replace(b"\t", b"  ")), rb" *\n *", b"\n"
+            )
             divided = pc.replace_substring_regex(trimmed, rb" {%d,}" % self.gap, b"\t")
             return divided[0].as_py().strip(b" \t"), "\t"
         if self.has_quotes(data):

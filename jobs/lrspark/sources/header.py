@@ -15,6 +15,9 @@ from lrspark.sources.part import refuse_too_wide
 from lrspark.sources.skipped import shown
 
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
+_QUOTED = re.compile(rb'"[^"]*"')
+_PADDING = re.compile(rb"  |\t|^ ", re.MULTILINE)
+_WHOLE = re.compile(rb"\d{1,18}")
 _NAMES_ROWS = re.compile(r"(?i)(.*[_ .])?(id|no|nr|row|index|#)")
 _UNDIVIDED = b"\x1f"  # stands for the separator of a single column
 _SEARCHED_ROWS = 100
@@ -78,10 +81,14 @@ def _best_reading(head: bytes, options: ReadOptions, quoting: str) -> "_Reading 
     best = max(readings, key=lambda reading: reading.merit)
     if best.widths[best.first] == 1 and not given:  # one column: a comma in it is likelier a decimal mark
         best = read(_UNDIVIDED)
-    if given == b" " or (not given and b" " in head and not (best.merit[0] and best.merit[1])):
-        is_aligned = b"  " in head or b"\n " in head
-        spaced = max((read(b" ", gap) for gap in ((1, 2, 0) if is_aligned else (0,))), key=_regularity)
-        if given or (spaced.merit[:2] > best.merit[:2] and spaced.is_table_of_values()):
+    is_ragged = best.rules.separator == b"\t" and best.merit[2] < 1
+    if given == b" " or (not given and b" " in head and (is_ragged or not all(best.merit[:2]))):
+        gaps = (1, 2, 0) if _PADDING.search(_QUOTED.sub(b"q", head)) else (0,)
+        spaced = max((read(b" ", gap) for gap in gaps), key=_regularity)
+        is_better = spaced.merit[:2] > best.merit[:2] or (
+            spaced.merit[2] == 1 and _regularity(spaced) > _regularity(best)
+        )
+        if given or (is_better and spaced.is_table_of_values()):
             return spaced
     return best
 
@@ -97,6 +104,8 @@ class _Reading:
         self.rules = rules
         self._options = options
         rows = ((skipped + offset, row) for offset, row in rules.rows(head[skipped:]))
+        if rules.separator == b" ":  # NumPy writes the header as a comment
+            rows = ((offset + 2, row[2:]) if row.startswith(b"# ") else (offset, row) for offset, row in rows)
         self.rows = list(islice((pair for pair in rows if self._has_content(pair[1])), _SEARCHED_ROWS))
         if not self.rows:
             return
@@ -147,7 +156,7 @@ class _Reading:
         if _NAMES_ROWS.fullmatch(names[0]):  # then it is another name that is lacking
             return False
         if self.rules.separator == b"," or width == 2:  # a stray comma or a title gives the same shape
-            return len(labels) > 1 and labels[0] in (b"0", b"1") and _counts_up(labels)
+            return labels[0] in (b"0", b"1") and _steps(labels) == {1}
         return not any(NUMBER.fullmatch(label) and not label.isdigit() for label in labels)
 
     def is_table_of_values(self) -> bool:
@@ -176,7 +185,9 @@ class _Reading:
             for cell, name, again in zip(cells, names, recurs, strict=True)
             if not NUMBER.fullmatch(cell) and name.lower() not in MISSING_TOKENS
         ]
-        if _counts_up(numbers) and (len(numbers) > 1 or numbers == [b"0"]):
+        steps = _steps(numbers)
+        is_series = steps == {1} or (len(numbers) > 2 and len(steps) == 1 and steps != {0})
+        if is_series or cells == [b"0"]:
             return len(cells) > 1 and all(recurs)
         needed = set(map(folded, self._options.needed))
         is_matched_by_value = any(
@@ -221,5 +232,6 @@ class _Reading:
         return self.rules.width(self.rows[index][1].rstrip(self.rules.separator + b" "))
 
 
-def _counts_up(cells: list[bytes]) -> bool:
-    return all(map(bytes.isdigit, cells)) and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
+def _steps(cells: list[bytes]) -> set[int]:
+    """The differences between neighbours, if all are whole numbers."""
+    return {int(b) - int(a) for a, b in pairwise(cells)} if all(map(_WHOLE.fullmatch, cells)) else set()

@@ -36,21 +36,20 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None
             f"{file.name} has no line break in its first {2 * LONGEST_ROW >> 20} MB. Give --format."
         )
     twin = like if isinstance(like, DelimitedPart) and like.header.opens(head) else None
-    quoting = options.quoting or assumed_quoting(file)
+    quoting = options.quoting or assumed_quoting(file, head)
     is_alike = twin and twin.header.rules.quoting == quoting
     header = twin.header if twin and is_alike else find_header(head, options, quoting, file.name)
     if header is None:
         return None
-    rows = _rows(text, header, header.end - len(header.row), is_settled=bool(options.quoting))
-    if not rows.is_settled and _needs_survey(options, file, header, head, is_whole):
-        quoting = surveyed_quoting(rows, len(header.names) + header.has_row_names)
-        if quoting != rows.quoting:
-            return describe(file, replace(options, quoting=quoting), like)
-        rows = replace(rows, is_settled=True)
+    top, width = header.end - len(header.row), len(header.names) + header.has_row_names
+    known = head[top:] if is_whole else header.row
+    if not options.quoting and (options.surveys_quotes or is_in_doubt(header.rules, known, width, False)):
+        quoting = surveyed_quoting(_rows(text, header, top, is_settled=True), width)
+        return describe(file, replace(options, quoting=quoting), like)
     with text.locating(text.start):
         check_utf8(head[: header.end])
         header.rules.check_quotes(head[: header.end])
-    return _part(text, head, header, options, rows.is_settled, twin)
+    return _part(text, head, header, options, bool(options.quoting) or is_whole, twin)
 
 
 def _rows(text: Text, header: Header, start: int, is_settled: bool) -> QuotedText:
@@ -64,12 +63,6 @@ def _rows(text: Text, header: Header, start: int, is_settled: bool) -> QuotedTex
         gap=rules.gap,
         is_settled=is_settled,
     )
-
-
-def _needs_survey(options: ReadOptions, file: File, header: Header, head: bytes, is_whole: bool) -> bool:
-    if is_whole or file.content is not None:  # it is in memory already
-        return b'"' in (head if is_whole else file.content or b"") or bool(file.codec and not is_whole)
-    return options.surveys_quotes or is_in_doubt(header.rules, header.row, len(header.names), True)
 
 
 def _part(

@@ -6,13 +6,13 @@ from itertools import islice
 
 from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.numbers import written_number
-from lrspark.sources.grammar import Grammar
+from lrspark.sources.grammar import Grammar, holds
 from lrspark.sources.text import last_line_end
 
 SEPARATORS = (b"\t", b";", b",", b"|")  # a tie goes to the one that is rarer inside cells
 NUMBER = re.compile(rb"\s*[-+]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?\s*")
 FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
-_MARKED_NOTE = re.compile(rb'\s*"?(?:(?:source|note)s? ?:|[#*]+ )', re.IGNORECASE)
+_MARKED_NOTE = re.compile(rb'\s*"?(?:source|note)s? ?:', re.IGNORECASE)
 _LETTER = re.compile(rb"[A-Za-z\x80-\xff]{2}")
 _UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
 _TOTAL = re.compile(
@@ -20,6 +20,10 @@ _TOTAL = re.compile(
     r"|gesamt(summe|ergebnis)?|razem|итого|всего|合计|总计|合計|総計|합계)\s*:?",
     re.IGNORECASE,
 )
+_SUBTOTALS = {
+    False: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)total',
+    True: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)?total',
+}
 _BESIDE_TOTALS = MISSING_TOKENS | {"all", "–", "—"}
 _LONGEST_FIGURE = 60
 _NEIGHBOURS_BYTES = 1 << 16
@@ -35,18 +39,36 @@ def texts(cells: Sequence[bytes]) -> list[str]:
 
 
 def is_note(rules: Grammar, row: bytes, width: int, starts_with_number: bool) -> bool:
-    """Words on a line of their own, in a table of several columns."""
+    """Words on a line of their own, in a table whose rows need `width` cells."""
+    if width == 1:
+        return False
     cells = rules.cells(row)
     is_marked = bool(_MARKED_NOTE.match(row))
     if len(cells) == 1:
         is_cut_short = not _LETTER.search(row) and re.search(rb"\d", row)
-        has_other_separator = any(row.count(other) == width - 1 > 0 for other in (b"\t", b";", b"|"))
-        return is_marked or not (is_cut_short or has_other_separator)
+        has_other_separator = any(row.count(other) == width - 1 for other in (b"\t", b";", b"|"))
+        return is_marked or row.startswith(b"#") or not (is_cut_short or has_other_separator)
     if b"".join(cells[1:]).strip():
-        return (is_marked or row.startswith(b"#")) and (len(cells) != width or rules.separator == b" ")
+        fills_row = len(cells) >= width and not b"".join(cells[width:]).strip()
+        is_divided_prose = rules.separator == b" " and not re.search(rb'[\d"]', row)
+        return not fills_row and (is_marked or is_divided_prose or row.startswith(b"# "))
     # A spreadsheet pads a note to the table's width, which makes it like a row with one value.
-    is_prose = width > 2 and len(cells[0].split()) > 1 and bool(_LETTER.search(cells[0]))
+    is_prose = width > 2 and b" " in cells[0].strip() and bool(_LETTER.search(cells[0]))
     return is_marked or (starts_with_number and is_prose)
+
+
+def may_hold_subtotal(chunk: bytes, starts_with_number: bool) -> bool:
+    has_word = b"otal" in chunk or b"OTAL" in chunk  # far cheaper than the pattern
+    return has_word and holds(_SUBTOTALS[starts_with_number], chunk)
+
+
+def is_subtotal(rules: Grammar, row: bytes, starts_with_number: bool) -> bool:
+    """Between rows, a plain Total can be a level, unless its column holds numbers."""
+    if not re.match(_SUBTOTALS[starts_with_number], row):
+        return False
+    label, *rest = texts(rules.cells(row))
+    rest = [cell for cell in rest if cell.lower() not in _BESIDE_TOTALS]
+    return bool(_TOTAL.fullmatch(label) and rest) and all(map(_is_figure, rest))
 
 
 def units_row(rules: Grammar, body: bytes) -> tuple[int, bytes] | None:

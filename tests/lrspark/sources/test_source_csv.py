@@ -268,3 +268,17 @@ def test_a_quote_that_reads_both_ways_asks_for_the_flag(read):
         read("t.tsv", content)
     assert read("t.tsv", content, quoting="none")["b"] == ['"one', 'two"']
     assert read("t.tsv", content, quoting="double")["b"] == ["one\ny\ttwo"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("a,b,\n#1,2\n# 2,3\n", ["#1", "# 2"]),
+        ("a,\nred\ndark blue\n", ["red", "dark blue"]),
+        ("a,b,c\nAnn Lee,1,2\n# Bo Chan,,\n", ["Ann Lee", "# Bo Chan"]),
+        ("a,b\nMale,1\nTotal,3\nFemale,2\n", ["Male", "Total", "Female"]),
+        ('"a" "b"\n"1" "5\\"  nail" 1\n"2" "x" 2\n', ['5"  nail', "x"]),
+    ],
+)
+def test_rows_that_resemble_notes_are_kept(read, content, cells):
+    assert read("t.csv", content)["a"] == cells
