@@ -51,9 +51,9 @@ def surveyed_quoting(text: QuotedText, width: int) -> str:
         except DataError:
             return False
 
-    ways = dict.fromkeys((text.quoting, DOUBLE, BACKSLASH))
-    tests = Grammar.is_strict, Grammar.is_clean
-    fitting = next((way for test in tests for way in ways if always(way, test)), None)
+    trials = [(way, Grammar.is_strict) for way in dict.fromkeys((text.quoting, DOUBLE, BACKSLASH))]
+    trials += [(DOUBLE, Grammar.is_clean), (BACKSLASH, Grammar.is_clean)]
+    fitting = next((way for way, test in trials if always(way, test)), None)
     view = replace(text, quoting=fitting or DOUBLE)
     # A header in quotes shows that the writer knows of quoting.
     may_be_unquoted = width > 1 and not text.gap and b'"' not in text.head(1 << 16)[0].partition(b"\n")[0]

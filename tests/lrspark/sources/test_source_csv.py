@@ -276,6 +276,7 @@ def test_a_quote_that_reads_both_ways_asks_for_the_flag(read):
         ("a,b,\n#1,2\n# 2,3\n", ["#1", "# 2"]),
         ("a,\nred\ndark blue\n", ["red", "dark blue"]),
         ("a,b,c\nAnn Lee,1,2\n# Bo Chan,,\n", ["Ann Lee", "# Bo Chan"]),
+        ('a,b\n5\\" nail,1\n', ['5\\" nail']),
         ("a,b\nMale,1\nTotal,3\nFemale,2\n", ["Male", "Total", "Female"]),
         ('"a" "b"\n"1" "5\\"  nail" 1\n"2" "x" 2\n', ['5"  nail', "x"]),
     ],
