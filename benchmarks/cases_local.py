@@ -101,7 +101,7 @@ CASES = {
         fresh_loss,
         2,
     ),
-    "shapes/100-classes": Race("classes_100", ours.logistic, WIDE, fresh_loss),
+    "shapes/100-classes": Race("classes_100", ours.logistic, WIDE, training_loss),
     "shapes/csv": Race("csv", ours.logistic, NARROW, training_loss, 2),
     "shapes/one-huge-file": Race("one_file", ours.logistic, NARROW, training_loss, 2),
     "shapes/2000-files": Race("small_files", ours.logistic, NARROW, training_loss, 2),
