@@ -50,7 +50,7 @@ lint: $(VENV)/extra-test
 
 dist: | $(VENV)/bin/pip
 	$(VENV)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
-	PYTHONPATH=.:jobs $(VENV)/bin/python -m lrspark.engines.spark.shipping dist/lrspark.zip
+	PYTHONPATH=. $(VENV)/bin/python -m lrspark.engines.spark.shipping dist/lrspark.zip
 
 bench: $(VENV)/extra-bench
 	@$(WITH_SPARK) python benchmarks/run.py $(ARGS)

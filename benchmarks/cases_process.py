@@ -16,7 +16,7 @@ from measure import Race, ladder, scratch
 import lrspark
 
 HERE = Path(__file__).parent
-JOBS = Path(lrspark.__file__).parents[1]  # a script imports the lrspark that lies beside it
+JOBS = Path(__file__).resolve().parents[1] / "jobs"
 BIN = Path(sys.executable).parent
 LRSPARK = [BIN / "lrspark"]
 SUBMIT = [BIN / "spark-submit", *(f"--conf={key}={value}" for key, value in mllib.SETTINGS.items())]

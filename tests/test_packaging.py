@@ -41,7 +41,7 @@ def test_an_installed_copy_trains_and_scores(origin, tmp_path):
     local = succeeded([python.with_name("lrspark"), "train", *train], tmp_path, env)
     assert json.loads(local)["coefficients"]["x0"] == pytest.approx(1, abs=0.2)
 
-    # Beside jobs/lrspark, a script would import that and not the installed copy.
+    # Users copy the scripts to wherever they run them.
     for script in "train.py", "score.py":
         shutil.copy(ROOT / "jobs" / script, tmp_path)
     submit = [SPARK_HOME / "bin/spark-submit", "--properties-file", ROOT / "conf/local.properties"]

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.zones import SESSION_ZONE
+from lrcore.dataset import UNTYPED
 from lrcore.errors import BadValue, DataError
-from lrcore.seam import UNTYPED
 
 # What people and spreadsheets write for "no value". Among levels, these are levels like any other.
 MISSING_TOKENS = frozenset(

@@ -11,8 +11,8 @@ from lrcore.columns.booleans import TRUTHS, are_booleans, synonyms
 from lrcore.columns.cells import MISSING_TOKENS, Cells, is_bytes, is_text
 from lrcore.columns.levels import MISSING, Levels, loosely, spelt, to_levels
 from lrcore.columns.names import folded, listed
+from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError
-from lrcore.seam import UNTYPED
 
 Label = str | int | float | bool
 

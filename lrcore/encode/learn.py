@@ -10,10 +10,10 @@ from lrcore.columns import kinds
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, TEXT, Column
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
+from lrcore.context import RunContext
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import TEXT_LENGTH, Categorical, DenseFeature, SparseFeature, SparseVector, Text
 from lrcore.encode.scaling import Scaling
-from lrcore.host import Host
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits
@@ -134,32 +134,39 @@ class _Learner:
         return SparseVector(name, len(mean))
 
 
-def notice_wild(host: Host, columns: list[Column], sample: Sample, extent: Extent) -> None:
+def notice_wild(context: RunContext, columns: list[Column], sample: Sample, extent: Extent) -> None:
     low, high = sample.quantiles(np.array([0.01, 0.99])).T
     beyond = np.maximum(extent.high[:, 0] - high, low - extent.low[:, 0])
     wild = np.flatnonzero((high > low) & (beyond > _WILD_SPREADS * (high - low)))
     if len(wild):
         terms = [term for column in columns for term in column.terms()]
-        host.notice(
+        context.notice(
             f"Wild values in {listed(terms[term] for term in wild)}: they lie far outside the rest, "
             "and can outweigh it. Correct them, or train with --clip."
         )
 
 
 def learn_encoding(
-    roles: Roles, profile: Profile, settings: Settings, clip: Limits | None, host: Host, with_references: bool
+    roles: Roles,
+    profile: Profile,
+    settings: Settings,
+    clip: Limits | None,
+    context: RunContext,
+    with_references: bool,
 ) -> tuple[Encoding, Scaling]:
     """With references, each categorical's commonest level gets no term, as a fit with no penalty requires."""
     learner = _Learner(roles, profile, settings, with_references)
     encoding = Encoding(tuple(learner.dense(clip)), tuple(learner.sparse()))
     for reason, names in learner.left_out.items():
-        notice_left_out(host, names, reason)
+        notice_left_out(context, names, reason)
     if not encoding.width:
-        host.notice("No column is usable, so the model predicts the same for every row.")
+        context.notice("No column is usable, so the model predicts the same for every row.")
     if pooled := [feature.name for feature in encoding.categorical if feature.pooled]:
-        host.notice(f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}.")
+        context.notice(
+            f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}."
+        )
     if profile.dense and profile.sample:
-        notice_wild(host, roles.dense, profile.sample, profile.dense.extent)
+        notice_wild(context, roles.dense, profile.sample, profile.dense.extent)
     limits.refuse_above(
         limits.FEATURES, encoding.width, "encoded features", "Lower --max-levels, or exclude columns."
     )

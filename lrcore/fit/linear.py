@@ -6,6 +6,8 @@ The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b
 import numpy as np
 
 from lrcore.columns.names import listed
+from lrcore.context import RunContext
+from lrcore.dataset import Data
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.scaling import typical_effects
 from lrcore.fit.groups import pooled
@@ -18,14 +20,12 @@ from lrcore.fit.inference import (
 from lrcore.fit.linear_passes import gather
 from lrcore.fit.records import FitRecords
 from lrcore.fit.refinement import refine
-from lrcore.host import Host
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.clipping import clip_limits
 from lrcore.profile.drift import training_bins
 from lrcore.profile.moments import ratio
 from lrcore.profile.roles import assign_roles
 from lrcore.profile.stage import Stager
-from lrcore.seam import Data
 from lrcore.settings import Settings
 from lrcore.solvers.least_squares import LeastSquares
 
@@ -52,32 +52,32 @@ def _records(fit: LeastSquares, encoding: Encoding) -> FitRecords:
     return FitRecords(columns, terms, fit.slopes, None if fit.l2 else fit.standard_errors(), fit.freedom)
 
 
-def train_linear(data: Data, settings: Settings, host: Host) -> Model:
+def train_linear(data: Data, settings: Settings, context: RunContext) -> Model:
     settings.check_for(LINEAR)
-    roles = assign_roles(data, settings, host, has_classes=False)
+    roles = assign_roles(data, settings, context, has_classes=False)
     clip = clip_limits(data, roles) if settings.clip else None
     stager = Stager(roles, settings.max_levels, settings.seed, clip, exact=True)
-    profile, encoding, scaling, found = gather(data, stager, settings, host)
+    profile, encoding, scaling, found = gather(data, stager, settings, context)
 
     terms, statistics = encoding.terms(), pooled(found.state, len(found.keys))
     penalties = settings.l2 or [0.0]
     if not settings.l2 and not roles.by and encoding.width >= profile.counts.used > 2:
-        host.notice(
+        context.notice(
             "There are no more rows than terms, so a ridge penalty was chosen. --l2 0 fits the rows exactly."
         )
         penalties = _WHEN_WIDE
     candidates = [LeastSquares(statistics, l2, scaling, settings.intercept) for l2 in penalties]
     fits = min(candidates, key=_cross_validation_error)
     if not fits.l2 and not roles.by and fits.is_imprecise[0]:
-        host.progress("Refining the fit on its residuals")
+        context.progress("Refining the fit on its residuals")
         refine(fits, data, stager, encoding, scaling)
     each = LeastSquares(found.state, fits.l2, scaling, settings.intercept) if roles.by else fits
     [overall] = _records(fits, encoding)
     groups = found.keyed(_records(each, encoding), len(roles.by)) if roles.by else ()
     if roles.by and not fits.l2 and (lost := int(each.is_imprecise.sum())):
-        host.notice(f"{lost:,} groups have no standard errors: {_IMPRECISE}.")
+        context.notice(f"{lost:,} groups have no standard errors: {_IMPRECISE}.")
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
-        host.notice(ALIASED.format(listed(terms[term] for term in aliased)))
+        context.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
     details = {"rows": overall["rows"], "r2": overall["r2"], "l2": fits.l2}
     details["training"] = training_metrics(fits.null_error[0], each.error.sum(), fits.weight[0])
@@ -95,7 +95,7 @@ def train_linear(data: Data, settings: Settings, host: Host) -> Model:
         details["penalties"] = [
             {"l2": fit.l2, "gcv": _cross_validation_error(fit), "kept": fit is fits} for fit in candidates
         ]
-    details |= {"notices": host.notices, "settings": settings.changed()}
+    details |= {"notices": context.notices, "settings": settings.changed()}
     details["profile"] = training_bins(roles.dense, profile, encoding, scaling.rows)
     slopes = fits.slopes.T + 0.0
     return Model(

@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore import limits
+from lrcore.context import RunContext
+from lrcore.dataset import Data, Rows
 from lrcore.encode.design import Design, Designer
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.learn import learn_encoding
 from lrcore.encode.scaling import Scaling
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
-from lrcore.host import Host
 from lrcore.limits import Memory
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.numbers import checked_tiles, stacked
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, Stager
-from lrcore.seam import Data, Rows
 from lrcore.settings import Settings
 
 _MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
@@ -102,27 +102,27 @@ def summarise(
 
 
 def gather(
-    data: Data, stager: Stager, settings: Settings, host: Host
+    data: Data, stager: Stager, settings: Settings, context: RunContext
 ) -> tuple[Profile, Encoding, Scaling, Grouped[Comoments]]:
     """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
     roles = stager.roles
-    host.progress("Profiling the columns")
-    profile, found = roles.rows(data).fold(partial(summarise, stager, None, host.memory)) or (None, None)
+    context.progress("Profiling the columns")
+    profile, found = roles.rows(data).fold(partial(summarise, stager, None, context.memory)) or (None, None)
     profile = profile or Profile(RowCounts())
-    profile.counts.check(roles.target, host)
+    profile.counts.check(roles.target, context)
     encoding, scaling = learn_encoding(
-        roles, profile, settings, stager.limits, host, with_references=not any(settings.l2)
+        roles, profile, settings, stager.limits, context, with_references=not any(settings.l2)
     )
     remedy = "Lower --max-levels, or exclude columns."
     limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)
-    host.memory.require(encoding.width**2 * _BYTES_A_PRODUCT, f"{encoding.width:,} terms", remedy)
+    context.memory.require(encoding.width**2 * _BYTES_A_PRODUCT, f"{encoding.width:,} terms", remedy)
     is_complete = found is not None and found.state.rows.sum() == profile.counts.used
     if not is_complete or len(encoding.dense) < len(roles.dense):
-        host.progress("Summing the products of the terms")
+        context.progress("Summing the products of the terms")
         in_own_units = Scaling.unscaled(scaling.mean, scaling.mass, scaling.rows)
         has_gaps = roles.by and encoding.dense and profile.dense and profile.dense.missing.any()
         means = roles.rows(data).fold(partial(_group_means, roles, encoding)) if has_gaps else None
         filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
-        _, found = roles.rows(data).fold(partial(summarise, stager, filling, host.memory)) or (None, None)
+        _, found = roles.rows(data).fold(partial(summarise, stager, filling, context.memory)) or (None, None)
     assert found is not None
     return profile, encoding, scaling, found

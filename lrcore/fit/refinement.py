@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from lrcore.dataset import Data, Rows
 from lrcore.encode.design import Design, Designer
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.scaling import Scaling
 from lrcore.fit.comoments import Comoments
 from lrcore.profile.stage import Stager
-from lrcore.seam import Data, Rows
 from lrcore.solvers.least_squares import LeastSquares
 
 

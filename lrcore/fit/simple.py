@@ -13,6 +13,8 @@ from lrcore import limits
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import SPARSE, VECTOR, Column
 from lrcore.columns.kinds import EMPTY
+from lrcore.context import RunContext
+from lrcore.dataset import Data, Rows, block_rows, merge
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import SparseVector
 from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
@@ -23,7 +25,6 @@ from lrcore.fit.inference import (
     training_metrics,
 )
 from lrcore.fit.lines import Lines, Target
-from lrcore.host import Host
 from lrcore.limits import Memory
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.clipping import clip_limits
@@ -33,7 +34,6 @@ from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits, checked_tiles, stacked
 from lrcore.profile.roles import LEFT_OUT, Roles, assign_roles, notice_left_out
 from lrcore.profile.sample import SAMPLING, Sample, block_random
-from lrcore.seam import Data, Rows, block_rows, merge
 from lrcore.settings import Settings
 
 _NO_LIMIT = Memory()
@@ -103,28 +103,28 @@ def _encoding(
     )
 
 
-def _notice_choice(host: Host, fits: BestLines, overall: dict[str, Any], is_grouped: bool) -> None:
+def _notice_choice(context: RunContext, fits: BestLines, overall: dict[str, Any], is_grouped: bool) -> None:
     is_constant = ~fits.totals.lines.extent.varies[:, 0]
     is_empty = fits.totals.lines.rows[:, 0] == 0
     for reason, flags in ((CONSTANT, is_constant & ~is_empty), (LEFT_OUT[EMPTY], is_empty)):
-        notice_left_out(host, [fits.terms[term] for term in np.flatnonzero(flags)], reason)
+        notice_left_out(context, [fits.terms[term] for term in np.flatnonzero(flags)], reason)
     attribute = overall["attribute"]
     if attribute is None and not is_grouped:
-        host.notice("No attribute is useful, so the model predicts the target's mean.")
+        context.notice("No attribute is useful, so the model predicts the target's mean.")
     elif overall["r2"] > 1 - 1e-12 and overall["rows"] >= 20:
-        host.notice(f"{attribute!r} predicts the target exactly. Check that it is not a copy of it.")
+        context.notice(f"{attribute!r} predicts the target exactly. Check that it is not a copy of it.")
 
 
-def train_simple(data: Data, settings: Settings, host: Host) -> Model:
+def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     settings.check_for(SIMPLE)
-    roles = assign_roles(data, settings, host, has_classes=False, numbers_only=True)
+    roles = assign_roles(data, settings, context, has_classes=False, numbers_only=True)
     sparse = {column.name for column in roles.columns if column.kind == SPARSE}
     roles = _with_dense_vectors(data, roles)
     clip = clip_limits(data, roles) if settings.clip else None
-    host.progress("Summing each attribute's statistics")
-    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed, memory=host.memory))
+    context.progress("Summing each attribute's statistics")
+    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed, memory=context.memory))
     counts, found, sample = summary or (RowCounts(), None, None)
-    counts.check(roles.target, host)
+    counts.check(roles.target, context)
     assert found is not None and sample is not None
 
     terms = [term for column in roles.dense for term in column.terms()]
@@ -132,8 +132,8 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
     fits = BestLines(totals, terms)
     each = BestLines(found.state, terms) if roles.by else fits
     [overall], groups = fits.records(), found.keyed(each.records(), len(roles.by)) if roles.by else ()
-    _notice_choice(host, fits, overall, bool(roles.by))
-    notice_wild(host, roles.dense, sample, totals.lines.extent)
+    _notice_choice(context, fits, overall, bool(roles.by))
+    notice_wild(context, roles.dense, sample, totals.lines.extent)
 
     winners = {terms[term] for term in {*fits.winners.tolist(), *each.winners.tolist()} if term >= 0}
     encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
@@ -146,7 +146,7 @@ def train_simple(data: Data, settings: Settings, host: Host) -> Model:
         details |= {"inference": overall["inference"], "analysis": fits.analysis()}
     elif fits.is_exact[0]:
         details["no_inference"] = EXACT_FIT
-    details |= {"notices": host.notices, "settings": settings.changed()}
+    details |= {"notices": context.notices, "settings": settings.changed()}
     details["profile"] = dense_bins(roles.dense, sample, Encoding(encoding.dense))
     return Model(
         SIMPLE,

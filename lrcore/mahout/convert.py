@@ -6,13 +6,13 @@ import pyarrow as pa
 from lrcore import limits
 from lrcore.columns.column import Column
 from lrcore.columns.labels import Label, label_text, typed_classes
+from lrcore.dataset import UNTYPED
 from lrcore.encode.encoding import Encoding
 from lrcore.encode.features import DenseFeature
 from lrcore.mahout.features import HashedText, HashedWord
 from lrcore.mahout.hashing import intercept_slot, numeric_slot
 from lrcore.mahout.model import MahoutModel
 from lrcore.model.model import LOGISTIC, Model
-from lrcore.seam import UNTYPED
 
 
 def to_model(source: MahoutModel) -> Model:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.dataset import merge
 from lrcore.errors import DataError
 from lrcore.link import log_loss_terms, probabilities
 from lrcore.metrics.offsets import Offsets
 from lrcore.metrics.ranking import Ranking
-from lrcore.seam import merge
 
 CALIBRATION_BINS = 10
 

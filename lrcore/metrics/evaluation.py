@@ -12,8 +12,9 @@ from lrcore.columns.labels import class_numbers, in_natural_order
 from lrcore.columns.levels import KEY_SEPARATOR, group_name, to_keys
 from lrcore.columns.names import Names
 from lrcore.columns.numbers import to_numbers
+from lrcore.context import RunContext
+from lrcore.dataset import Blocks, Data, MergedByField, Rows
 from lrcore.errors import DataError
-from lrcore.host import Host
 from lrcore.metrics.classification import ClassTotals
 from lrcore.metrics.regression import RegressionTotals
 from lrcore.model.model import Model
@@ -22,7 +23,6 @@ from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.roles import Roles, default_weight
 from lrcore.score.margins import Margins, Tally, needed_columns
 from lrcore.score.scorer import Binding
-from lrcore.seam import Blocks, Data, MergedByField, Rows
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class Evaluator:
             self.roles = Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by)
         self.columns = list(dict.fromkeys(self.binding.columns + (self.roles.names if self.roles else [])))
 
-    def rows(self, data: Data, host: Host) -> Blocks[Rows]:
-        host.progress("Evaluating")
+    def rows(self, data: Data, context: RunContext) -> Blocks[Rows]:
+        context.progress("Evaluating")
         levels = {self.binding.found[feature.name] for feature in self.model.encoding.categorical}
         return data.rows(self.columns or data.schema.names[:1], levels)
 
@@ -134,18 +134,18 @@ class Evaluator:
     def _present(self, metrics: Any) -> dict[str, Any]:
         return metrics.present(self.model.class_names) if self.model.classes else metrics.present()
 
-    def present(self, totals: Totals | None, host: Host) -> dict[str, Any]:
+    def present(self, totals: Totals | None, context: RunContext) -> dict[str, Any]:
         if totals is None:
             raise DataError("The data has no rows. Check the input.")
         result: dict[str, Any] = {"rows": totals.tally.rows}
         if self.roles and totals.counts and totals.counts.no_target < totals.tally.rows:
-            totals.counts.check(self.roles.target, host)
+            totals.counts.check(self.roles.target, context)
             result = self._present(totals.overall)
             if self.roles.weight:
                 result["weight_column"] = self.roles.weight
         else:
             target = self.model.target
-            host.notice(f"The data has no values for the target {target!r}, so only drift is measured.")
+            context.notice(f"The data has no values for the target {target!r}, so only drift is measured.")
         if totals.segments:
             result["by"] = list(self.by)
             result["segments"] = {
@@ -154,7 +154,7 @@ class Evaluator:
             }
         result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
         drift = stability(self.model.details.get("profile", {}), totals.labelled_bins or totals.bins)
-        return result | {"drift": drift, "notices": host.notices}
+        return result | {"drift": drift, "notices": context.notices}
 
 
 def without_curves(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def without_curves(metrics: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluate(
-    model: Model, data: Data, host: Host, weight: str | None = None, by: tuple[str, ...] = ()
+    model: Model, data: Data, context: RunContext, weight: str | None = None, by: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     evaluator = Evaluator(model, data, weight, by)
-    return evaluator.present(evaluator.rows(data, host).fold(evaluator), host)
+    return evaluator.present(evaluator.rows(data, context).fold(evaluator), context)

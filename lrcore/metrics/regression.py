@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.seam import merge
+from lrcore.dataset import merge
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.column import Column
+from lrcore.dataset import Rows
 from lrcore.metrics.evaluation import Evaluator, Totals
 from lrcore.model.model import SIMPLE, Model
 from lrcore.score.margins import Margins
-from lrcore.seam import Rows
 
 CELLS = 96  # the most along an axis
 _FINEST = -1000

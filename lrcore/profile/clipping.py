@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from lrcore.columns.column import BOOLEAN, tiles
+from lrcore.dataset import Data, Rows
 from lrcore.profile.labelled import labelled
 from lrcore.profile.numbers import LARGEST, Limits
 from lrcore.profile.roles import Roles
-from lrcore.seam import Data, Rows
 
 _CLIPPED_SHARE = 1e-4
 _MOST_CLIPPED = 1000

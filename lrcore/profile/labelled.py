@@ -13,10 +13,10 @@ from lrcore.columns.kinds import kind_of_type
 from lrcore.columns.labels import to_labels
 from lrcore.columns.levels import MISSING, Levels
 from lrcore.columns.numbers import to_numbers
+from lrcore.context import RunContext
+from lrcore.dataset import MergedByField, Rows
 from lrcore.errors import BadValue, DataError
-from lrcore.host import Host
 from lrcore.profile.roles import Roles
-from lrcore.seam import MergedByField, Rows
 
 _LARGEST = 1e100  # weight times squared target can still be summed
 
@@ -27,7 +27,7 @@ class RowCounts(MergedByField):
     no_target: int = 0
     no_weight: int = 0
 
-    def check(self, target: str, host: Host) -> None:
+    def check(self, target: str, context: RunContext) -> None:
         if not self.used:
             if self.no_weight:
                 raise DataError("Every row with a target has weight 0, so there is nothing to use.")
@@ -36,7 +36,7 @@ class RowCounts(MergedByField):
             raise DataError("The data has no rows. Check the input.")
         if self.no_target:
             rows = "1 row" if self.no_target == 1 else f"{self.no_target:,} rows"
-            host.notice(f"Ignored {rows} with no value for {target!r}.")
+            context.notice(f"Ignored {rows} with no value for {target!r}.")
 
 
 @dataclass(frozen=True)

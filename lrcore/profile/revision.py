@@ -9,7 +9,7 @@ from lrcore.columns import kinds
 from lrcore.columns.column import CATEGORICAL, TEXT, Column
 from lrcore.columns.labels import boolean_spellings, tokens_that_mean_missing
 from lrcore.columns.levels import MISSING
-from lrcore.host import Host
+from lrcore.context import RunContext
 from lrcore.profile.counts import Counts
 from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
 from lrcore.profile.stage import Profile
@@ -26,7 +26,7 @@ def _is_text(counts: Counts, rows: int) -> bool:
     return kinds.are_phrases(counts.names.take(rare[:: len(rare) // _MANY_PHRASES]))
 
 
-def revised(roles: Roles, profile: Profile, host: Host) -> Roles:
+def revised(roles: Roles, profile: Profile, context: RunContext) -> Roles:
     """If the columns or the missing labels change, the data must be staged again."""
     columns, levels = list(roles.columns), profile.sparse or {}
     for place, column in enumerate(columns):
@@ -40,7 +40,7 @@ def revised(roles: Roles, profile: Profile, host: Host) -> Roles:
             columns.append(Column(name, CATEGORICAL))
         else:
             ids.append(name)
-    notice_left_out(host, ids, LEFT_OUT[kinds.IDENTIFIER])
+    notice_left_out(context, ids, LEFT_OUT[kinds.IDENTIFIER])
     roles = replace(roles, columns=tuple(columns), apparent_ids={})
     return _with_labels(roles, profile.classes.names.to_pylist()) if profile.classes else roles
 

@@ -15,9 +15,9 @@ from lrcore.columns.cells import Cells, blank_missing, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, Column
 from lrcore.columns.levels import lookalikes
 from lrcore.columns.names import Names, listed
+from lrcore.context import RunContext
+from lrcore.dataset import HEAD_ROWS, Blocks, Data, Rows
 from lrcore.errors import DataError, UsageError
-from lrcore.host import Host
-from lrcore.seam import HEAD_ROWS, Blocks, Data, Rows
 from lrcore.settings import Settings
 
 WEIGHT_METADATA = b"lrspark.weight"  # a source whose format has row weights names their column here
@@ -83,9 +83,9 @@ def default_weight(schema: pa.Schema) -> str | None:
     return (schema.metadata or {}).get(WEIGHT_METADATA, b"").decode() or None
 
 
-def notice_left_out(host: Host, names: Sequence[str], reason: str) -> None:
+def notice_left_out(context: RunContext, names: Sequence[str], reason: str) -> None:
     if names:
-        host.notice(f"Left out {listed(names)}: {reason}.")
+        context.notice(f"Left out {listed(names)}: {reason}.")
 
 
 @dataclass(frozen=True)
@@ -128,20 +128,20 @@ def _infer(
     return columns, first
 
 
-def _notice_lookalikes(host: Host, columns: Sequence[Column], first: dict[str, Cells]) -> None:
+def _notice_lookalikes(context: RunContext, columns: Sequence[Column], first: dict[str, Cells]) -> None:
     names = [column.name for column in columns if column.kind == CATEGORICAL and column.name in first]
     if found := {name: pair for name in names if (pair := lookalikes(first[name]))}:
         one, other = next(iter(found.values()))
-        host.notice(
+        context.notice(
             f"Levels in {listed(found)} look alike, such as {one!r} and {other!r}, and are kept apart. "
             "If they mean the same, spell them in one way."
         )
 
 
-def _notice_units(host: Host, columns: dict[str, Column], first: dict[str, Cells]) -> None:
+def _notice_units(context: RunContext, columns: dict[str, Column], first: dict[str, Cells]) -> None:
     names = [name for name in first if columns[name].kind in (CATEGORICAL, kinds.IDENTIFIER)]
     if found := {name: value for name in names if (value := kinds.measurement_in(first[name]))}:
-        host.notice(
+        context.notice(
             f"Values in {listed(found)} have a unit, as in {next(iter(found.values()))!r}, so they are not "
             "read as numbers. Remove the unit to fit them as numbers."
         )
@@ -172,7 +172,7 @@ def _holdout_column(data: Data, settings: Settings, names: Names) -> Column | No
     return column
 
 
-def _candidates(roles: Roles, available: list[str], settings: Settings, host: Host) -> list[str]:
+def _candidates(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> list[str]:
     """The columns that may become features."""
     names = Names(available)
     asked = dict.fromkeys(names[name] for name in settings.features)
@@ -184,7 +184,7 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, host: Ho
         # Unless no column has a name, as in Spark's reading of a file with no header.
         if not _UNNAMED.fullmatch(roles.target):
             unnamed = [name for name in available if name not in excluded and _UNNAMED.fullmatch(name)]
-            notice_left_out(host, unnamed, _NO_NAME)
+            notice_left_out(context, unnamed, _NO_NAME)
             excluded.update(unnamed)
     candidates = [name for name in asked or available if name not in excluded]
     limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
@@ -192,7 +192,7 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, host: Ho
 
 
 def assign_roles(
-    data: Data, settings: Settings, host: Host, has_classes: bool, numbers_only: bool = False
+    data: Data, settings: Settings, context: RunContext, has_classes: bool, numbers_only: bool = False
 ) -> Roles:
     names = Names(data.schema.names)
     roles = Roles(
@@ -203,7 +203,10 @@ def assign_roles(
         by=tuple(names[name] for name in settings.by),
         holdout=_holdout_column(data, settings, names),
     )
-    candidates, given = _candidates(roles, data.schema.names, settings, host), _given_kinds(settings, names)
+    candidates, given = (
+        _candidates(roles, data.schema.names, settings, context),
+        _given_kinds(settings, names),
+    )
     inferred, first = _infer(data, [name for name in candidates if name not in given], settings.date_format)
     columns, ids, left_out = [], {}, defaultdict(list)
     for name in candidates:
@@ -217,7 +220,7 @@ def assign_roles(
         else:
             columns.append(column)
     for reason, skipped in left_out.items():
-        notice_left_out(host, skipped, reason)
-    _notice_lookalikes(host, columns, first)
-    _notice_units(host, inferred, first)
+        notice_left_out(context, skipped, reason)
+    _notice_lookalikes(context, columns, first)
+    _notice_units(context, inferred, first)
     return replace(roles, columns=tuple(columns), chosen=frozenset(given), apparent_ids=ids)

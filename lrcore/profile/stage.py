@@ -11,6 +11,7 @@ import numpy as np
 from lrcore import limits
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, TEXT
+from lrcore.dataset import MergedByField, Rows
 from lrcore.encode.features import SPARSE_FEATURES
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import Labelled, RowCounts, labelled
@@ -18,7 +19,6 @@ from lrcore.profile.moments import Extent, Groups, Moments
 from lrcore.profile.numbers import Limits, checked_tiles, stacked, widened
 from lrcore.profile.roles import Roles
 from lrcore.profile.sample import SAMPLING, Sample, block_random
-from lrcore.seam import MergedByField, Rows
 
 _SMALL_BLOCK_CELLS = 1 << 18  # halving so little memory is not worth the lost digits
 

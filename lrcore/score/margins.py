@@ -11,8 +11,8 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.column import tiles
 from lrcore.columns.levels import positions, to_keys
 from lrcore.columns.numbers import to_numbers
+from lrcore.dataset import merge
 from lrcore.model.model import SIMPLE, Model
-from lrcore.seam import merge
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from lrcore.columns.names import Names, listed
 from lrcore.columns.zones import session_fields
+from lrcore.dataset import Rows
 from lrcore.errors import DataError
 from lrcore.link import probabilities
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins, Tally, needed_columns
 from lrcore.score.reasons import reason_columns, reason_fields, reasons
-from lrcore.seam import Rows
 
 
 class Binding:

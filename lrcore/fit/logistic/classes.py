@@ -11,13 +11,13 @@ from lrcore.columns.labels import (
     refuse_many_classes,
     tokens_that_mean_missing,
 )
+from lrcore.context import RunContext
+from lrcore.dataset import Data, Rows
 from lrcore.errors import DataError
-from lrcore.host import Host
 from lrcore.profile.counts import Counts
 from lrcore.profile.labelled import labelled
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import count_classes
-from lrcore.seam import Data, Rows
 from lrcore.settings import Settings
 
 
@@ -55,11 +55,11 @@ def ordered_classes(counts: Counts, roles: Roles, settings: Settings) -> Counts:
     )
 
 
-def notice_numeric_classes(classes: tuple[Label, ...], target: str, host: Host) -> None:
+def notice_numeric_classes(classes: tuple[Label, ...], target: str, context: RunContext) -> None:
     numbers = [label for label in classes if not isinstance(label, str)]
     is_numbering = numbers == list(range(len(numbers))) or numbers == list(range(1, len(numbers) + 1))
     if len(numbers) > 2 and not is_numbering and (len(numbers) > 20 or any(label % 1 for label in numbers)):
-        host.notice(
+        context.notice(
             f"Each of the {len(numbers):,} numbers in {target!r} is taken as a class of its own. "
             "To predict a quantity, use `train linear`. "
             "For a rate, give a row for each outcome, with its count as --weight."

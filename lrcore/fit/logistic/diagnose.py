@@ -3,12 +3,12 @@
 import numpy as np
 
 from lrcore.columns.names import listed
+from lrcore.context import RunContext
 from lrcore.encode.encoding import Encoding
 from lrcore.fit.inference import independent_terms
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.examples import Examples, class_rows
 from lrcore.fit.logistic.losses import losses_and_slopes
-from lrcore.host import Host
 
 _INSPECTED_ROWS = 2000
 _MOST_COMPARED_TERMS = 300
@@ -32,7 +32,7 @@ def level_classes(skipped_fold: int, block: Examples) -> np.ndarray:
     return block.design.sparse_square_sums(sides).astype(float)
 
 
-def notice_pure_levels(host: Host, encoding: Encoding, counts: np.ndarray) -> None:
+def notice_pure_levels(context: RunContext, encoding: Encoding, counts: np.ndarray) -> None:
     first = len(encoding.fill)
     is_pure = np.r_[np.zeros(first, bool), (counts > 0).sum(axis=1) == 1]
     pure = [
@@ -42,12 +42,12 @@ def notice_pure_levels(host: Host, encoding: Encoding, counts: np.ndarray) -> No
     ]
     if pure:
         (feature, flags), count = pure[0], sum(int(flags.sum()) for _, flags in pure)
-        host.notice(
+        context.notice(
             f"In {listed(feature.name for feature, _ in pure)}, some levels have one class only ({count:,}, "
             f"such as {feature.terms()[flags.argmax()]!r}). The penalty keeps such separated levels finite."
         )
     if entities := [feature.name for feature, flags in pure if len(flags) >= 100 and flags.all()]:
-        host.notice(
+        context.notice(
             f"Every level of {listed(entities)} has one class only. If the model is for new ones, such as "
             "new customers, name that column in --holdout-group."
         )
@@ -134,14 +134,14 @@ def hidden_variance(sample: Examples, point: np.ndarray, below: float) -> float 
 
 
 def notice_columns(
-    host: Host, encoding: Encoding, sample: Examples, is_whole: bool, is_penalised: bool
+    context: RunContext, encoding: Encoding, sample: Examples, is_whole: bool, is_penalised: bool
 ) -> None:
     if leaking := giveaway_columns(encoding, sample):
-        host.notice(
+        context.notice(
             f"The classes are separated by {listed(leaking)} alone, or nearly. If that is known only after "
             "the outcome, it leaks the label: leave it out with --exclude."
         )
     if is_penalised and (collinear := collinear_terms(encoding, sample, is_whole)):
-        host.notice(
+        context.notice(
             f"Collinear with earlier columns: {listed(collinear)}. The penalty shares out their effect."
         )

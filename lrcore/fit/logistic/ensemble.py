@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from lrcore.context import RunContext
 from lrcore.errors import DataError
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.diagnose import aliased_terms, plain_gram
@@ -23,7 +24,6 @@ from lrcore.fit.logistic.polish import Polisher
 from lrcore.fit.logistic.prepare import Prepared
 from lrcore.fit.logistic.sgd import Epoch, Members
 from lrcore.fit.logistic.track import Penalty, Terms, Track
-from lrcore.host import Host
 from lrcore.profile.sample import THINNING, block_random
 from lrcore.settings import Settings
 
@@ -53,9 +53,9 @@ def _thinned(share: float, seed: int, skipped_fold: int, block: Examples) -> lis
 
 class Ensemble:
     def __init__(
-        self, prepared: Prepared, settings: Settings, penalties: Sequence[Penalty], host: Host
+        self, prepared: Prepared, settings: Settings, penalties: Sequence[Penalty], context: RunContext
     ) -> None:
-        self.prepared, self.settings, self.host, self.passes = prepared, settings, host, prepared.passes
+        self.prepared, self.settings, self.context, self.passes = prepared, settings, context, prepared.passes
         scaling, shares = prepared.scaling, prepared.class_weights / prepared.class_weights.sum()
         self.is_plain = list(penalties) == [(0, 0)]
         self.final_fold = 0 if prepared.split.method == "data" else NO_FOLD
@@ -100,7 +100,7 @@ class Ensemble:
 
     @property
     def polisher(self) -> Polisher:
-        return Polisher(self.passes, self.gauge, self._null_loss / 100, self.host)
+        return Polisher(self.passes, self.gauge, self._null_loss / 100, self.context)
 
     def _new_track(self, penalty: Penalty, fold: int, start: np.ndarray) -> Track:
         is_cheap = self.prepared.whole is not None and self.base.size <= _FEW_COEFFICIENTS
@@ -127,7 +127,7 @@ class Ensemble:
             * len(self._rates(True))
             * max(1, self.settings.bootstrap)
         )
-        memory, remedy = self.host.memory, "Lower --max-levels, or exclude columns."
+        memory, remedy = self.context.memory, "Lower --max-levels, or exclude columns."
         fixed = len(self.base) * _BYTES_A_TERM
         memory.require(fixed + each * _BYTES_A_COEFFICIENT, f"{self.base.size:,} coefficients", remedy)
         most = min(_COEFFICIENTS_AT_ONCE, (memory.room - fixed) / _BYTES_A_COEFFICIENT)
@@ -143,7 +143,7 @@ class Ensemble:
         table, points = Members(*map(np.array, zip(*rows, strict=True))), self.base[None]
         epochs = settings.epochs or (1 if settings.polish else 10)
         for number in range(epochs):
-            self.host.progress(f"SGD: epoch {number + 1} of {epochs}, {len(members)} members")
+            self.context.progress(f"SGD: epoch {number + 1} of {epochs}, {len(members)} members")
             weighted, weights = self.passes.fold(Epoch(points, table, self.terms, settings.seed, number))
             points = np.nan_to_num(weighted / np.maximum(weights, 1e-300)[:, None, None], posinf=0, neginf=0)
         if points.shape[2] > 1:
@@ -166,7 +166,7 @@ class Ensemble:
 
     def judge(self, members: list[Member], finals: Sequence[Track]) -> None:
         """One pass that gives every member its held-out loss, and every track its first gradient."""
-        self.host.progress("Judging the members on held-out rows")
+        self.context.progress("Judging the members on held-out rows")
         space, is_free = self.gauge.space, self.terms.is_free[:, 0]
         assert self.sample is not None
         # Terms that are independent on the sample are so on all rows.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.dataset import Blocks, merge
 from lrcore.encode.design import Design
-from lrcore.seam import Blocks, merge
 
 ALWAYS_TRAINED = -1  # the fold of a row that no member holds out
 NO_FOLD = -2  # what a member holds out when it trains on every row

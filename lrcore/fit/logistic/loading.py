@@ -12,16 +12,16 @@ from lrcore.columns.labels import (
     class_numbers,
 )
 from lrcore.columns.names import Names
+from lrcore.context import RunContext
+from lrcore.dataset import Blocks, Data, Rows
 from lrcore.encode.design import Designer
 from lrcore.fit.logistic.examples import Examples
 from lrcore.fit.logistic.repeats import Dealer
 from lrcore.fit.logistic.validation import Split, column_lots, stratified_lots
-from lrcore.host import Host
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.sample import DEALING, SAMPLING, Sample, block_random
 from lrcore.profile.stage import Profile, Staged, Stager
 from lrcore.score.scorer import Binding
-from lrcore.seam import Blocks, Data, Rows
 from lrcore.settings import Settings
 
 _DRIVER_CELLS = 12_000_000
@@ -104,7 +104,7 @@ class Loaded:
     whole: Examples | None = None  # every row, when the driver holds them
 
 
-def on_the_driver(blocks: list[Any], encoder: Encoder, dealer: Dealer, host: Host) -> Loaded:
+def on_the_driver(blocks: list[Any], encoder: Encoder, dealer: Dealer, context: RunContext) -> Loaded:
     """Small data as one shuffled table, whatever its partitions were."""
     random, split = block_random(dealer.seed, (), DEALING), encoder.split
     whole = Examples.stacked([examples for examples in map(encoder, blocks) if examples])
@@ -112,10 +112,12 @@ def on_the_driver(blocks: list[Any], encoder: Encoder, dealer: Dealer, host: Hos
     if split.method == "stratified":
         whole = replace(whole, folds=split.fold_of(stratified_lots(whole.labels, random)))
         whole = dealer.with_copies_together(whole)
-    return Loaded(host.hold(in_pieces(whole)), whole.rows, whole.rows, whole=whole)
+    return Loaded(context.hold(in_pieces(whole)), whole.rows, whole.rows, whole=whole)
 
 
-def dealt_as_counts(loaded: Loaded, dealer: Dealer, weight: float, host: Host, caches: ExitStack) -> Loaded:
+def dealt_as_counts(
+    loaded: Loaded, dealer: Dealer, weight: float, context: RunContext, caches: ExitStack
+) -> Loaded:
     """For data with this total of given weights. Unless it is a table of counts, it stays as it is."""
     sample = loaded.blocks.fold(dealer.combinations)
     loaded = replace(loaded, passes=loaded.passes + (loaded.whole is None))
@@ -128,7 +130,7 @@ def dealt_as_counts(loaded: Loaded, dealer: Dealer, weight: float, host: Host, c
     if loaded.whole:
         whole, rows = dealer.deal(case, loaded.whole)
         assert whole
-        return Loaded(host.hold(in_pieces(whole)), rows, cases, whole=whole)
+        return Loaded(context.hold(in_pieces(whole)), rows, cases, whole=whole)
     blocks, dealt_rows = loaded.blocks.keep(partial(dealer.deal, case))
     caches.callback(blocks.release)
     loaded.blocks.release()
@@ -152,7 +154,7 @@ def _validation_block(
 
 
 def validation_blocks(
-    data: Data, stager: Stager, encoder: Encoder, host: Host, caches: ExitStack
+    data: Data, stager: Stager, encoder: Encoder, context: RunContext, caches: ExitStack
 ) -> Blocks[Any]:
     roles = stager.roles
     if roles.weight and not Names(data.schema.names).get(roles.weight):
@@ -162,14 +164,14 @@ def validation_blocks(
         partial(_validation_block, binding, replace(stager, roles=roles), encoder)
     )
     caches.callback(blocks.release)
-    (counts or RowCounts()).check(roles.target, host)
+    (counts or RowCounts()).check(roles.target, context)
     return blocks
 
 
 def staged_blocks(
-    data: Data, stager: Stager, settings: Settings, host: Host, caches: ExitStack
+    data: Data, stager: Stager, settings: Settings, context: RunContext, caches: ExitStack
 ) -> tuple[Blocks[Any], Profile, Any, Any]:
-    host.progress("Reading and profiling the data")
+    context.progress("Reading and profiling the data")
     most = driver_rows(settings, sum(column.width for column in stager.roles.dense))
     blocks, found = stager.roles.rows(data).keep(partial(_stage, stager, most))
     caches.callback(blocks.release)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lrcore.dataset import MergedByField
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.examples import Examples, by_member
 from lrcore.fit.logistic.losses import chances_from, losses_and_slopes
-from lrcore.seam import MergedByField
 
 WORKING_CELLS = 1 << 21  # margins held at once
 

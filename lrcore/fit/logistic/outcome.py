@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.names import listed
+from lrcore.context import RunContext
 from lrcore.encode.scaling import typical_effects
 from lrcore.fit.inference import ALIASED, INTERCEPT
 from lrcore.fit.logistic.ensemble import Ensemble
 from lrcore.fit.logistic.member import Member
 from lrcore.fit.logistic.track import Track
 from lrcore.fit.logistic.wald import separated_terms, wald_inference
-from lrcore.host import Host
 from lrcore.model.model import LOGISTIC, Model
 from lrcore.profile.drift import training_bins
 
@@ -39,7 +39,7 @@ def _why_no_inference(ensemble: Ensemble, winner: Winner) -> str | None:
     return None if ensemble.gauge.needs_exact else "there are too many terms"
 
 
-def _conclude(ensemble: Ensemble, winner: Winner, host: Host) -> tuple[np.ndarray, dict[str, Any]]:
+def _conclude(ensemble: Ensemble, winner: Winner, context: RunContext) -> tuple[np.ndarray, dict[str, Any]]:
     """The coefficients, and whether and how far they can be trusted."""
     final, prepared = winner.final, ensemble.prepared
     point = winner.member.points.mean(axis=0)
@@ -52,15 +52,15 @@ def _conclude(ensemble: Ensemble, winner: Winner, host: Host) -> tuple[np.ndarra
     separated = separated_terms(final) if final and not any(final.penalty) else np.empty(0, int)
     terms = [INTERCEPT, *prepared.encoding.terms()] if len(separated) or len(ensemble.aliased) else []
     if len(ensemble.aliased) and final:
-        host.notice(ALIASED.format(listed(terms[term] for term in ensemble.aliased)))
+        context.notice(ALIASED.format(listed(terms[term] for term in ensemble.aliased)))
     if len(separated):
-        host.notice(
+        context.notice(
             f"The classes are separated along {listed(terms[term] for term in separated)}, so the likelihood "
             "has no maximum. Those coefficients are arbitrary, and have no p-value. "
             "A penalty (leave out --l2 0) settles them."
         )
     elif final and not final.has_converged:
-        host.notice(
+        context.notice(
             "The fit stopped short of its optimum, as it can when the classes are nearly separated or values "
             "are wild. A stronger --l2, or --clip, usually cures that."
         )
@@ -74,10 +74,10 @@ def _conclude(ensemble: Ensemble, winner: Winner, host: Host) -> tuple[np.ndarra
     return point, verdict
 
 
-def to_model(ensemble: Ensemble, winner: Winner, threshold: float, host: Host) -> Model:
+def to_model(ensemble: Ensemble, winner: Winner, threshold: float, context: RunContext) -> Model:
     prepared, penalty = ensemble.prepared, winner.member.penalty
     roles, encoding, scaling = prepared.roles, prepared.encoding, prepared.scaling
-    point, verdict = _conclude(ensemble, winner, host)
+    point, verdict = _conclude(ensemble, winner, context)
     intercepts, slopes = scaling.in_original_units(point)
     details: dict[str, Any] = {
         "rows": prepared.profile.counts.used,
@@ -94,8 +94,8 @@ def to_model(ensemble: Ensemble, winner: Winner, threshold: float, host: Host) -
     shares /= shares.sum()
     if metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0:
         cause = " Check that the offset is in log-odds." if roles.offset else ""
-        host.notice(f"On held-out rows this model does worse than no model at all.{cause}")
-    details |= {"notices": host.notices, "settings": ensemble.settings.changed()}
+        context.notice(f"On held-out rows this model does worse than no model at all.{cause}")
+    details |= {"notices": context.notices, "settings": ensemble.settings.changed()}
     details["profile"] = training_bins(roles.dense, prepared.profile, encoding, scaling.rows)
     return Model(
         LOGISTIC,

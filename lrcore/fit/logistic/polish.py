@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lrcore.context import RunContext
 from lrcore.fit.logistic.examples import Passes
 from lrcore.fit.logistic.gauge import STALE, Gauge
 from lrcore.fit.logistic.objective import Objective
 from lrcore.fit.logistic.track import Track
-from lrcore.host import Host
 
 _MOST_ROUNDS = 500
 
@@ -26,7 +26,7 @@ class Polisher:
     passes: Passes
     gauge: Gauge
     least_value: float  # of the objective, against which decrements are measured
-    host: Host
+    context: RunContext
 
     def run(
         self, tracks: Sequence[Track], stage: str, is_settled: Callable[[], bool] = lambda: False
@@ -35,7 +35,7 @@ class Polisher:
             active = [track for track in tracks if not track.is_done]
             if not active or is_settled():
                 return
-            self.host.progress(f"{stage}: pass {self.passes.made + 1}")
+            self.context.progress(f"{stage}: pass {self.passes.made + 1}")
             reference = _reference(active)
             is_measured = self.gauge.wants_from_pass(reference)
             moved = self.visit(active, reference if is_measured else None)

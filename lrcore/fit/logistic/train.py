@@ -8,16 +8,16 @@ from itertools import product
 
 import numpy as np
 
+from lrcore.context import RunContext
+from lrcore.dataset import Data
 from lrcore.fit.logistic.diagnose import hidden_variance, level_classes, notice_columns, notice_pure_levels
 from lrcore.fit.logistic.ensemble import Ensemble
 from lrcore.fit.logistic.member import Member, held_out_auc, held_out_totals, is_near, is_ranked
 from lrcore.fit.logistic.outcome import Winner, to_model
 from lrcore.fit.logistic.prepare import prepare
 from lrcore.fit.logistic.track import Penalty
-from lrcore.host import Host
 from lrcore.metrics.classification import ClassTotals
 from lrcore.model.model import LOGISTIC, Model
-from lrcore.seam import Data
 from lrcore.settings import THRESHOLD_RULES, Settings
 
 # Differences in held-out loss, as shares of it.
@@ -123,15 +123,15 @@ def _train(
     settings: Settings,
     penalties: list[Penalty],
     is_search: bool,
-    host: Host,
+    context: RunContext,
     validation: Data | None,
 ) -> list[Model]:
     settings.check_for(LOGISTIC)
     with ExitStack() as caches:
-        prepared = prepare(data, settings, list(penalties), is_search, host, caches, validation)
-        ensemble = Ensemble(prepared, settings, penalties, host)
+        prepared = prepare(data, settings, list(penalties), is_search, context, caches, validation)
+        ensemble = Ensemble(prepared, settings, penalties, context)
         if prepared.encoding.categorical and len(prepared.classes) == 2 and not ensemble.is_plain:
-            notice = partial(notice_pure_levels, host, prepared.encoding)
+            notice = partial(notice_pure_levels, context, prepared.encoding)
             prepared.passes.ride(partial(level_classes, ensemble.final_fold), notice)
         winners = [_search(ensemble, penalties)] if is_search else _fit_each(ensemble, penalties)
         threshold = _refit(ensemble, winners)
@@ -139,23 +139,26 @@ def _train(
         held_out_auc(winners[0].held_out, "Choosing a penalty")
     assert ensemble.sample is not None
     notice_columns(
-        host, prepared.encoding, ensemble.sample, prepared.whole is not None, not ensemble.is_plain
+        context, prepared.encoding, ensemble.sample, prepared.whole is not None, not ensemble.is_plain
     )
     return [
-        to_model(ensemble, winner, threshold, replace(host, notices=list(host.notices))) for winner in winners
+        to_model(ensemble, winner, threshold, replace(context, notices=list(context.notices)))
+        for winner in winners
     ]
 
 
-def train_logistic(data: Data, settings: Settings, host: Host, validation: Data | None = None) -> Model:
+def train_logistic(
+    data: Data, settings: Settings, context: RunContext, validation: Data | None = None
+) -> Model:
     given = product(settings.l2 or [0.0], settings.l1 or [0.0]) if settings.l2 or settings.l1 else ()
     penalties = [Penalty(*pair) for pair in given]
-    return _train(data, settings, penalties, len(penalties) != 1, host, validation)[0]
+    return _train(data, settings, penalties, len(penalties) != 1, context, validation)[0]
 
 
 def train_each(
-    data: Data, settings: Settings, penalties: Sequence[tuple[float, float]], host: Host
+    data: Data, settings: Settings, penalties: Sequence[tuple[float, float]], context: RunContext
 ) -> list[Model]:
     """One model for each (l2, l1), all from the same passes."""
     distinct = sorted({Penalty(*pair) for pair in penalties})
-    models = dict(zip(distinct, _train(data, settings, distinct, False, host, None), strict=True))
+    models = dict(zip(distinct, _train(data, settings, distinct, False, context, None), strict=True))
     return [models[Penalty(*pair)] for pair in penalties]

@@ -16,17 +16,17 @@ import lrspark
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import Column
 from lrcore.columns.levels import to_levels
+from lrcore.context import RunContext
+from lrcore.dataset import Rows, merge
 from lrcore.encode.design import Design
 from lrcore.fit import simple
 from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, groups_in, pooled, select
-from lrcore.host import Host
 from lrcore.metrics.evaluation import Evaluator
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import labelled
 from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.roles import Roles
-from lrcore.seam import Rows, merge
 
 ROWS = 40
 splits = given(seed=st.integers(0, 10**6), cuts=st.lists(st.integers(0, ROWS), max_size=ROWS).map(sorted))
@@ -152,6 +152,6 @@ def test_position_sums_of_blocks_of_different_widths(seed, cuts):
 def test_evaluation_totals(seed, cuts):
     table = rows_of(seed)
     evaluator = Evaluator(lrspark.train_linear(rows_of(1), "y", weight="w", l2=0.1), table, by=("g",))
-    expected = evaluator.present(evaluator(Rows(table)), Host())
+    expected = evaluator.present(evaluator(Rows(table)), RunContext())
     for total in merged(lambda part: evaluator(Rows(part)) if len(part) else None, table, cuts):
-        assert_same(evaluator.present(total, Host()), expected)
+        assert_same(evaluator.present(total, RunContext()), expected)

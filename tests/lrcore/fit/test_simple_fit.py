@@ -15,10 +15,10 @@ from pytest import approx
 from scipy.stats import linregress
 
 import lrspark
+from lrcore.context import RunContext
+from lrcore.dataset import InMemory, Rows
 from lrcore.fit.simple import train_simple
-from lrcore.host import Host
 from lrcore.profile.moments import Groups, Moments
-from lrcore.seam import InMemory, Rows
 from lrcore.settings import Settings
 from lrspark.cli.render import model_text
 from support import shared
@@ -118,7 +118,7 @@ def in_pieces(columns, pieces):
             parts = np.array_split(np.arange(len(columns["y"])), pieces)
             return InMemory([Rows(pa.table(columns).take(part), (0, int(part[0]))) for part in parts])
 
-    return train_simple(Pieces(), Settings("y"), Host())
+    return train_simple(Pieces(), Settings("y"), RunContext())
 
 
 @pytest.mark.parametrize("pieces", [1, 2, 7, 100])

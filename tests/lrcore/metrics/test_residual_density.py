@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lrcore.dataset import merge
 from lrcore.metrics.residuals import CELLS, Density
-from lrcore.seam import merge
 
 
 @given(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import lrspark
-from lrcore.seam import HEAD_ROWS
+from lrcore.dataset import HEAD_ROWS
 
 STORES, DAYS = HEAD_ROWS + 500, 6
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from lrcore.dataset import InMemory
 from lrcore.errors import DataError, UsageError
-from lrcore.seam import InMemory
 from lrspark.engines import local, resources
 from lrspark.engines.local import LocalBlocks, LocalSource, local_threads
 from lrspark.engines.packing import pack, unpack

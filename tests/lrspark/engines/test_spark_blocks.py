@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_support import values
+from lrcore.dataset import InMemory
 from lrcore.errors import BadValue, LrsparkError
-from lrcore.seam import InMemory
 from lrspark.engines.spark import merging, open_source, shipping, wire
 from lrspark.engines.spark.channels import RddChannel
 from lrspark.engines.spark.shipping import ship
@@ -174,4 +174,4 @@ def test_the_zip_can_be_made_again_from_itself(tmp_path):
     command = [sys.executable, "-S", "-m", "lrspark.engines.spark.shipping", "dist/second.zip"]
     subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": "first.zip"}, check=True)
     assert (tmp_path / "dist/second.zip").read_bytes() == (tmp_path / "first.zip").read_bytes()
-    assert "lrcore/seam.py" in zipfile.ZipFile(tmp_path / "first.zip").namelist()
+    assert "lrcore/dataset.py" in zipfile.ZipFile(tmp_path / "first.zip").namelist()

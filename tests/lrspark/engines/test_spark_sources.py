@@ -9,8 +9,8 @@ import pytest
 from pyspark.ml.linalg import Vectors
 
 from engine_support import Doubler, values, write
+from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError, UsageError
-from lrcore.seam import UNTYPED
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import open_source, shipping
 from lrspark.engines.spark.hadoop import HadoopStorage

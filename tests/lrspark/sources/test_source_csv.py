@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrcore import limits, seam
+from lrcore import dataset, limits
 from lrcore.errors import DataError, UsageError
 from lrspark.sources import quoting
 from lrspark.sources.options import ReadOptions
@@ -97,20 +97,20 @@ def test_a_row_blank_only_in_the_columns_read_is_kept(read):
 )
 def test_decimal_mark(read, content, mark):
     rows = read.blocks(read.open(read.write("t.csv", content)))[-1]
-    assert rows.table.schema.field("a").metadata == {seam.UNTYPED: mark}
+    assert rows.table.schema.field("a").metadata == {dataset.UNTYPED: mark}
 
 
 def test_each_block_has_its_own_files_mark(read):
     read.write("d/1.csv", "a;b\n1,5;2\n")
     read.write("d/2.csv", "a;b\n1.5;2\n")
-    marks = [rows.table.schema.field("a").metadata[seam.UNTYPED] for rows in read.blocks(read.open("d"))]
+    marks = [rows.table.schema.field("a").metadata[dataset.UNTYPED] for rows in read.blocks(read.open("d"))]
     assert marks == [b",", b"."]
 
 
 def test_a_doubtful_mark_must_be_named(read):
     with pytest.raises(DataError, match=r"'1,234'.*--decimal"):
         read("t.csv", "a;b\n1,234;2\n")
-    assert read.open("t.csv", decimal=",").schema.field("a").metadata == {seam.UNTYPED: b","}
+    assert read.open("t.csv", decimal=",").schema.field("a").metadata == {dataset.UNTYPED: b","}
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_public_files(read):
     adult = read.table(shared("data/adult/adult-train.csv"), names=tuple("abcdefghijklmno"))
     bank = read.table(shared("data/bank/bank-additional-full.csv"), needed=("y",))
     assert (adult.shape, bank.shape) == ((32_561, 15), (41_188, 21))
-    assert bank.schema.field("euribor3m").metadata == {seam.UNTYPED: b"."}
+    assert bank.schema.field("euribor3m").metadata == {dataset.UNTYPED: b"."}
 
 
 def test_long_cells_of_many_lines_and_quotes(read):

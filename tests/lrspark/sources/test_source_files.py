@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lrcore import seam
+from lrcore import dataset
 from lrcore.errors import DataError
 from lrspark.sources import files
 from lrspark.sources.discover import TableFolder
@@ -54,7 +54,7 @@ def test_types_are_promoted(read):
         "t": [datetime(2020, 1, 1), datetime(2020, 1, 1, 5)],
         "c": ["u", "v"],
     }
-    assert seam.UNTYPED in read.open("d").schema.field("s").metadata
+    assert dataset.UNTYPED in read.open("d").schema.field("s").metadata
 
 
 def test_hive_partitions_are_columns(read):
@@ -99,14 +99,14 @@ def test_a_large_file_is_cut_into_ordered_blocks(read):
     assert len(opened.splits) > 1
     assert np.array_equal(np.concatenate([rows.table["x"] for rows in blocks]), np.arange(1_500_000))
     assert [rows.key for rows in blocks] == sorted({rows.key for rows in blocks})
-    assert max(rows.table.num_rows for rows in blocks) == seam.block_rows(1)
-    assert opened.head(["x"]).num_rows == seam.HEAD_ROWS
+    assert max(rows.table.num_rows for rows in blocks) == dataset.block_rows(1)
+    assert opened.head(["x"]).num_rows == dataset.HEAD_ROWS
 
 
 def test_a_list_counts_by_its_width(read):
     vectors = pa.FixedSizeListArray.from_arrays(np.zeros(12_000_000), 1000).cast(pa.list_(pa.float64()))
     parquet(read, "t.parquet", {"v": vectors})
-    assert max(rows.table.num_rows for rows in read.blocks(read.open("t.parquet"))) < 2 * seam.block_rows(
+    assert max(rows.table.num_rows for rows in read.blocks(read.open("t.parquet"))) < 2 * dataset.block_rows(
         1000
     )
 
@@ -170,7 +170,7 @@ def test_fetched_bytes_meet_the_same_parsers():
     assert files.schema_of_bytes("far://t.csv", content, options).names == ["A", "b"]
     (rows,) = files.read_bytes("far://t.csv", content, options, ["b", "a"], 7)
     assert (rows.table.to_pydict(), rows.key) == ({"b": ["x"], "a": ["1,5"]}, (7, 0))
-    assert rows.table.schema.field("a").metadata == {seam.UNTYPED: b","}
+    assert rows.table.schema.field("a").metadata == {dataset.UNTYPED: b","}
     (rows,) = files.read_bytes("far://t.jsonl", b'{"a": 1}', options, ["b", "a"], 0)
     assert rows.table.to_pydict() == {"b": [None], "a": [1]}
     assert not list(files.read_bytes("far://t.csv", b"", options, ["a"], 0))

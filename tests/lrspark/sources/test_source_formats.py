@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrcore import limits, seam
+from lrcore import dataset, limits
 from lrcore.errors import DataError
 from support import shared
 
@@ -55,7 +55,7 @@ def test_json_keys_and_types_that_come_late(read):
         "new": [None, True],
         "geo.lat": [None, 2],
     }
-    assert seam.UNTYPED in read.open("t.jsonl").schema.field("code").metadata
+    assert dataset.UNTYPED in read.open("t.jsonl").schema.field("code").metadata
 
 
 def test_json_key_absent_from_a_part_is_null(read):

@@ -3,7 +3,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from lrcore import seam
+from lrcore import dataset
 from lrcore.errors import DataError, UsageError
 from lrspark.sources.memory import table_splits, to_arrow, with_columns
 
@@ -60,7 +60,7 @@ def test_pandas_column_types():
         "sparse": [0, 1, 0],
         "when": [frame["when"][0], None, None],
     }
-    assert seam.UNTYPED in table.schema.field("0").metadata
+    assert dataset.UNTYPED in table.schema.field("0").metadata
     assert table["vector"].type == pa.list_(pa.float64())
 
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 import lrspark
+from lrcore.context import RunContext
 from lrcore.fit.logistic import ensemble, polish
 from lrcore.fit.logistic.train import train_each
 from lrcore.fit.logistic.validation import Split, stratified_lots
-from lrcore.host import Host
 from lrcore.model.document import to_json
 from lrcore.settings import Settings
 from lrspark.opening import open_data
@@ -175,7 +175,9 @@ def test_penalties_in_waves_give_the_same_choice(monkeypatch):
 
 def test_one_model_for_each_penalty_from_the_same_passes():
     penalties = [(0.1, 0.0), (1e-4, 0.0), (1e-3, 1e-3)]
-    models = train_each(open_data(TABLE, None, {}, ()), Settings("y", sample_rows=1000), penalties, Host())
+    models = train_each(
+        open_data(TABLE, None, {}, ()), Settings("y", sample_rows=1000), penalties, RunContext()
+    )
     for model, (l2, l1) in zip(models, penalties, strict=True):
         alone = lrspark.train_logistic(TABLE, "y", l2=l2, l1=l1)
         np.testing.assert_allclose(chances(TABLE, model), chances(TABLE, alone), atol=5e-4)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from lrcore.dataset import merge
 from lrcore.encode.design import Design
 from lrcore.fit.logistic.coarse import CoarseSpace
 from lrcore.fit.logistic.curvature import CoarseMatrix, Curvature
@@ -15,7 +16,6 @@ from lrcore.fit.logistic.losses import losses_and_slopes
 from lrcore.fit.logistic.objective import Objective
 from lrcore.fit.logistic.spectrum import Spectrum
 from lrcore.link import log_loss_terms
-from lrcore.seam import merge
 
 ROWS, TERMS = 60, 1 + 3 + 8
 OWNERS = np.array([-1, 0, 1, 2, *[3] * 5, *[4] * 3])

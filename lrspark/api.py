@@ -1,0 +1,175 @@
+"""The Python interface.
+
+Data is a path or a list of paths, a Spark DataFrame, or a pandas, Polars or Arrow table.
+Keywords are the command's flags. With `spark=`, paths are read by that session's executors.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+from urllib.parse import unquote
+
+from lrcore.dataset import UNTYPED
+from lrcore.errors import UsageError
+from lrcore.model.document import from_json, json_pieces
+from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
+from lrcore.score.margins import needed_columns
+from lrcore.settings import Settings, as_tuple
+from lrspark import scoring
+from lrspark.engines.source import Source
+from lrspark.hosting import hosting
+from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
+from lrspark.output import kinds
+from lrspark.output.documents import Destination, read_text
+
+Path = str | os.PathLike[str]
+_SETTINGS = frozenset(field.name for field in fields(Settings))
+
+
+def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **keywords: Any) -> Model:
+    if "no_polish" in keywords:
+        keywords["polish"] = not keywords.pop("no_polish")
+    refuse_unknown(keywords, _SETTINGS | READING_KEYWORDS)
+    chosen = {name: value for name, value in keywords.items() if name in _SETTINGS and value is not None}
+    if "target" not in chosen:
+        raise UsageError("Give the name of the column to predict as target=.")
+    settings = Settings(**chosen)
+    settings.check_for(kind)
+    if validation is not None and kind != LOGISTIC:
+        raise UsageError(f"--validation does not apply to {kind} regression. Use `evaluate`.")
+    reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
+    roles = filter(None, (settings.weight, settings.offset))
+    needed = [settings.target, *settings.features, *settings.by, *roles]
+    source = open_data(data, spark, reading, needed)
+    # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
+    if kind == LOGISTIC:
+        from lrcore.fit.logistic.train import train_logistic
+
+        held_out = None if validation is None else open_data(validation, spark, reading, needed)
+        with hosting(source, held_out) as context:
+            model = train_logistic(source, settings, context, held_out)
+    else:
+        from lrcore.fit.linear import train_linear
+        from lrcore.fit.simple import train_simple
+
+        with hosting(source) as context:
+            model = (train_simple if kind == SIMPLE else train_linear)(source, settings, context)
+    has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
+    if mark := "," if has_commas else reading.get("decimal"):
+        model.details["decimal"] = mark
+    return model
+
+
+def train_simple(data: Any, target: str, **keywords: Any) -> Model:
+    """A least-squares line on the one numeric column that predicts the target best."""
+    return train(SIMPLE, data, target=target, **keywords)
+
+
+def train_linear(data: Any, target: str, **keywords: Any) -> Model:
+    """Least squares on all columns, or ridge with `l2`."""
+    return train(LINEAR, data, target=target, **keywords)
+
+
+def train_logistic(data: Any, target: str, **keywords: Any) -> Model:
+    """An ensemble of SGD members, the best of them kept and fitted to its optimum."""
+    return train(LOGISTIC, data, target=target, **keywords)
+
+
+def _checked(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise UsageError(
+            f"The first argument must be a model, not {type(model).__name__}. Use lrspark.load(path)."
+        )
+    return model
+
+
+def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], others: Sequence[str]) -> Source:
+    needed = needed_columns(model)
+    return open_data(data, spark, reading, [*needed, *others], needed, model.details.get("decimal"))
+
+
+def score(
+    model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
+    prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
+    spark: Any = None, **reading: Any,
+) -> Any:  # fmt: skip
+    """A table gives the same kind of table, a dictionary of one row gives another, and a path gives Arrow.
+
+    With `output`, rows are written there, and the counts of rows, missing and unseen values are returned.
+    """
+    kept = None if keep is None else tuple(map(str, as_tuple(keep)))
+    request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing)
+    refuse_unknown(reading, READING_KEYWORDS)
+    if isinstance(data, Mapping) and output is None:
+        return scoring.score_record(request, data)
+    if output is None and is_spark_frame(data):
+        return scoring.score_spark_frame(
+            request, data, open_data(data, None, {}, ()) if request.has_limits else None
+        )
+    if output is None and not paths_in(data):
+        return scoring.score_table(request, data)
+    if output is None and spark is not None:
+        raise UsageError("To score files on Spark, give output=, or pass a DataFrame.")
+    source = _open_for(model, data, spark, reading, kept or ())
+    if output is None:
+        return scoring.collect_scores(request, source, request.scorer(source.schema))
+    return scoring.write_scores(request, source, os.fspath(output), overwrite)
+
+
+def evaluate(
+    model: Model, data: Any, *, weight: str | None = None, by: Any = (), spark: Any = None, **reading: Any
+) -> dict[str, Any]:
+    """Metrics, if the data has the target, and each column's drift since training."""
+    from lrcore.metrics.evaluation import evaluate
+
+    weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
+    source = _open_for(_checked(model), data, spark, reading, [model.target])
+    with hosting(source) as context:
+        return evaluate(model, source, context, weight, segments)
+
+
+def _files_of(data: Any) -> list[str]:
+    return list(map(unquote, data.inputFiles())) if is_spark_frame(data) else paths_in(data) or []
+
+
+def report(
+    model: Model, data: Any = None, *, output: Path | None = None, overwrite: bool = False,
+    spark: Any = None, **reading: Any,
+) -> str:  # fmt: skip
+    """One self-contained HTML page about the model and, if given, its results on the data."""
+    from lrspark.reporting.page import render
+
+    destination = None
+    if output is not None:
+        destination = Destination(kinds.REPORT, output, overwrite, spark, _files_of(data))
+        destination.check()
+    _checked(model)
+    source = None if data is None else _open_for(model, data, spark, reading, [model.target])
+    with hosting(source) as context:
+        page = render(model, source, context)
+    if destination:
+        destination.write(page.encode())
+    return page
+
+
+def export(
+    model: Model, *, dialect: str, table: str, prefix: str = "", output: Path | None = None,
+    overwrite: bool = False, spark: Any = None,
+) -> str:  # fmt: skip
+    """One SQL SELECT, for `spark` or `duckdb`, that adds the score columns to the table."""
+    from lrcore.sql.statement import select_statement
+
+    statement = select_statement(_checked(model), dialect, table, prefix)
+    if output is not None:
+        Destination(kinds.SQL, output, overwrite, spark).write(statement.encode())
+    return statement
+
+
+def save(model: Model, path: Path, spark: Any = None, *, overwrite: bool = False) -> None:
+    """Replaces an earlier model in one step, and any other file only with `overwrite`."""
+    Destination(kinds.MODEL, path, overwrite, spark).write(map(str.encode, json_pieces(_checked(model))))
+
+
+def load(path: Path, spark: Any = None) -> Model:
+    return from_json(read_text(path, spark), os.fspath(path))

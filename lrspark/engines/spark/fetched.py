@@ -1,0 +1,152 @@
+"""Text files that Spark fetches whole, and that our own parsers then read."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from lrcore.columns.names import Names, listed
+from lrcore.dataset import HEAD_ROWS, Rows
+from lrcore.errors import DataError
+from lrspark.engines.source import Scorer, Tally
+from lrspark.engines.spark.blocks import SparkBlocks
+from lrspark.engines.spark.channels import Batches
+from lrspark.engines.spark.runtime import BATCH_ROWS
+from lrspark.engines.spark.tasks import partition_number
+from lrspark.engines.spark.writing import Scoring
+from lrspark.sources.file import File
+from lrspark.sources.files import read_bytes, schema_of_bytes
+from lrspark.sources.options import ReadOptions
+from lrspark.sources.part import untyped
+from lrspark.sources.schemas import unify
+
+LARGEST_FILE = 512 << 20
+
+
+def _contents(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
+    for batch in batches:
+        for name, content in zip(*batch.columns, strict=True):
+            yield name.as_py(), content.as_py()
+
+
+def _whole_files(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Any]]]:
+    yield partition_number(), _contents(batches)
+
+
+@dataclass(frozen=True)
+class _Schemas:
+    """Each different schema, with the first file that has it."""
+
+    first: dict[bytes, tuple[str, pa.Schema]]
+
+    def __add__(self, other: "_Schemas") -> "_Schemas":
+        both = [*self.first.items(), *other.first.items()]
+        return _Schemas(dict(sorted(both, key=lambda item: item[1][0], reverse=True)))
+
+
+def _schema_of(options: ReadOptions, file: tuple[str, bytes]) -> _Schemas | None:
+    schema = schema_of_bytes(*file, options)
+    return _Schemas({schema.serialize().to_pybytes(): (file[0], schema)}) if schema.names else None
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """The origin of a pass over the files."""
+
+    options: ReadOptions
+    schema: pa.Schema
+    files: dict[str, tuple[int, dict[str, str | None]]]  # each file's number, and the values in its folders
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Rows]]]:
+        yield partition_number(), (rows for file in _contents(batches) for rows in self.read(*file))
+
+    def read(self, name: str, content: bytes) -> Iterator[Rows]:
+        number, folders = self.files[name]
+        stored = [column for column in self.schema.names if column not in folders]
+        for rows in read_bytes(name, content, self.options, stored, number):
+            arrays, fields = [], []
+            for field in self.schema:
+                if field.name in folders:
+                    array = pa.repeat(pa.scalar(folders[field.name], pa.string()), rows.table.num_rows)
+                else:
+                    array = rows.table[field.name]
+                    field = field.with_metadata(rows.table.field(field.name).metadata or field.metadata or {})
+                arrays.append(array.cast(field.type))
+                fields.append(field)
+            yield (
+                replace(rows, table=pa.Table.from_arrays(arrays, schema=pa.schema(fields)))
+                if fields
+                else rows
+            )
+
+
+def _first_rows(parser: _Parser, file: tuple[str, bytes]) -> list[pa.Table]:
+    tables, wanted = [], HEAD_ROWS
+    for rows in parser.read(*file):
+        tables.append(rows.table.take(pa.array(range(min(wanted, rows.table.num_rows)))))
+        if not (wanted := wanted - tables[-1].num_rows):
+            break
+    return tables
+
+
+class FetchedSource:
+    """`frame` is Spark's binaryFile view of `files`."""
+
+    def __init__(
+        self,
+        spark: Any,
+        frame: Any,
+        files: list[File],
+        options: ReadOptions,
+        searched: Sequence[str],
+        may_be_absent: Sequence[str],
+    ) -> None:
+        for file in files:
+            if file.size > LARGEST_FILE:
+                raise DataError(
+                    f"{file.name} has {file.size >> 20:,} MB, and Spark's reader fetches a text file whole, "
+                    f"up to {LARGEST_FILE >> 20} MB. Use --reader arrow, split the file, or make it Parquet."
+                )
+        self._spark = spark
+        self._frame = frame.select("path", "content")
+        self._options = options
+        self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
+        self._inputs = [*searched, *self._files]
+        found = self._blocks(self._frame, _whole_files).fold(partial(_schema_of, options))
+        if found is None:
+            raise DataError(f"There is no data in {listed(searched)}: no header and no rows.")
+        schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
+        folders = pa.schema(map(untyped, dict(pair for file in files for pair in file.partition)))
+        stored = unify([*schemas, ("the folders' names", folders)])
+        # A JSON key that no record has is null. In any other format, the parser names the file that lacks it.
+        names = Names(stored.names)
+        absent = [
+            pa.field(name, pa.null()) for name in dict.fromkeys(may_be_absent) if names.get(name) is None
+        ]
+        self.schema = pa.schema([*stored, *absent], stored.metadata)
+        self.description = f"{len(files):,} text file{'s' * (len(files) != 1)}, fetched whole by Spark"
+
+    def _blocks(self, frame: Any, origin: Any) -> SparkBlocks:
+        return SparkBlocks(self._spark, Batches(self._spark, frame, {BATCH_ROWS: 1}), origin)
+
+    def _parser(self, columns: Sequence[str]) -> _Parser:
+        return _Parser(self._options, pa.schema([self.schema.field(name) for name in columns]), self._files)
+
+    def head(self, columns: Sequence[str]) -> pa.Table:
+        parser = self._parser(columns)
+        first = self._frame.where(self._frame["path"].isin(list(self._files)[:8]))
+        tables = self._blocks(first, _whole_files).fold(partial(_first_rows, parser))
+        if not tables:
+            return parser.schema.empty_table()
+        alike = [table for table in tables if table.schema.equals(tables[0].schema, check_metadata=True)]
+        return pa.concat_tables(alike).slice(0, HEAD_ROWS).combine_chunks()
+
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+        return self._blocks(self._frame, self._parser(columns))
+
+    def write(
+        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
+    ) -> Tally | None:
+        return Scoring(self.rows(scorer.columns), scorer, approve, self._inputs, {}).write(output, overwrite)

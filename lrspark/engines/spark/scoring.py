@@ -1,0 +1,86 @@
+"""Scoring a DataFrame: a lazy Arrow map."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import types
+from pyspark.sql.pandas.types import from_arrow_type
+
+from lrcore.dataset import Rows
+from lrcore.errors import DataError
+from lrspark.engines.source import Scorer
+from lrspark.engines.spark.failures import explained
+from lrspark.engines.spark.frames import Transfer, arrow_type, frame_schema
+from lrspark.engines.spark.runtime import Broadcast, is_connect, lasting_broadcast
+from lrspark.engines.spark.shipping import ship, with_code
+
+__all__ = ["frame_schema", "score_frame"]
+
+
+def spark_field(field: pa.Field) -> types.StructField:
+    try:
+        return types.StructField(field.name, from_arrow_type(field.type, prefer_timestamp_ntz=True))
+    except TypeError:
+        raise DataError(
+            f"Column {field.name!r} is {field.type}, which Spark has no type for. Cast it."
+        ) from None
+
+
+def score_frame(frame: Any, scorer: Scorer) -> Any:
+    """The kept columns with their own types and metadata, then the scores. Works on a stream too."""
+    spark = frame.sparkSession
+    with explained("planning the scoring"):
+        ship(spark)
+        available = {field.name: field for field in frame_schema(frame)}
+        schema = pa.schema([available[name] for name in scorer.columns])
+        transfer, sent = Transfer.plan(frame, schema, apart=scorer.kept)
+        own = {field.name: field for field in frame.schema}
+        fields = [*(own[name] for name in scorer.kept), *map(spark_field, scorer.added)]
+        as_text = [arrow_type(field.dataType) is None for field in fields]
+        returned = types.StructType(
+            [
+                types.StructField(
+                    f"c{place}", types.StringType() if text else field.dataType, True, field.metadata
+                )
+                for place, (field, text) in enumerate(zip(fields, as_text, strict=True))
+            ]
+        )
+        # The model travels apart, so that DataFrames of any columns share it.
+        bare: Any = copy(scorer)
+        model = vars(bare).pop("model")
+        task = partial(
+            _score_batches, lasting_broadcast(spark, model), lasting_broadcast(spark, (transfer, bare))
+        )
+        scored = sent.mapInArrow(
+            with_code(task) if is_connect(spark) and frame.isStreaming else task, returned
+        )
+        if any(as_text):
+            scored = scored.select(
+                [
+                    scored[place].cast(fields[place].dataType) if text else scored[place]
+                    for place, text in enumerate(as_text)
+                ]
+            )
+        return scored.toDF(*(field.name for field in fields))
+
+
+def _score_batches(
+    model: Broadcast, rest: Broadcast, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    transfer, scorer = rest.open()
+    scorer.model = model.open()
+    kept = len(scorer.kept)
+    for batch in batches:
+        if batch.num_rows:
+            table, _ = scorer(Rows(transfer.table(pa.Table.from_batches([batch]))))
+            arrays = [*batch.columns[:kept], *(_for_jvm(column) for column in table.columns[kept:])]
+            yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
+
+
+def _for_jvm(column: pa.ChunkedArray) -> pa.Array:
+    array = column.combine_chunks()
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return array.cast(pa.string()) if pa.types.is_large_string(array.type) else array

@@ -1,0 +1,100 @@
+"""Files as the rest of a run sees them. The first whole pass tells what only reading can."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from lrcore.dataset import Blocks, Rows
+from lrspark.engines.source import Scorer, Source, Tally
+from lrspark.sources.options import ReadOptions
+from lrspark.sources.part import QuotesInDoubt
+
+Function = Callable[[Any], Any]
+
+
+class WatchedSource:
+    """Reports skipped lines once, and opens the files again if their quotes are not what they seemed."""
+
+    def __init__(self, opener: Callable[[ReadOptions], Source], options: ReadOptions) -> None:
+        self._opener, self._options = opener, options
+        self._source = opener(options)
+        self.on_notice: Callable[[str], None] | None = None  # None once a pass has reported
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._source.schema
+
+    @property
+    def description(self) -> str:
+        return self._source.description
+
+    def run(self, work: Callable[[Source], Any]) -> Any:
+        try:
+            return work(self._source)
+        except QuotesInDoubt:
+            self._source = self._opener(replace(self._options, surveys_quotes=True))
+        return work(self._source)
+
+    def report(self, skipped: object) -> None:
+        notice, self.on_notice = self.on_notice, None
+        if notice and skipped:
+            notice(str(skipped))
+
+    def head(self, columns: Sequence[str]) -> pa.Table:
+        return self.run(lambda source: source.head(columns))
+
+    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
+        return _WatchedBlocks(self, lambda source: source.rows(columns, levels, tall))
+
+    def write(
+        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
+    ) -> Tally | None:
+        return self.run(lambda source: source.write(scorer, output, overwrite, approve))
+
+
+@dataclass(frozen=True)
+class _Counting:
+    """A pass's steps, with the block's skipped lines beside the result that is merged."""
+
+    steps: tuple[Function, ...]
+    keeps: bool = False
+
+    @property
+    def func(self) -> Function:
+        """As a partial has, so that Spark's job is still named after the work."""
+        return getattr(self.steps[-1], "func", self.steps[-1])
+
+    def __call__(self, rows: Rows) -> tuple[Any, Any]:
+        result: Any = rows
+        for step in self.steps:
+            result = step(result)
+        return (result[0], (result[1], rows.skipped)) if self.keeps else (result, rows.skipped)
+
+
+@dataclass(frozen=True)
+class _WatchedBlocks:
+    watcher: WatchedSource
+    blocks_of: Callable[[Source], Blocks[Rows]]
+    steps: tuple[Function, ...] = ()
+
+    def map(self, function: Function) -> "_WatchedBlocks":
+        return replace(self, steps=(*self.steps, function))
+
+    def fold(self, function: Function) -> Any:
+        counting = _Counting((*self.steps, function))
+        return self._total(self.watcher.run(lambda source: self.blocks_of(source).fold(counting)))
+
+    def keep(self, function: Function) -> tuple[Blocks[Any], Any]:
+        counting = _Counting((*self.steps, function), keeps=True)
+        kept, counted = self.watcher.run(lambda source: self.blocks_of(source).keep(counting))
+        return kept, self._total(counted)
+
+    def release(self) -> None:
+        pass
+
+    def _total(self, counted: tuple[Any, Any] | None) -> Any:
+        total, skipped = counted or (None, None)
+        self.watcher.report(skipped)
+        return total

@@ -1,0 +1,157 @@
+"""The logistic ensemble, with the Params of MLlib's LogisticRegression."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.ml.classification import ProbabilisticClassifier
+from pyspark.sql import functions
+
+from lrcore.columns.labels import refuse_many_classes
+from lrcore.columns.names import listed
+from lrcore.errors import DataError, UsageError
+from lrcore.fit.logistic.train import train_each, train_logistic
+from lrcore.model.model import Model
+from lrcore.settings import Settings
+from lrspark.engines.spark.runtime import job
+from lrspark.hosting import hosting
+from lrspark.ml.assembled import quoted
+from lrspark.ml.base import Saved
+from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
+from lrspark.ml.params import Training, field_of, setter
+from lrspark.opening import open_data
+
+_BOUNDS = (
+    "lowerBoundsOnCoefficients",
+    "upperBoundsOnCoefficients",
+    "lowerBoundsOnIntercepts",
+    "upperBoundsOnIntercepts",
+)
+
+Penalties = Sequence[tuple[float, float]]
+
+
+class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved):
+    """Logistic regression by an ensemble of SGD members, the best of them fitted to its optimum."""
+
+    setFamily = setter("family")
+    setSeed = setter("seed")
+    setSearchRegParam = setter("searchRegParam")
+    setLowerBoundsOnCoefficients, setUpperBoundsOnCoefficients = map(setter, _BOUNDS[:2])
+    setLowerBoundsOnIntercepts, setUpperBoundsOnIntercepts = map(setter, _BOUNDS[2:])
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)._checkThresholdConsistency()
+
+    def _fit(self, dataset: Any) -> LogisticEnsembleModel:
+        return _fit_together(dataset, [self])[0]
+
+    def fitMultiple(
+        self, dataset: Any, paramMaps: Sequence[Any]
+    ) -> Iterator[tuple[int, LogisticEnsembleModel]]:
+        """Param maps that differ only in their penalty or thresholds share every pass."""
+        models = _fit_together(dataset, [self.copy(params) for params in paramMaps])
+        return iter(list(enumerate(models)))  # threads may share a list's iterator
+
+    def _problem(self, frame: Any) -> "_Problem":
+        if bounds := list(filter(self.isSet, _BOUNDS)):
+            raise UsageError(f"{bounds[0]} is not supported. For bounds, use MLlib's LogisticRegression.")
+        family, is_search = self.getFamily().lower(), self.getSearchRegParam()
+        self._require(
+            "family", family in ("auto", "binomial", "multinomial"), "auto, binomial or multinomial"
+        )
+        self._require("regParam", 0 <= self.getRegParam() < math.inf, "0 or more")
+        self._require("elasticNetParam", 0 <= self.getElasticNetParam() <= 1, "from 0 to 1")
+        for name in ("regParam", "elasticNetParam"):
+            self._require(name, not (is_search and self._given(name)), "0 when searchRegParam is on")
+        settings = Settings(
+            **self._roles(frame),
+            intercept=self.getFitIntercept(),
+            scaling="sample" if self.getStandardization() else "none",
+            seed=self.getSeed() % 2**63,
+        )
+        return _Problem(settings, family, is_search)
+
+    def _penalty(self) -> tuple[float, float]:
+        strength, lasso = self.getRegParam(), self.getElasticNetParam()
+        return strength * (1 - lasso), strength * lasso
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """What fits must have in common to share their passes."""
+
+    settings: Settings
+    family: str
+    is_search: bool
+
+    def solve(self, frame: Any, penalties: Penalties) -> tuple[list[Model], int, bool]:
+        """The models, the number of classes, and whether MLlib would use softmax."""
+        settings = self.settings
+        if settings.weight and settings.scaling == "sample" and any(map(any, penalties)):
+            frame, settings = _with_effective_weights(frame, settings)
+        source = open_data(frame, None, {}, ())
+        with hosting(source) as context:
+            if self.is_search:
+                models = [train_logistic(source, settings, context)] * len(penalties)
+            else:
+                models = train_each(source, settings, penalties, context)
+            classes = self._class_count(frame, models[0])
+            is_softmax = classes > 2 or self.family == "multinomial"
+            if is_softmax and len(models[0].classes) == 2 and any(l2 for l2, _ in penalties):
+                # Softmax over two classes gives each half of the log-odds, which halves the L2 penalty.
+                models = train_each(source, settings, [(l2 / 2, l1) for l2, l1 in penalties], context)
+        return [replace(model, weight=self.settings.weight) for model in models], classes, is_softmax
+
+    def _class_count(self, frame: Any, model: Model) -> int:
+        """One more than the highest label, or as many as a StringIndexer declared."""
+        labels = list(map(float, model.classes))
+        if wrong := [str(label) for label in labels if label < 0 or not label.is_integer()]:
+            raise DataError(
+                f"Labels must be whole numbers from 0, but {model.target!r} has {listed(wrong)}. "
+                "Put a StringIndexer first."
+            )
+        declared = field_of(frame, model.target).metadata.get("ml_attr", {})
+        classes = max(int(max(labels)) + 1, declared.get("num_vals", 0), len(declared.get("vals", ())))
+        refuse_many_classes(classes, model.target)
+        if self.family == "binomial" and classes > 2:
+            raise DataError(
+                f"The binomial family takes labels 0 and 1, but {model.target!r} has {classes} classes."
+            )
+        return classes
+
+
+def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settings]:
+    """MLlib's variance takes weights as reliabilities, ours as counts. Summing to Kish's size, they agree."""
+    name = field_of(frame, str(settings.weight)).name
+    weight = functions.col(quoted(name)).cast("double")
+    with job(frame.sparkSession, "summing the weights"):
+        sums = functions.sum(weight), functions.sum(weight * weight), functions.min(weight)
+        total, squares, least = frame.agg(*sums).first()
+    if not squares or not math.isfinite(squares) or least < 0:
+        return frame, settings  # training will name the fault
+    rescaled = f"{name} (rescaled)"
+    return frame.withColumn(rescaled, weight * (total / squares)), replace(settings, weight=rescaled)
+
+
+def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[LogisticEnsembleModel]:
+    sharing, fitted = defaultdict(list), {}
+    for place, estimator in enumerate(estimators):
+        sharing[estimator._problem(frame)].append(place)
+    for problem, places in sharing.items():
+        penalties = [estimators[place]._penalty() for place in places]
+        models, classes, is_softmax = problem.solve(estimators[places[0]]._unassembled(frame), penalties)
+        features = estimators[places[0]]._feature_count(frame, models[0])
+        for place, model in zip(places, models, strict=True):
+            own = LogisticEnsembleModel(model, features, classes, is_softmax)._trained_by(
+                estimators[place], frame
+            )
+            if problem.is_search:  # as the regParam that gives the same model
+                own._setDefault(
+                    regParam=model.details["l2"] * (2 if is_softmax and len(model.classes) == 2 else 1)
+                )
+            fitted[place] = own
+    return [fitted[place] for place in range(len(estimators))]

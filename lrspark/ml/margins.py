@@ -1,0 +1,149 @@
+"""A model's margins as columns of a DataFrame. All of it is lazy, so it works on a stream."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, functions, types
+
+from lrcore.dataset import Rows
+from lrcore.encode.encoding import Encoding
+from lrcore.model.model import LINEAR, Model
+from lrcore.score.margins import Margins, Tally
+from lrcore.score.scorer import Scorer
+from lrcore.sql.compiler import balanced_sum
+from lrspark import api
+from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
+from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.zones import with_session_zone
+from lrspark.ml.assembled import Assembled, assembled, quoted
+
+PREFIX = "_lrspark_"  # of the working columns, which a model's output leaves out
+_INDICES, _VALUES, _SIZE = f"{PREFIX}indices", f"{PREFIX}values", f"{PREFIX}size"
+
+# Spark interprets a loop over an array, but compiles a sum that is written out.
+_MOST_ITEMS = 2048
+_LOOP_PRODUCTS = 48  # what a loop over a sparse row is taken to cost
+_MOST_COEFFICIENTS = 1 << 20  # that a query plan holds as a literal
+
+
+def number(value: float) -> str:
+    return f"{float(value)!r}D"
+
+
+def size_of(field: types.StructField) -> Column:
+    column = functions.col(quoted(field.name))
+    if isinstance(field.dataType, types.ArrayType):
+        return functions.size(column)
+    vector = functions.unwrap_udt(column)
+    return functions.when(vector["type"] == 0, vector["size"]).otherwise(functions.size(vector["values"]))
+
+
+def margin_names(model: Model) -> list[str]:
+    return [f"{PREFIX}margin{output}" for output in range(len(model.intercepts))]
+
+
+class _MarginScorer(Scorer):
+    def _score_fields(self) -> list[tuple[str, pa.DataType]]:
+        return [(name, pa.float64()) for name in margin_names(self.model)]
+
+    def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
+        margins = Margins(self.model, self.inputs(rows))
+        return list(map(pa.array, np.ascontiguousarray(margins.total().T))), margins.tally
+
+
+def with_margins(frame: Any, model: Model) -> Any:
+    """From the columns that the model names."""
+    if len(model.intercepts) > 1:
+        schema = with_session_zone(frame_schema(frame), frame.sparkSession)
+        return score_frame(frame, _MarginScorer(model, schema))
+    # A linear model predicts its margin.
+    linear = replace(model, kind=LINEAR, classes=()) if model.classes else model
+    scored = api.score(linear, frame, prefix=PREFIX)
+    return scored.withColumnRenamed(f"{PREFIX}prediction", *margin_names(model))
+
+
+def with_vector_margins(frame: Any, model: Model, field: types.StructField, width: int) -> Any:
+    """From one column of vectors or arrays, whatever it was called in training."""
+    source = assembled(frame, field.name) if width * len(model.intercepts) <= MOST_PRODUCTS else None
+    if source and len(source.names) == width:
+        return _with_unassembled_margins(frame, model, source)
+    column = functions.col(quoted(field.name))
+    size = size_of(field)
+    complaint = functions.concat(
+        functions.lit(f"The model takes {width} features, but column {field.name!r} holds a vector of "),
+        size.cast("string"),
+    )
+    checked = functions.when(column.isNull() | (size == width), column).otherwise(
+        functions.raise_error(complaint)
+    )
+    outputs = len(model.intercepts)
+    products = np.count_nonzero(model.slopes) if model.encoding.dense else outputs * _LOOP_PRODUCTS
+    if products > _MOST_ITEMS or model.slopes.size > _MOST_COEFFICIENTS:
+        return with_margins(frame.withColumn(field.name, checked), _reading(model, field.name))
+    if isinstance(field.dataType, types.ArrayType):
+        parts = {_VALUES: checked.cast("array<double>"), _INDICES: functions.lit(None).cast("array<int>")}
+    else:
+        vector = functions.unwrap_udt(checked)
+        parts = {_VALUES: vector["values"], _INDICES: functions.unwrap_udt(column)["indices"]}
+    margins = [
+        f"{_margin(model, output, width)} AS {name}" for output, name in enumerate(margin_names(model))
+    ]
+    return frame.withColumns(parts).selectExpr("*", *margins)
+
+
+def _with_unassembled_margins(frame: Any, model: Model, source: Assembled) -> Any:
+    slopes, fill = vector_terms(model, len(source.names))
+    values = [
+        f"if(abs({cell}) < double('inf'), {cell}, {number(stand_in)})"
+        for cell, stand_in in zip(source.cells, fill, strict=True)
+    ]
+    frame = frame.selectExpr("*", f"{sum_in_methods([f'abs({cell})' for cell in source.cells])} AS {_SIZE}")
+    margins = []
+    for name, intercept, own in zip(margin_names(model), model.intercepts, slopes.T, strict=True):
+        products = [f"{value} * {number(slope)}" for value, slope in zip(values, own, strict=True) if slope]
+        # Adding a check leaves the sum outside any branch, where Spark would not give its parts methods.
+        start = source.unless(f"isnan({_SIZE}) OR {_SIZE} IS NULL", number(intercept))
+        margins.append(f"{start} + {sum_in_methods(products or ['0D'])} AS {name}")
+    return frame.selectExpr("*", *margins)
+
+
+def _reading(model: Model, name: str) -> Model:
+    dense = tuple(replace(each, column=replace(each.column, name=name)) for each in model.encoding.dense)
+    sparse = tuple(replace(each, name=name) for each in model.encoding.sparse)  # type: ignore[type-var]
+    return replace(model, encoding=Encoding(dense, sparse))
+
+
+def _literal(values: np.ndarray) -> str:
+    """Folded to a constant once, and far quicker to parse than array(...)."""
+    return f"from_json('{values.tolist()}', 'array<double>')"
+
+
+def vector_terms(model: Model, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes, (width, outputs), and the value that stands in for a missing one at each position."""
+    slopes = model.slopes if model.encoding.width else np.zeros((width, len(model.intercepts)))
+    if not model.encoding.dense:
+        return slopes, np.zeros(width)
+    if model.if_missing is None:
+        return slopes, model.encoding.fill
+    return slopes, np.full(width, (model.if_missing - model.intercepts[0]) / slopes.sum())
+
+
+def _margin(model: Model, output: int, width: int) -> str:
+    slopes, fill = vector_terms(model, width)
+    slopes = slopes[:, output]
+    table, used = _literal(slopes), np.flatnonzero(slopes).tolist()
+    if model.encoding.dense or len(used) < _LOOP_PRODUCTS:
+        products = [f"{_VALUES}[{place}] * {number(slopes[place])}" for place in used]
+        quick = f"CASE WHEN {_INDICES} IS NULL THEN {balanced_sum(products or ['0D'])} END"
+    else:
+        quick = "NULL"
+    stand_in = f"{_literal(fill)}[position]" if fill.any() else "0D"
+    positions = f"coalesce({_INDICES}, sequence(0, {width - 1}))"
+    product = f"{table}[position] * if(abs(value) < double('inf'), value, {stand_in})"
+    each = f"zip_with({positions}, {_VALUES}, (position, value) -> {product})"
+    looped = f"aggregate({each}, 0D, (total, term) -> total + term)"
+    # The remainder leaves a finite sum alone and makes any other NaN. The loop then fills in what is missing.
+    finite = f"nanvl({quick} % double('inf'), NULL)"
+    return f"{number(model.intercepts[output])} + coalesce({finite}, {looped}, {number(fill @ slopes)})"

@@ -1,0 +1,71 @@
+"""The report: one pass over the data, if there is any, and then a page made from aggregates alone."""
+
+from typing import Any
+
+from lrcore.context import RunContext
+from lrcore.dataset import Data
+from lrcore.metrics.evaluation import Evaluator
+from lrcore.metrics.residuals import Density, WithDensities
+from lrcore.model.model import Model
+from lrspark.reporting import classes, effects, regression, summary
+from lrspark.reporting.markup import STYLE, Html, note, section, shortened, tag
+
+_MOST_NOTICES = 50
+_HEAD = (
+    '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+    f"<style>{STYLE}</style>"
+)
+
+
+def render(model: Model, source: Data | None, context: RunContext) -> str:
+    result, targets, residuals = ({}, None, None) if source is None else _measure(model, source, context)
+    metrics, basis = _best_metrics(model, result)
+    body = tag(
+        "main",
+        summary.header(model, metrics, basis, result),
+        _notices([*model.details.get("notices", ()), *result.get("notices", ())]),
+        classes.curves(model, metrics),
+        regression.fit(model, targets, residuals),
+        effects.coefficients(model),
+        regression.ranking(model),
+        regression.groups(model),
+        effects.drift(result),
+        classes.per_class(model, metrics),
+        classes.search(model),
+    )
+    return f"{_HEAD}{tag('title', summary.title(model))}</head><body>{body}</body></html>\n"
+
+
+def _measure(
+    model: Model, source: Data, context: RunContext
+) -> tuple[dict[str, Any], Density | None, Density | None]:
+    evaluator = Evaluator(model, source)
+    totals, targets, residuals = evaluator.rows(source, context).fold(WithDensities(evaluator)) or (None,) * 3
+    return evaluator.present(totals, context), targets, residuals
+
+
+def _best_metrics(model: Model, result: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The most telling metrics at hand, and the rows that they come from."""
+    if "baseline" in result:
+        weights = f", weighted by {result['weight_column']}" if "weight_column" in result else ""
+        return result, f"Measured on the {result['rows']:,} rows given to this report{weights}."
+    if held_out := model.details.get("held_out"):
+        return (
+            held_out,
+            f"Measured on {held_out['rows']:,} held-out rows, which also chose among the candidates.",
+        )
+    if training := model.details.get("training"):
+        subject = "Measured, each row by its own group's model," if model.by else "Measured"
+        return training, f"{subject} on the training rows. Expect somewhat worse on new ones."
+    return {}, "The model holds no measure of its quality. Give the report data that holds the target."
+
+
+def _notices(notices: list[str]) -> Html:
+    notices = list(dict.fromkeys(notices))
+    if not notices:
+        return Html()
+    items = (tag("li", shortened(text, 1000)) for text in notices[:_MOST_NOTICES])
+    rest = len(notices) - _MOST_NOTICES
+    return section("Worth knowing", tag("ul", *items), note(f"And {rest:,} more.") if rest > 0 else "")

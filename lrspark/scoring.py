@@ -1,0 +1,131 @@
+"""Scoring each kind of input into the kind of output that suits it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+
+from lrcore.dataset import Rows, block_rows
+from lrcore.errors import DataError, UsageError
+from lrcore.model.model import Model
+from lrcore.score.margins import Tally
+from lrcore.score.scorer import Scorer
+from lrspark.engines.local import LocalSource, local_threads
+from lrspark.engines.source import Source
+from lrspark.hosting import LOG
+from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
+from lrspark.sources.part import check_names
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    keep: tuple[str, ...] | None = None
+    prefix: str = ""
+    reasons: int = 0
+    max_unseen: float | None = None
+    max_missing: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, rate in (("--max-unseen", self.max_unseen), ("--max-missing", self.max_missing)):
+            if rate is not None and not 0 <= rate <= 1:
+                raise UsageError(f"{name} is a share of the rows, from 0 to 1, not {rate!r}.")
+        if self.reasons < 0:
+            raise UsageError(f"--reasons must be 0 or more, not {self.reasons!r}.")
+
+    @property
+    def has_limits(self) -> bool:
+        return self.max_unseen is not None or self.max_missing is not None
+
+    def scorer(self, schema: pa.Schema) -> Scorer:
+        return Scorer(self.model, schema, self.keep, self.prefix, self.reasons)
+
+    def approve(self, tally: Tally) -> None:
+        """Fail if a column has too many gaps, and otherwise say how many there were."""
+        if tally.skipped:
+            LOG.warning("%s", tally.skipped)
+        for gap, counts, most in (
+            ("unseen", tally.unseen, self.max_unseen),
+            ("missing", tally.missing, self.max_missing),
+        ):
+            if not counts:
+                continue
+            worst = counts.most_common(8)
+            if most is not None and worst[0][1] > most * tally.rows:
+                name, count = worst[0]
+                raise DataError(
+                    f"Column {name!r} has {gap} values in {count:,} of {tally.rows:,} rows "
+                    f"({count / tally.rows:.2%}), above --max-{gap} {most:g}. "
+                    "Nothing was written. Check the input, or train again."
+                )
+            shown = ", ".join(f"{name!r} {count:,}" for name, count in worst) + (
+                ", ..." if len(counts) > 8 else ""
+            )
+            LOG.warning("Rows with %s values, of %s scored: %s.", gap, f"{tally.rows:,}", shown)
+
+
+def write_scores(request: Request, source: Source, output: str, overwrite: bool) -> dict[str, Any]:
+    LOG.info("Data: %s", source.description, extra={"always": True})
+    tally = source.write(request.scorer(source.schema), output, overwrite, request.approve) or Tally()
+    return {
+        "rows": tally.rows,
+        "output": output,
+        "missing": dict(tally.missing),
+        "unseen": dict(tally.unseen),
+    }
+
+
+def _listed(scorer: Scorer, rows: Rows) -> tuple[list[pa.Table], Tally]:
+    table, tally = scorer(rows)
+    return [table], tally
+
+
+def collect_scores(request: Request, source: Source, scorer: Scorer) -> pa.Table:
+    with local_threads():
+        tables, tally = source.rows(scorer.columns).fold(partial(_listed, scorer)) or ([], Tally())
+    request.approve(tally)
+    return pa.concat_tables(tables) if tables else scorer.schema.empty_table()
+
+
+def score_table(request: Request, table: Any) -> Any:
+    """A pandas, Polars or Arrow table. Only the columns that the model reads are converted."""
+    names = column_names(table)
+    scorer = request.scorer(pa.schema([(name, pa.null()) for name in names]))
+    kept, scorer = scorer.kept, scorer.only_scores()
+    inputs = to_arrow(table, scorer.columns)
+    if 0 < inputs.num_rows <= block_rows(inputs.num_columns):
+        added, tally = scorer(Rows(inputs))
+        request.approve(tally)
+    else:
+        added = collect_scores(request, LocalSource(inputs), scorer)
+    return with_columns(table, added, None if request.keep is None else kept)
+
+
+def score_record(request: Request, record: Mapping[Any, Any]) -> dict[Any, Any]:
+    """One row, as a dictionary."""
+    keys = {str(key): key for key in record}
+    if len(keys) < len(record):
+        check_names(list(map(str, record)), "the row")
+    scorer = request.scorer(pa.schema([(name, pa.null()) for name in keys]))
+    inputs = record_to_arrow({name: record[keys[name]] for name in scorer.needs or scorer.columns[:1]})
+    columns, tally = scorer.scores(Rows(inputs))
+    request.approve(tally)
+    scores = {name: column[0].as_py() for name, column in zip(scorer.added.names, columns, strict=True)}
+    return {keys[name]: record[keys[name]] for name in scorer.kept} | scores
+
+
+def score_spark_frame(request: Request, frame: Any, source: Source | None) -> Any:
+    """Lazy, unless limits on gaps make a pass over `source` necessary first."""
+    from lrspark.engines.spark.expression import score_by_expression
+    from lrspark.engines.spark.scoring import frame_schema, score_frame
+    from lrspark.engines.spark.zones import with_session_zone
+
+    scorer = request.scorer(with_session_zone(frame_schema(frame), frame.sparkSession))
+    if source is not None:
+        counting = scorer.only_scores()
+        request.approve(source.rows(counting.columns).map(counting).fold(itemgetter(1)) or Tally())
+    scored = score_by_expression(frame, scorer)
+    return score_frame(frame, scorer) if scored is None else scored

@@ -1,0 +1,165 @@
+"""Paths in, one table out: its schema, and the splits that engines read in parallel."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import pyarrow as pa
+
+from lrcore import dataset
+from lrcore.columns.names import Names, folded, listed
+from lrcore.errors import DataError
+from lrspark.sources.discover import find_files
+from lrspark.sources.file import File
+from lrspark.sources.formats import describe
+from lrspark.sources.options import ReadOptions
+from lrspark.sources.part import Part, Piece
+from lrspark.sources.schemas import own_names, unify
+from lrspark.sources.splits import Split, partition_schema, stored_names
+
+__all__ = ["Files", "Split", "open_files", "read_bytes", "schema_of_bytes"]
+
+SMALLEST_SPLIT = 4 << 20
+LARGEST_SPLIT = 48 << 20
+_SPLITS_WANTED = 8
+_COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
+_REMOTE_REQUESTS = 16
+_LONGEST_RUN = 32  # of files for one thread to describe, which Ctrl-C has to wait for
+_LOCAL_THREADS = 2  # half of the work holds the interpreter's lock
+
+
+@dataclass(frozen=True)
+class Files:
+    schema: pa.Schema
+    paths: list[str]
+    size: int
+    splits: list[Split]
+
+    def require(self, columns: Sequence[str]) -> None:
+        """Fail now, and not in the middle of a pass, if a file lacks one of these columns."""
+        for part in _distinct(part for split in self.splits for part, _ in split.pieces):
+            stored_names(part, self.schema, columns)
+
+    def allowing_absent(self, columns: Sequence[str]) -> "Files":
+        """For scoring: in JSON, a key that no record has becomes a column of nulls, and is no error."""
+        if not all(part.sparse for split in self.splits for part, _ in split.pieces):
+            return self
+        names = Names(self.schema.names)
+        absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
+        schema = pa.schema([*self.schema, *absent], self.schema.metadata)
+        return replace(self, schema=schema, splits=[replace(split, schema=schema) for split in self.splits])
+
+    def head(self, columns: Sequence[str]) -> pa.Table:
+        self.require(columns)
+        wanted = min(dataset.HEAD_ROWS, 4 * dataset.block_rows(len(columns)))
+        tables: list[pa.Table] = []
+        for _, table in chain.from_iterable(split.tables(columns, (), wanted) for split in self.splits[:8]):
+            # One table has one decimal mark, so files with the other stay out of it.
+            if not tables or table.schema.equals(tables[0].schema, check_metadata=True):
+                tables.append(table.slice(0, wanted))
+                wanted -= tables[-1].num_rows
+            if not wanted:
+                break
+        if not tables:
+            return pa.schema([self.schema.field(name) for name in columns]).empty_table()
+        return pa.concat_tables(tables).combine_chunks()
+
+
+def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
+    files = find_files(paths)
+    parts = _describe_all(files, options)
+    if not parts:
+        raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
+    _refuse_strays(parts, options.needed)
+    schema = _schema(parts)
+    splits = [Split(number, schema, tuple(pieces)) for number, pieces in enumerate(_group(parts))]
+    return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
+
+
+def schema_of_bytes(name: str, content: bytes, options: ReadOptions) -> pa.Schema:
+    """The columns of a file that something else has fetched. An empty file has none."""
+    return _schema(_describe_all([File(name, len(content), content=content)], options))
+
+
+def read_bytes(
+    name: str, content: bytes, options: ReadOptions, columns: Sequence[str], split_number: int
+) -> Iterator[dataset.Rows]:
+    """The rows of a file that something else has fetched, in that file's own types."""
+    for part in _describe_all([File(name, len(content), content=content)], options):
+        names = Names(part.schema.names, name)
+        own = [names.get(column) if part.sparse else names[column] for column in columns]
+        schema = pa.schema(
+            part.schema.field(found).with_name(column) if found else pa.field(column, pa.null())
+            for column, found in zip(columns, own, strict=True)
+        )
+        pieces = tuple((part, piece) for piece in part.cut(len(content)))
+        yield from Split(split_number, schema, pieces).read(columns)
+
+
+def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
+    waiting = iter(files)
+    first = next(filter(None, (describe(file, options) for file in waiting)), None)
+    rest, threads = list(waiting), _REMOTE_REQUESTS if first and first.file.is_remote else _LOCAL_THREADS
+    # Handing over one file at a time would cost as much as describing it.
+    size = max(1, min(_LONGEST_RUN, len(rest) // (4 * threads)))
+    runs = (rest[start : start + size] for start in range(0, len(rest), size))
+    with ThreadPoolExecutor(threads) as pool:
+        found = pool.map(lambda run: [describe(file, options, first) for file in run], runs)
+        described = [first, *chain.from_iterable(found)]
+    # Neighbours share one schema object, so that it is compared and pickled once.
+    parts: list[Part] = []
+    for part in filter(None, described):
+        last = parts[-1].schema if parts else part.schema
+        is_copy = part.schema is not last and part.schema.equals(last, check_metadata=True)
+        parts.append(replace(part, schema=last) if is_copy else part)
+    return parts
+
+
+def _distinct(parts: Iterable[Part]) -> Iterable[Part]:
+    first: dict[tuple[object, ...], Part] = {}
+    for part in parts:
+        first.setdefault(part.shape, part)
+    return first.values()
+
+
+def _refuse_strays(parts: list[Part], needed: Sequence[str]) -> None:
+    """Name a file that is no part of the table, before its words are taken for columns that others lack."""
+    wanted = set(map(folded, needed))
+    fits, strays = False, []
+    for part in _distinct(parts):
+        if not wanted.isdisjoint(map(folded, [*part.schema.names, *dict(part.file.partition)])):
+            fits = True
+        elif not part.sparse:
+            strays.append(part)
+    if fits and strays:
+        raise DataError(
+            f"{strays[0].file.name} has no column {listed(needed)}, which other files have. Its columns are "
+            f"{listed(strays[0].schema.names)}. Correct it, or leave it out with a glob such as '*.csv'."
+        )
+
+
+def _schema(parts: list[Part]) -> pa.Schema:
+    schemas = []
+    for part in _distinct(parts):
+        folders = partition_schema(part)
+        also_stored = own_names(folders, part.schema)
+        fields = [*part.schema, *(field for field in folders if field.name not in also_stored)]
+        schemas.append((part.file.name, pa.schema(fields, part.schema.metadata)))
+    return unify(schemas)
+
+
+def _group(parts: list[Part]) -> Iterator[list[tuple[Part, Piece]]]:
+    total = sum(part.file.size + _COST_OF_OPENING for part in parts)
+    size = min(LARGEST_SPLIT, max(SMALLEST_SPLIT, total // _SPLITS_WANTED))
+    group: list[tuple[Part, Piece]] = []
+    cost = 0
+    for part in parts:
+        for piece in part.cut(size):
+            if group and cost + piece.size > size:
+                yield group
+                group, cost = [], 0
+            group.append((part, piece))
+            cost += piece.size + _COST_OF_OPENING
+    if group:
+        yield group
