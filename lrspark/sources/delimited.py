@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -74,9 +75,8 @@ class DelimitedPart(TextPart):
             return self._one_column(chunk, columns)
         table = None
         has_header = self.header.row and self.header.row in chunk
-        if not (
-            has_header or may_hold_subtotal(chunk, self.starts_with_number)
-        ):  # Arrow would read them as data
+        # Arrow would read these as data.
+        if not (has_header or may_hold_subtotal(chunk, self.starts_with_number)):
             try:
                 table = self._parse(chunk, columns)
             except pa.ArrowInvalid:
@@ -122,9 +122,10 @@ class DelimitedPart(TextPart):
         rules = self.text.rules
         if not rules.has_quotes(chunk):
             return
-        lines = chunk.count(b"\n") - chunk.startswith((b"\n", b"\r\n")) + (not chunk.endswith((b"\n", b"\r")))
+        breaks = np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))  # faster than bytes.count
+        lines = breaks - chunk.startswith((b"\n", b"\r\n")) + (not chunk.endswith((b"\n", b"\r")))
         is_line_by_line = table is not None and table.num_rows == lines
-        if not self.text.is_settled and is_in_doubt(rules, chunk, len(self.names), is_line_by_line):
+        if not self.text.is_settled and is_in_doubt(self.header, chunk, is_line_by_line):
             raise self.text.doubt()
         rules.check_quotes(chunk, is_line_by_line)
 

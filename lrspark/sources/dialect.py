@@ -8,11 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.errors import DataError
 from lrspark.sources.file import File
-from lrspark.sources.grammar import Grammar, as_array
+from lrspark.sources.grammar import Grammar
+from lrspark.sources.header import Header
 from lrspark.sources.lines import NUMBER
 from lrspark.sources.options import BACKSLASH, DOUBLE, UNQUOTED
 from lrspark.sources.part import Piece
@@ -31,18 +33,25 @@ def assumed_quoting(file: File, head: bytes) -> str:
     return BACKSLASH if has_escape or _SPARK_PART.search(file.name) else DOUBLE
 
 
-def is_in_doubt(rules: Grammar, chunk: bytes, width: int, is_line_by_line: bool) -> bool:
+def is_in_doubt(header: Header, chunk: bytes, is_line_by_line: bool) -> bool:
+    rules = header.rules
     if not rules.has_quotes(chunk):
         return False
     if (rules.quoting == BACKSLASH or (b"\\" in chunk and b'\\"' in chunk)) and not rules.is_strict(chunk):
         return True
-    if rules.separator in _OFTEN_UNQUOTED and not rules.is_clean(chunk):
+    if rules.separator in _OFTEN_UNQUOTED and _may_be_unquoted(header) and not rules.is_clean(chunk):
         return True
-    return not is_line_by_line and _swallowing_row(rules, chunk, width) is not None
+    return not is_line_by_line and _swallowing_row(rules, chunk, header.width) is not None
 
 
-def surveyed_quoting(text: QuotedText, width: int) -> str:
+def _may_be_unquoted(header: Header) -> bool:
+    """A header in quotes shows that the writer knows of quoting."""
+    return header.width > 1 and not header.rules.gap and b'"' not in header.row
+
+
+def surveyed_quoting(text: QuotedText, header: Header) -> str:
     """`text` starts at the header. If nothing fits, reading finds the fault and names its line."""
+    width = header.width
 
     def always(quoting: str, test: Callable[[Grammar, bytes], bool]) -> bool:
         view = replace(text, quoting=quoting)
@@ -55,11 +64,9 @@ def surveyed_quoting(text: QuotedText, width: int) -> str:
     trials += [(DOUBLE, Grammar.is_clean), (BACKSLASH, Grammar.is_clean)]
     fitting = next((way for way, test in trials if always(way, test)), None)
     view = replace(text, quoting=fitting or DOUBLE)
-    # A header in quotes shows that the writer knows of quoting.
-    may_be_unquoted = width > 1 and not text.gap and b'"' not in text.head(1 << 16)[0].partition(b"\n")[0]
 
     def is_table() -> bool:
-        return may_be_unquoted and always(UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width))
+        return _may_be_unquoted(header) and always(UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width))
 
     if not fitting:
         return UNQUOTED if text.separator in _OFTEN_UNQUOTED and is_table() else DOUBLE
@@ -87,19 +94,31 @@ def _swallowing_row(rules: Grammar, chunk: bytes, width: int) -> tuple[int, list
     """The offset and lines of the first row of several lines that are each like a row themselves."""
     if width < 2 or rules.gap or not rules.has_quotes(chunk):
         return None
-    lines = pc.split_pattern(as_array(chunk.replace(b"\r", b"\n")), b"\n").flatten()
-    lengths = pc.binary_length(lines).to_numpy()
-    starts, filled = np.cumsum(lengths + 1) - lengths - 1, np.flatnonzero(lengths)
-    is_whole = pc.count_substring(lines, rules.separator).to_numpy()[filled] == width - 1
-    pairs = filled[:-1][is_whole[:-1] & is_whole[1:]]
-    left_open = rb'(?:^|[%b]) *"(?:[^"]|""|\\")*$' % rules.ends
-    opens = pc.match_substring_regex(lines.take(pairs), left_open).to_numpy(zero_copy_only=False)
-    for start in starts[pairs[opens]].tolist():
+    for start in _suspects(rules, chunk, width).tolist():
         row = chunk[start : rules.row_end(chunk, start, inside=False) or len(chunk)]
         own = [line for line in row.splitlines() if line]
         if len(own) > 1 and _are_rows(rules, own, width) and not rules.in_quotes(chunk, start):
             return start, own
     return None
+
+
+def _suspects(rules: Grammar, chunk: bytes, width: int) -> np.ndarray:
+    """Where a line begins that leaves a quote open, if it and the next may be as wide as a row."""
+    codes = np.frombuffer(chunk, np.uint8)
+    is_break = codes == ord("\n")
+    if b"\r" in chunk:
+        is_break |= codes == ord("\r")
+    starts = np.append(0, np.flatnonzero(is_break[:-1]) + 1)
+    starts = starts[~is_break[starts]]
+    # Sums in one byte wrap round, but are several times faster.
+    counts = np.add.reduceat((codes == ord(rules.separator)).view(np.uint8), starts, dtype=np.uint8)
+    is_whole = counts == (width - 1) % 256
+    pairs = np.flatnonzero(is_whole[:-1] & is_whole[1:])
+    pairs = pairs[np.logical_or.reduceat(codes == ord('"'), starts)[pairs]]
+    buffers = [None, pa.py_buffer(starts.astype(np.int64)), pa.py_buffer(chunk)]
+    lines = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers).take(pairs)
+    left_open = rb'(?:^|[%b]) *"(?:[^"]|""|\\")*$' % rules.ends
+    return starts[pairs[pc.match_substring_regex(lines, left_open).to_numpy(zero_copy_only=False)]]
 
 
 def _are_rows(rules: Grammar, lines: list[bytes], width: int) -> bool:

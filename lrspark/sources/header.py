@@ -32,6 +32,10 @@ class Header:
     titles: tuple[bytes, ...] = ()
     has_row_names: bool = False  # whether each row begins with a cell that the header lacks
 
+    @property
+    def width(self) -> int:
+        return len(self.names) + self.has_row_names
+
     def opens(self, head: bytes) -> bool:
         """Whether another file begins with this same line, which is enough to know its layout."""
         is_plain = self.end == len(self.row) > 0 and not self.has_row_names and self.rules.separator != b" "

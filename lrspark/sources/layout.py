@@ -41,10 +41,10 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None
     header = twin.header if twin and is_alike else find_header(head, options, quoting, file.name)
     if header is None:
         return None
-    top, width = header.end - len(header.row), len(header.names) + header.has_row_names
+    top = header.end - len(header.row)
     known = head[top:] if is_whole else header.row
-    if not options.quoting and (options.surveys_quotes or is_in_doubt(header.rules, known, width, False)):
-        quoting = surveyed_quoting(_rows(text, header, top, is_settled=True), width)
+    if not options.quoting and (options.surveys_quotes or is_in_doubt(header, known, False)):
+        quoting = surveyed_quoting(_rows(text, header, top, is_settled=True), header)
         return describe(file, replace(options, quoting=quoting), like)
     with text.locating(text.start):
         check_utf8(head[: header.end])
