@@ -16,6 +16,7 @@ class Doubler:
     """Adds twice column `x`, tallies rows, and refuses a negative `x`."""
 
     def __init__(self, schema, keep=None):
+        self.model = 2  # reaches the executors apart from the scorer
         self.needs = ["x"]
         self.kept = schema.names if keep is None else keep
         self.columns = list(dict.fromkeys(self.kept + self.needs))
@@ -26,7 +27,8 @@ class Doubler:
         x = rows.table["x"].cast(pa.float64())
         if pc.any(pc.less(x, 0)).as_py():
             raise DataError("Column 'x' is negative.")
-        return rows.table.select(self.kept).append_column("twice", pc.multiply(x, 2)), rows.table.num_rows
+        twice = pc.multiply(x, self.model)
+        return rows.table.select(self.kept).append_column("twice", twice), rows.table.num_rows
 
 
 def write(source, output, overwrite=False, keep=None, approve=lambda tally: None):

@@ -72,11 +72,13 @@ def test_a_column_empty_at_the_top_is_still_used(engine):
     ("content", "message"),
     [("x,y\n1,a\n2,a\n", "only one class"), ("x,y\n", "no rows"), ("x,y\n1,\n2,\n", "No row has a value")],
 )
-def test_nothing_to_learn_is_an_error_that_leaves_the_old_model(engine, capsys, content, message):
-    old = engine.text("the old model", ".json")
+def test_nothing_to_learn_is_an_error_that_leaves_the_old_model(engine, noisy, capsys, content, message):
+    old = engine.path(".json")
+    lrspark.save(lrspark.train_simple(pa.table(noisy()), "y"), old)
+    saved = old.read_bytes()
     assert engine.command("train", "logistic", engine.text(content), "--target", "y", "--model", old) == 1
     assert message in capsys.readouterr().err
-    assert old.read_text() == "the old model"
+    assert old.read_bytes() == saved
 
 
 def test_scoring_takes_every_row_and_counts_the_gaps(engine, noisy):
