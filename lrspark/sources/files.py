@@ -67,13 +67,15 @@ class Files:
 
 
 def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
-    files = find_files(paths)
+    if not (options.surveys_quotes and options.listing):
+        options.listing[:] = find_files(paths)
+    files = list(options.listing)
     parts = _describe_all(files, options)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
     _refuse_strays(parts, options.needed)
     schema = _schema(parts)
-    splits = [Split(number, schema, tuple(pieces)) for number, pieces in enumerate(_group(parts))]
+    splits = _with_rows(Split(0, schema, tuple(pieces)) for pieces in _group(parts))
     return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
 
 
@@ -163,3 +165,23 @@ def _group(parts: list[Part]) -> Iterator[list[tuple[Part, Piece]]]:
             cost += piece.size + _COST_OF_OPENING
     if group:
         yield group
+
+
+def _with_rows(splits: Iterable[Split]) -> list[Split]:
+    """Numbered. One with no rows joins its neighbour, as only a block can tell of the lines it skipped."""
+    joined: list[Split] = []
+    for split in splits:
+        if joined and (_lacks_rows(split) or (len(joined) == 1 and _lacks_rows(joined[0]))):
+            joined[-1] = replace(joined[-1], pieces=joined[-1].pieces + split.pieces)
+        else:
+            joined.append(replace(split, number=len(joined)))
+    return joined
+
+
+def _lacks_rows(split: Split) -> bool:
+    if not all(part.skips_lines and piece.size < _COST_OF_OPENING for part, piece in split.pieces):
+        return False
+    try:
+        return next(split.tables((), (), 1), None) is None
+    except DataError:  # for the pass to report, if it is in a column that matters
+        return False

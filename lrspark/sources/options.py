@@ -1,7 +1,8 @@
 """How to read files. Light to import: the command line needs it before anything is read."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from lrcore.errors import UsageError
 
@@ -22,6 +23,8 @@ class ReadOptions:
     needed: tuple[str, ...] = ()  # the header is the line that holds these columns
     trained_decimal: str | None = None  # the mark with which the model's own data was read
     surveys_quotes: bool = False  # whether to read each CSV file through, to learn how it is quoted
+    # The files as last listed. A copy of the options shares them, so that a survey reads the same versions.
+    listing: list[Any] = field(default_factory=list, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

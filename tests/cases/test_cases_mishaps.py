@@ -290,3 +290,13 @@ def test_names_cannot_drive_the_terminal(folder, capsys):
         capsys.readouterr().out.strip()
         == lrspark.export(lrspark.load("odd.json"), dialect="duckdb", table="t").strip()
     )
+
+
+def test_a_survey_of_quotes_reads_the_version_that_was_listed(tmp_path):
+    path = tmp_path / "data.tsv"
+    content = "x\ty\n" + "plain\t1\n" * 20_000 + '"open\t2\nshut" late\t3\n'
+    path.write_text(content)
+    (tmp_path / "other.tsv").write_text("x\ty\nplain\t1\n")
+    source = open_data(tmp_path, None, {}, ["y"])
+    (tmp_path / "newer.tsv").write_text("x\ty\nnew\t9\n")
+    assert source.rows(["y"]).fold(lambda rows: rows.table.num_rows) == 20_003
