@@ -13,7 +13,7 @@ from lrspark.sources.decimals import decimal_mark, may_hold_decimal_commas
 from lrspark.sources.dialect import is_in_doubt
 from lrspark.sources.grammar import holds
 from lrspark.sources.header import Header
-from lrspark.sources.lines import FENCE, closing_totals, is_blank, is_note, is_subtotal, may_hold_subtotal
+from lrspark.sources.lines import FENCE, closing_lines, is_blank, is_note, is_subtotal, may_hold_subtotal
 from lrspark.sources.options import UNQUOTED
 from lrspark.sources.part import Piece, untyped
 from lrspark.sources.quoting import QuotedText
@@ -45,8 +45,8 @@ class DelimitedPart(TextPart):
             yield from self.above
         for offset, chunk, is_last in self._chunks(piece):
             if is_last and len(self.names) > 1:
-                for start, row in closing_totals(self.text.rules, chunk):
-                    yield Skipped.of(skipped.TOTALS, row, self.file)
+                for kind, start, row in closing_lines(self.text.rules, chunk, self.starts_with_number):
+                    yield Skipped.of(kind, row, self.file)
                     chunk = chunk[:start] + chunk[start + len(row) :]
             with self.text.locating(offset):
                 table, passed_over = self._table(chunk, columns)
@@ -171,8 +171,9 @@ class DelimitedPart(TextPart):
                 return row.rsplit(separator, count - width)[0]
         row_names = " If rows begin with a row name, begin the header with a separator."
         raise BadRow(
-            f"has {count:,} cells where the table has {named:,}: {shown(row)}. Quote any cell that holds "
-            f"{separator.decode()!r}, or complete or remove the row.{row_names * (count == width + 1)}",
+            f"has {count:,} cell{'s' * (count != 1)} where the table has {named:,}: {shown(row)}. "
+            f"Quote any cell that holds {separator.decode()!r}, or complete or remove the row."
+            f"{row_names * (count == width + 1)}",
             offset,
         )
 

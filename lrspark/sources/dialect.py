@@ -66,7 +66,9 @@ def surveyed_quoting(text: QuotedText, header: Header) -> str:
     view = replace(text, quoting=fitting or DOUBLE)
 
     def is_table() -> bool:
-        return _may_be_unquoted(header) and always(UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width))
+        return _may_be_unquoted(header) and always(
+            UNQUOTED, lambda rules, chunk: _is_table(rules, chunk, width)
+        )
 
     if not fitting:
         return UNQUOTED if text.separator in _OFTEN_UNQUOTED and is_table() else DOUBLE

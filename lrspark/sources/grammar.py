@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,7 +39,6 @@ class Grammar:
         self._row = re.compile(rb'(?:[^" \r\n]++|%b%b|(?!%b)[ "])*+' % (opening, closing, opening))
         rest = rb"(?:[^%b]| (?=[^%b]))*+" % (ends, ends) if gap > 1 else rb"[^%b]*+" % ends
         self._cell = re.compile(rb"(?:%b(%b))?(%b)%b" % (opening, closing, rest, rb"[ \t]*+" * bool(gap)))
-        self._padded_quote = rb'(?:^|[%b]) +"' % ends
         inside = rb'(?:[^"\\]|\\.|\\\n)*' if escapes else rb'(?:[^"]|"")*'
         self._strict = self._all_cells(rb'"%b" *|[^" %b][^"%b]*' % (inside, ends, ends))
         clean = rb'"%b" *|[^" %b][^%b]*' % (inside, ends, ends)
@@ -138,11 +138,17 @@ class Grammar:
             if self.quoting == BACKSLASH and b"\\\\" in data:  # outside quotes, a backslash escapes nothing
                 data = self._quoted.sub(lambda cell: _in_quotes(self._unescaped(cell[1][:-1])), data)
             else:
-                if self.separator != b" " and b" " in data and holds(self._padded_quote, data):
+                if self.separator != b" " and b" " in data and self._may_pad_a_quote(data):
                     data = self._quoted.sub(rb'"\1', data)
                 if self.quoting == BACKSLASH:
                     data = data.replace(b'\\"', b'""')
         return data, self.separator.decode()
+
+    def _may_pad_a_quote(self, data: bytes) -> bool:
+        codes = np.frombuffer(data, np.uint8)
+        spaces = np.flatnonzero((codes[:-1] == ord(" ")) & (codes[1:] == ord('"')))
+        before = codes[np.maximum(spaces - 1, 0)]
+        return bool(np.isin(before, list(self.separator + b" \r\n")).any())
 
     def check_quotes(self, data: bytes, is_line_by_line: bool = False) -> None:
         """Refuse a quote that is never closed, or that swallows lines up to another cell's opening quote."""

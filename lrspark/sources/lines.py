@@ -6,6 +6,7 @@ from itertools import islice
 
 from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.numbers import written_number
+from lrspark.sources import skipped
 from lrspark.sources.grammar import Grammar, holds
 from lrspark.sources.text import last_line_end
 
@@ -17,9 +18,10 @@ _LETTER = re.compile(rb"[A-Za-z\x80-\xff]{2}")
 _UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|summa|somme|suma"
-    r"|gesamt(summe|ergebnis)?|razem|итого|всего|合计|总计|合計|総計|합계)\s*:?",
+    r"|gesamt(summe|ergebnis)?|razem|итого|всего|合计|总计|合計|総計|합계)\s*(\([^()]*\))?:?",
     re.IGNORECASE,
 )
+_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|mittelwert|moyenne)\s*:?")
 _SUBTOTALS = {
     False: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)total',
     True: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)?total',
@@ -58,7 +60,7 @@ def is_note(rules: Grammar, row: bytes, width: int, starts_with_number: bool) ->
 
 
 def may_hold_subtotal(chunk: bytes, starts_with_number: bool) -> bool:
-    has_word = b"otal" in chunk or b"OTAL" in chunk  # far cheaper than the pattern
+    has_word = holds(b"(?i)total", chunk)  # far cheaper than the pattern
     return has_word and holds(_SUBTOTALS[starts_with_number], chunk)
 
 
@@ -86,30 +88,37 @@ def units_row(rules: Grammar, body: bytes) -> tuple[int, bytes] | None:
     return (offset, first) if has_unit and below else None
 
 
-def closing_totals(rules: Grammar, chunk: bytes) -> list[tuple[int, bytes]]:
-    """The rows at the end of a file's last chunk that say they are totals, each with its offset."""
-    found, stop = [], len(chunk)
+def closing_lines(rules: Grammar, chunk: bytes, starts_with_number: bool) -> list[tuple[str, int, bytes]]:
+    """The rows at the end of a file's last chunk that say they are totals or notes: kind, offset and text."""
+    found: list[tuple[str, int, bytes]] = []
+    stop, has_total = len(chunk), False
     while (start := last_line_end(chunk, stop)) and not rules.in_quotes(chunk, start):
         row = chunk[start:stop]
         cells = texts(rules.cells(row))
-        if sum(map(bool, cells)) > 1 and not _MARKED_NOTE.match(row):
-            if not _says_total(rules, cells, chunk[:start]):
+        if sum(map(bool, cells)) > 1:
+            index = next(index for index, cell in enumerate(cells) if cell)
+            if _MARKED_NOTE.match(row) or row.startswith(b"# "):
+                if starts_with_number:  # among words, one that fills a row can be a value
+                    found.append((skipped.NOTE, start, row))
+            elif _is_summary(rules, cells, index, chunk[:start]):
+                found.append((skipped.TOTALS, start, row))
+                has_total = has_total or bool(_TOTAL.fullmatch(cells[index]))
+            else:
                 break
-            found.append((start, row))
         elif len(chunk) - start > _NEIGHBOURS_BYTES // 2:
             break
         stop = start - 1
-    return found
+    # With no total beside it, Average can be a grade.
+    return [line for line in found if has_total or line[0] == skipped.NOTE]
 
 
-def _says_total(rules: Grammar, cells: list[str], before: bytes) -> bool:
-    index = next(index for index, cell in enumerate(cells) if cell)
-    rest = [cell for cell in cells[index + 1 :] if cell.lower() not in _BESIDE_TOTALS]
-    if not _TOTAL.fullmatch(cells[index]) or not any(map(_is_figure, rest)):
+def _is_summary(rules: Grammar, cells: list[str], index: int, before: bytes) -> bool:
+    label, rest = cells[index], [cell for cell in cells[index + 1 :] if cell.lower() not in _BESIDE_TOTALS]
+    if not (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)) or not any(map(_is_figure, rest)):
         return False
     near = (row for offset, row in rules.rows(before) if offset >= len(before) - _NEIGHBOURS_BYTES)
     above = [each[index] for each in (texts(rules.cells(row)) for row in near) if len(each) > max(index, 1)]
-    if cells[index] in above:  # an ordinary value of that column
+    if label in above:  # an ordinary value of that column
         return False
     # With words beside it, Total can be a name. It cannot in a column of numbers.
     return all(map(_is_figure, rest)) or (any(above) and all(map(_is_figure, filter(None, above))))

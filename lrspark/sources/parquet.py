@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lrspark.sources.file import File
+from lrcore.errors import DataError
+from lrspark.sources.file import File, first_line
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet_times import Calendar, as_instants
 from lrspark.sources.part import BLOCK_BYTES, Part, Piece
@@ -118,7 +119,13 @@ def _rows_that_fit(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
 def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
     with file.open() as source:
         reader = pq.ParquetReader()  # ParquetFile would also index every column's path
-        reader.open(source, coerce_int96_timestamp_unit=_INT96_UNIT)
+        try:
+            reader.open(source, coerce_int96_timestamp_unit=_INT96_UNIT)
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(
+                f"{file.name} has a column that Arrow cannot read: {first_line(error)}. Cast it to a common "
+                "type, such as Int64 for Polars' Int128, and save the file again."
+            ) from error
         stored, footer = reader.schema_arrow, reader.metadata
     entries = footer.metadata or {}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]

@@ -175,3 +175,41 @@ def test_thousands_in_training_are_not_decimals_in_scoring(engine):
     model = engine.linear(path, "b", decimal=",", l2=0)
     with pytest.raises(DataError, match=r"'1\.125'.*trained with.*--decimal"):
         engine.score(model, path)
+
+
+@pytest.mark.parametrize(
+    ("ending", "rows", "notice"),
+    [
+        ("Total,10,10\nAverage,2.5,2.5\nMax,4,4\n", 4, "3 rows of totals"),
+        ("Mean,2.5,2.5\nTotal (all regions),10,10\n", 4, "2 rows of totals"),
+        ("Average,2.5,2.5\n", 5, None),
+        ("Note: late,5,5\n", 5, None),
+    ],
+)
+def test_statistics_beside_a_total_are_not_rows(engine, line, skips, ending, rows, notice):
+    path = engine.text("name,a,b\nw,1,2\nx,4,1\ny,2,3\nz,3,4\n" + ending)
+    assert engine.score(line, path).num_rows == rows
+    assert [notice in each for each in skips()] == [True] * bool(notice)
+
+
+def test_closing_notes_may_hold_as_many_commas_as_a_row(engine, line, skips):
+    path = engine.text(CLEAN + "\nSource: Office of Statistics, 2020\n# revised, 2021\n")
+    assert engine.score(line, path)["b"].to_pylist() == ["2", "1", "3", "4"]
+    assert "2 note lines" in skips()[0]
+
+
+def test_lines_are_counted_in_files_that_have_no_rows(engine, line, skips):
+    folder = engine.path()
+    folder.mkdir()
+    for day in range(100):  # enough for several splits, of which only one has rows
+        (folder / f"day{day}.csv").write_text("Sales\n" + (CLEAN if day == 50 else "a,b\n"))
+    assert engine.score(line, folder).num_rows == 4
+    assert "100 title lines" in skips()[0]
+
+
+def test_a_parquet_type_that_arrow_lacks_is_not_called_damage(tmp_path):
+    polars = pytest.importorskip("polars")
+    wide = polars.DataFrame({"a": polars.Series([1, 2, 4], dtype=polars.Int128), "b": [1.0, 2, 3]})
+    wide.write_parquet(tmp_path / "wide.parquet")
+    with pytest.raises(DataError, match=r"wide\.parquet has a column .* Int128"):
+        lrspark.train_linear(tmp_path / "wide.parquet", "b")
