@@ -21,13 +21,21 @@ _WHOLE_NUMBERS = {
     "sample_rows": (16, 10**7),
 }
 _LOGISTIC_ONLY = (
-    "positive", "l1", "polish", "epochs", "bootstrap", "class_weight", "folds", "holdout", "holdout_time",
-    "holdout_group", "select", "threshold", "scaling",
-)  # fmt: skip
+    "positive",
+    "l1",
+    "polish",
+    "epochs",
+    "bootstrap",
+    "class_weight",
+    "select",
+    "threshold",
+    "scaling",
+)
+_HOLDING_OUT = ("folds", "holdout", "holdout_time", "holdout_group")
 _NOT_FOR = {
     "logistic": ("by",),
     "linear": _LOGISTIC_ONLY,
-    "simple": (*_LOGISTIC_ONLY, "intercept", "l2", "categorical", "text"),
+    "simple": (*_LOGISTIC_ONLY, *_HOLDING_OUT, "intercept", "l2", "categorical", "text"),
 }
 THRESHOLD_RULES = ("f1", "youden")
 
@@ -122,6 +130,11 @@ class Settings:
         if not holds:
             raise UsageError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether a flag says how."""
+        return any(getattr(self, name) for name in _HOLDING_OUT)
+
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults, as JSON values."""
         defaults = {field.name: field.default for field in fields(self)}
@@ -133,3 +146,7 @@ class Settings:
                 raise UsageError(f"{flag(name)} does not apply to {kind} regression.")
         if kind == "linear" and len(self.l2) > 1 and self.by:
             raise UsageError("With --by, give one value for --l2.")
+        if self.by and self.holds_out:
+            raise UsageError(
+                "With --by no rows are held out, so --folds and the --holdout flags do not apply."
+            )

@@ -6,7 +6,7 @@ Keywords are the command's flags. With `spark=`, paths are read by that session'
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,7 +14,6 @@ from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
-from lrcore.score.margins import needed_columns
 from lrcore.settings import Settings, as_tuple
 from lrspark import scoring
 from lrspark.engines.source import Source
@@ -36,29 +35,28 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         raise UsageError("Give the name of the column to predict as target=.")
     settings = Settings(**chosen)
     settings.check_for(kind)
-    if validation is not None and kind != LOGISTIC:
-        raise UsageError(f"--validation does not apply to {kind} regression. Use `evaluate`.")
+    if validation is not None and (kind == SIMPLE or settings.by):
+        raise UsageError("--validation does not apply to simple regression, or with --by. Use `evaluate`.")
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
     roles = filter(None, (settings.weight, settings.offset))
     needed = [settings.target, *settings.features, *settings.by, *roles]
     source = open_data(data, spark, reading, needed)
     # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
-    if kind == LOGISTIC:
-        from lrcore.fit.logistic.train import train_logistic
-
-        held_out = None if validation is None else open_data(validation, spark, reading, needed)
-        with hosting(source, held_out) as context:
-            model = train_logistic(source, settings, context, held_out)
-    else:
-        from lrcore.fit.linear import train_linear
+    if kind == SIMPLE:
         from lrcore.fit.simple import train_simple
 
         with hosting(source) as context:
-            model = (train_simple if kind == SIMPLE else train_linear)(source, settings, context)
+            model = train_simple(source, settings, context)
+    else:
+        from lrcore.fit.train import train_linear, train_logistic
+
+        held_out = None if validation is None else open_data(validation, spark, reading, needed)
+        with hosting(source, held_out) as context:
+            model = (train_logistic if kind == LOGISTIC else train_linear)(
+                source, settings, context, held_out
+            )
     has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
-    if mark := "," if has_commas else reading.get("decimal"):
-        model.details["decimal"] = mark
-    return model
+    return replace(model, fit=replace(model.fit, decimal="," if has_commas else reading.get("decimal")))
 
 
 def train_simple(data: Any, target: str, **keywords: Any) -> Model:
@@ -85,8 +83,8 @@ def _checked(model: Any) -> Model:
 
 
 def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], others: Sequence[str]) -> Source:
-    needed = needed_columns(model)
-    return open_data(data, spark, reading, [*needed, *others], needed, model.details.get("decimal"))
+    needed = model.needed_columns
+    return open_data(data, spark, reading, [*needed, *others], needed, model.fit.decimal)
 
 
 def score(
@@ -121,7 +119,7 @@ def evaluate(
     model: Model, data: Any, *, weight: str | None = None, by: Any = (), spark: Any = None, **reading: Any
 ) -> dict[str, Any]:
     """Metrics, if the data has the target, and each column's drift since training."""
-    from lrcore.metrics.evaluation import evaluate
+    from lrcore.score.evaluation import evaluate
 
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
     source = _open_for(_checked(model), data, spark, reading, [model.target])
@@ -158,7 +156,7 @@ def export(
     overwrite: bool = False, spark: Any = None,
 ) -> str:  # fmt: skip
     """One SQL SELECT, for `spark` or `duckdb`, that adds the score columns to the table."""
-    from lrcore.sql.statement import select_statement
+    from lrcore.export.statement import select_statement
 
     statement = select_statement(_checked(model), dialect, table, prefix)
     if output is not None:

@@ -11,7 +11,11 @@ _INPUTS = ["age", "active", "joined", "plan", "note", "usage"]
 MODELS = {
     "simple": ("simple", "spend", {"features": ["age", "active", "joined"], "offset": "base"}),
     "simple_by_group": ("simple", "spend", {"features": ["age", "usage"], "by": "plan"}),
-    "linear": ("linear", "spend", {"features": ["age", "plan", "clicks"], "weight": "w", "clip": True}),
+    "linear": (
+        "linear",
+        "spend",
+        {"features": ["age", "plan", "clicks"], "weight": "w", "clip": True, "l2": 0},
+    ),
     "linear_by_group": ("linear", "spend", {"features": ["age", "plan"], "by": "active"}),
     "logistic": ("logistic", "churned", {"features": _INPUTS, "text": "note", "l2": 0.01, "threshold": 0.4}),
     "multiclass": ("logistic", "tier", {"features": ["age", "plan"], "l2": 0.01, "max_levels": 2}),

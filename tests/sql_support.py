@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lrcore.columns.column import Column
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import Categorical, DenseFeature
+from lrcore.families import Classes, Gaussian
+from lrcore.model.fit import BestLine, Fit
 from lrcore.model.model import Model
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.levels import Categorical
+from lrcore.terms.numbers import Line
 
 ODD = "a.b `c` \"d\" 'e' \\ ${spark.app.name} <script>年"
 LEVELS = ("", "3", "-7", "true", "K", "it's", "a\\b", "${env:HOME}", "<script>", 'q"; --', "3.50", "a\nb")
@@ -93,14 +96,17 @@ def random_encoding(random, columns):
     for name, (kind, _) in columns.items():
         if isinstance(kind, tuple):
             sparse.append(
-                Categorical(name, kind, random.random() < 0.5, "ref" if random.random() < 0.5 else None)
+                Categorical(
+                    Column(name, "categorical"),
+                    kind,
+                    random.random() < 0.5,
+                    "ref" if random.random() < 0.5 else None,
+                )
             )
             continue
         width, scale = 2 if kind == "vector" else 1, 1e12 if kind == "datetime" else 1
         limits = (np.full(width, -2.0 * scale), np.full(width, 3.0 * scale)) if clips else ()
-        dense.append(
-            DenseFeature(Column(name, kind, width=width), random.normal(size=width) * scale, *limits)
-        )
+        dense.append(Line(Column(name, kind, width=width), random.normal(size=width) * scale, *limits))
     return Encoding(tuple(dense), tuple(sparse))
 
 
@@ -108,10 +114,10 @@ def random_model(seed, shape, columns):
     random = np.random.default_rng(seed)
     encoding, classes = random_encoding(random, columns), CLASSES.get(shape, ())
     kind = "logistic" if classes else shape.split()[0]
-    encoding = Encoding(encoding.dense) if kind == "simple" else encoding
-    terms, outputs = encoding.terms(), len(classes) if len(classes) > 2 else 1
+    encoding = Encoding(encoding.lines) if kind == "simple" else encoding
+    terms, outputs = encoding.names(), len(classes) if len(classes) > 2 else 1
     scales = np.array(
-        [1e-12 if encoding.features[owner].kind == "datetime" else 0.5 for owner in encoding.owners]
+        [1e-12 if encoding.terms[owner].column.kind == "datetime" else 0.5 for owner in encoding.owners]
     )
 
     def fit():
@@ -129,10 +135,18 @@ def random_model(seed, shape, columns):
     by = ("level", "code") if shape.endswith("by") else ()
     groups = [fit()[1] | {"key": [level, code]} for level in LEVELS[:8] for code in ("3", "") if by]
     return Model(
-        kind, "y", encoding, random.normal(size=outputs), slopes, classes, threshold=0.3, offset="shift",
-        if_missing=overall.get("if_missing"), by=by, groups=groups,
-        details={"attribute": overall.get("attribute")},
-    )  # fmt: skip
+        kind,
+        "y",
+        encoding,
+        random.normal(size=outputs),
+        slopes,
+        Classes.of(classes, 0.3) if classes else Gaussian(),
+        offset="shift",
+        if_missing=overall.get("if_missing"),
+        by=by,
+        groups=groups,
+        fit=Fit(best_line=BestLine(overall["attribute"], 0.0) if kind == "simple" else None),
+    )
 
 
 def wide_case(width):
@@ -140,9 +154,9 @@ def wide_case(width):
     table = pa.table(
         {"id": np.arange(100)} | {f"x{place}": random.normal(size=100) for place in range(width)}
     )
-    dense = tuple(DenseFeature(Column(name), np.zeros(1)) for name in table.column_names[1:])
+    dense = tuple(Line(Column(name), np.zeros(1)) for name in table.column_names[1:])
     return Model(
-        "logistic", "y", Encoding(dense), np.ones(1), random.normal(size=(width, 1)) / 50, (0, 1)
+        "logistic", "y", Encoding(dense), np.ones(1), random.normal(size=(width, 1)) / 50, Classes.of((0, 1))
     ), table
 
 

@@ -23,7 +23,7 @@ def classified(rows=3000, numbers=5, levels=(), classes=2, seed=0):
 def design(table, model):
     """The model's terms, in its order and in their original units."""
     inputs = table.filter(regex=r"^[xc]\d")
-    return pd.get_dummies(inputs, prefix_sep="=", dtype=float)[model.encoding.terms()]
+    return pd.get_dummies(inputs, prefix_sep="=", dtype=float)[model.encoding.names()]
 
 
 def deviations(terms, weights=None):

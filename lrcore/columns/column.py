@@ -1,20 +1,24 @@
-"""An input column with its kind, and the reading of those kinds that give plain numbers."""
+"""An input column with its kind, and the reading of each kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lrcore import limits
 from lrcore.columns.cells import Cells
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.layout import transposed
+from lrcore.columns.levels import to_levels
 from lrcore.columns.numbers import to_booleans, to_numbers
+from lrcore.errors import DataError
 
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
 CATEGORICAL, TEXT, SPARSE = "categorical", "text", "sparse"
-
-_TILE_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Column:
     def is_dense(self) -> bool:
         return self.kind in DENSE_KINDS
 
-    def terms(self) -> list[str]:
+    def names(self) -> list[str]:
         return [f"{self.name}[{i}]" for i in range(self.width)] if self.kind == VECTOR else [self.name]
 
     def numbers(self, table: pa.Table) -> np.ndarray:
@@ -43,23 +47,46 @@ class Column:
             return to_milliseconds(cells, self.date_format, self.zone)[None]
         return (to_booleans if self.kind == BOOLEAN else to_numbers)(cells)[None]
 
+    def parse(self, cells: Cells) -> Any:
+        """For a column that is not dense. It needs nothing from training, so the first pass can cache it."""
+        if self.kind == CATEGORICAL:
+            return to_levels(cells)
+        if self.kind == TEXT:
+            from lrcore.columns.words import to_words
 
-def tiles(table: pa.Table, columns: Sequence[Column]) -> Iterator[tuple[slice, np.ndarray]]:
-    """The columns' numbers, a few terms at a time, so that work on them stays in the processor's cache.
+            return to_words(cells)
+        if self.kind == SPARSE:
+            from lrcore.columns.vectors import to_sparse
 
-    Each tile is (terms, rows). The caller may overwrite it, and must not keep it.
-    """
-    height = max(1, _TILE_CELLS // max(table.num_rows, 1))
-    tile = np.empty((min(height, sum(column.width for column in columns)), table.num_rows))
-    start = used = 0
-    for column in columns:
-        numbers = column.numbers(table)
-        while len(numbers):
-            taken = min(len(numbers), len(tile) - used)
-            tile[used : used + taken], numbers = numbers[:taken], numbers[taken:]
-            used += taken
-            if used == len(tile):
-                yield slice(start, start + used), tile
-                start, used = start + used, 0
-    if used:
-        yield slice(start, start + used), tile[:used]
+            return to_sparse(cells)
+        # For Mahout's hashing, which needs the exact spelling. Like Mahout, it trims a text file's cells.
+        if cells.array.type.num_fields:
+            raise DataError(f"Column {cells.name!r} should hold words, but its type is {cells.array.type}.")
+        texts = cells.texts().fill_null("")
+        return pc.ascii_trim_whitespace(texts) if cells.decimal else texts
+
+    def to_json(self) -> dict[str, Any]:
+        usual = vars(Column("", ""))
+        return {name: value for name, value in vars(self).items() if name == "name" or value != usual[name]}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any], kind: str | None = None) -> Self:
+        column = cls(**entry)
+        texts = (
+            column.name,
+            column.kind,
+            *filter(lambda text: text is not None, (column.date_format, column.zone)),
+        )
+        if not all(isinstance(text, str) for text in texts) or column.kind != (kind or column.kind):
+            raise ValueError("a column's name or kind is not as written")
+        if type(column.width) is not int or not 0 < column.width <= (
+            limits.FEATURES if column.kind == VECTOR else 1
+        ):
+            raise ValueError("a column has the wrong width")
+        return column
+
+
+def spans_of(columns: Sequence[Column]) -> list[slice]:
+    """Where each dense column's positions lie, when they are side by side."""
+    ends = list(accumulate(column.width for column in columns))
+    return list(map(slice, [0, *ends], ends))

@@ -4,6 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import pyarrow as pa
+
 from lrcore.errors import DataError
 
 
@@ -48,3 +50,20 @@ class Names:
             known = listed(self._available, 20)
             raise DataError(f"There is no column {wanted!r} in {self._where}. {hint}Its columns are {known}.")
         return found
+
+
+class Binding:
+    """Where a table keeps the columns that a model names."""
+
+    def __init__(self, wanted: Sequence[str], available: Sequence[str], where: str = "the data") -> None:
+        names = Names(available, where)
+        self.found = {name: names[name] for name in wanted}
+        self.columns = list(dict.fromkeys(self.found.values()))
+        self._is_exact = all(name == found for name, found in self.found.items())
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        """The table with those columns under the model's names."""
+        if self._is_exact:
+            return table
+        schema = pa.schema([table.field(found).with_name(name) for name, found in self.found.items()])
+        return pa.Table.from_arrays([table.column(found) for found in self.found.values()], schema=schema)

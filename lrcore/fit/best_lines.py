@@ -8,13 +8,13 @@ import numpy as np
 from lrcore.dataset import MergedByField
 from lrcore.fit.inference import (
     as_records,
-    is_exact_fit,
     variance_analysis,
 )
 from lrcore.fit.lines import Lines
 from lrcore.fit.records import FitRecords
 from lrcore.profile.moments import Extent, Moments, ratio
 from lrcore.profile.numbers import widened
+from lrcore.solvers.linear_algebra import is_exact_fit
 
 _TIE = 1e-10  # errors this close are equal, so the earlier column wins however the rows were split
 

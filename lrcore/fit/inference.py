@@ -1,4 +1,4 @@
-"""Standard errors and what follows from them, and the terms that cannot have any."""
+"""Standard errors and what follows from them."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,6 @@ import numpy as np
 INTERCEPT = "(intercept)"
 ALIASED = "Collinear with earlier terms, and so given a coefficient of 0: {}."
 EXACT_FIT = "the terms fit the target exactly, so the residuals are only rounding"
-ROUNDING = float(np.finfo(float).eps)
-_ALIASED_BELOW = 1e-12  # the share of a term's variance that the earlier terms leave unexplained
 
 
 def plain(values: np.ndarray) -> list[Any]:
@@ -43,11 +41,6 @@ def inference_rows(
     return as_records({name: plain(values) for name, values in columns.items()})
 
 
-def is_exact_fit(mean_square: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Whether residuals are too near the rounding of sums of this size to be known to three digits."""
-    return np.sqrt(mean_square) <= 16 * ROUNDING * size
-
-
 def variance_analysis(total: float, error: float, freedom: int, terms: int) -> dict[str, Any]:
     """The F test of a least-squares fit against no model, which has `terms` more degrees of freedom."""
     with np.errstate(all="ignore"):
@@ -65,37 +58,6 @@ def training_metrics(total: float, error: float, weight: float) -> dict[str, Any
     return {"rmse": math.sqrt(error / weight), "r2": r2, "baseline": {"rmse": math.sqrt(total / weight)}}
 
 
-def inference_by_term(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def inference_by_name(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Terms whose standard error is void are left out."""
     return {term: row for term, row in zip(terms, rows, strict=True) if row["se"] is not None}
-
-
-def independent_terms(grams: np.ndarray) -> np.ndarray:
-    """For (batch, terms, terms) of Gram matrices: which terms are no combination of those before them."""
-    lengths = np.sqrt(np.maximum(np.einsum("bii->bi", grams), 0))
-    usable = lengths > 0
-    lengths = np.where(usable, lengths, np.inf)
-    correlations = grams / lengths[:, :, None] / lengths[:, None, :]
-    np.einsum("bii->bi", correlations)[:] = 1
-    try:
-        if (np.einsum("bii->bi", np.linalg.cholesky(correlations)) ** 2 > _ALIASED_BELOW).all():
-            return usable
-    except np.linalg.LinAlgError:
-        pass
-    # Cholesky again, a term at a time, passing over each term that adds nothing.
-    factor = np.zeros_like(correlations)
-    for term in range(grams.shape[1]):
-        explained = factor[:, term:, :term] @ factor[:, term, :term, None]
-        left = correlations[:, term:, term] - explained[:, :, 0]
-        usable[:, term] &= left[:, 0] > _ALIASED_BELOW
-        factor[:, term:, term] = left / np.sqrt(np.where(usable[:, term], left[:, 0], np.inf))[:, None]
-    return usable
-
-
-def inverse_among(grams: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """The inverse of each Gram matrix among its usable terms, with zeros for the others."""
-    lengths = np.sqrt(np.where(usable, np.einsum("bii->bi", grams), np.inf))
-    outer = lengths[:, :, None] * lengths[:, None, :]
-    correlations = grams / outer
-    np.einsum("bii->bi", correlations)[:] = 1
-    return np.linalg.inv(correlations) / outer

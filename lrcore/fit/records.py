@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.levels import KEY_SEPARATOR
-from lrcore.fit.inference import INTERCEPT, as_records, inference_by_term, inference_rows
+from lrcore.fit.inference import INTERCEPT, as_records, inference_by_name, inference_rows
 
 _CELLS_AT_ONCE = 4096
 
@@ -62,7 +62,7 @@ class FitRecords(Sequence[dict[str, Any]]):
                 estimates.ravel(), self.errors[places].ravel(), self.freedom[places].repeat(width)
             )
             columns["inference"] = [
-                inference_by_term([INTERCEPT, *own], tests[fit * width : (fit + 1) * width])
+                inference_by_name([INTERCEPT, *own], tests[fit * width : (fit + 1) * width])
                 for fit, own in enumerate(terms)
             ]
         return as_records(columns)

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 
 from lrcore.dataset import Data, Rows
-from lrcore.encode.design import Design, Designer
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.scaling import Scaling
-from lrcore.fit.comoments import Comoments
 from lrcore.profile.stage import Stager
+from lrcore.solvers.comoments import Comoments
 from lrcore.solvers.least_squares import LeastSquares
+from lrcore.terms.design import Design
+from lrcore.terms.designer import Designer
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.scaling import Scaling
 
 
 def _residual_products(stager: Stager, designer: Designer, mixes: np.ndarray, rows: Rows) -> Comoments | None:
@@ -35,7 +36,7 @@ def refine(fit: LeastSquares, data: Data, stager: Stager, encoding: Encoding, sc
     starts = -centre[dense:] @ mixes[dense:]
     starts[0] += fit.target_mean[0] * fit.has_intercept
     centred = Scaling(
-        centre, np.ones(len(centre)), scaling.mean, scaling.mass, scaling.rows, scaling.is_scaled
+        centre, np.ones(len(centre)), scaling.mean, scaling.mean_square, scaling.rows, scaling.is_scaled
     )
     designer = Designer(stager.roles.dense, encoding, centred)
     products = partial(_residual_products, stager, designer, np.vstack([starts, mixes]))

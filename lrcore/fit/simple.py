@@ -11,13 +11,10 @@ import numpy as np
 
 from lrcore import limits
 from lrcore.columns.cells import Cells
-from lrcore.columns.column import SPARSE, VECTOR, Column
+from lrcore.columns.column import SPARSE, VECTOR, Column, spans_of
 from lrcore.columns.kinds import EMPTY
 from lrcore.context import RunContext
 from lrcore.dataset import Data, Rows, block_rows, merge
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import SparseVector
-from lrcore.encode.learn import CONSTANT, dense_feature, dense_spans, notice_wild
 from lrcore.fit.best_lines import BestLines, SimpleTotals
 from lrcore.fit.groups import Grouped, groups_in, pooled, refuse_too_many
 from lrcore.fit.inference import (
@@ -26,15 +23,19 @@ from lrcore.fit.inference import (
 )
 from lrcore.fit.lines import Lines, Target
 from lrcore.limits import Memory
+from lrcore.model.fit import BestLine, Fit
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.clipping import clip_limits
-from lrcore.profile.drift import dense_bins
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits, checked_tiles, stacked
 from lrcore.profile.roles import LEFT_OUT, Roles, assign_roles, notice_left_out
 from lrcore.profile.sample import SAMPLING, Sample, block_random
+from lrcore.score.drift import dense_bins
 from lrcore.settings import Settings
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.learn import CONSTANT, line_of, notice_wild
+from lrcore.terms.ragged import SparseVector
 
 _NO_LIMIT = Memory()
 
@@ -78,7 +79,9 @@ class _Widths:
 
 
 def _widths(names: list[str], rows: Rows) -> _Widths:
-    return _Widths(np.array([SparseVector.parse(Cells.of(rows.table, name)).shape[1] for name in names]))
+    return _Widths(
+        np.array([Column(name, SPARSE).parse(Cells.of(rows.table, name)).shape[1] for name in names])
+    )
 
 
 def _with_dense_vectors(data: Data, roles: Roles) -> Roles:
@@ -95,11 +98,15 @@ def _with_dense_vectors(data: Data, roles: Roles) -> Roles:
 def _encoding(
     roles: Roles, sparse: set[str], winners: set[str], means: np.ndarray, clip: Limits | None
 ) -> Encoding:
-    spans = zip(roles.dense, dense_spans(roles.dense), strict=True)
-    used = [(column, span) for column, span in spans if winners.intersection(column.terms())]
+    spans = zip(roles.dense, spans_of(roles.dense), strict=True)
+    used = [(column, span) for column, span in spans if winners.intersection(column.names())]
     return Encoding(
-        tuple(dense_feature(column, span, means, clip) for column, span in used if column.name not in sparse),
-        tuple(SparseVector(column.name, column.width) for column, _ in used if column.name in sparse),
+        tuple(line_of(column, span, means, clip) for column, span in used if column.name not in sparse),
+        tuple(
+            SparseVector(Column(column.name, SPARSE), column.width)
+            for column, _ in used
+            if column.name in sparse
+        ),
     )
 
 
@@ -127,7 +134,7 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     counts.check(roles.target, context)
     assert found is not None and sample is not None
 
-    terms = [term for column in roles.dense for term in column.terms()]
+    terms = [term for column in roles.dense for term in column.names()]
     totals = pooled(found.state, len(found.keys)) if roles.by else found
     fits = BestLines(totals, terms)
     each = BestLines(found.state, terms) if roles.by else fits
@@ -137,27 +144,28 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
 
     winners = {terms[term] for term in {*fits.winners.tolist(), *each.winners.tolist()} if term >= 0}
     encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
-    details = {name: overall[name] for name in ("rows", "attribute", "slope", "r2")}
-    details["ranking"] = fits.ranking()
-    details["training"] = training_metrics(
-        fits.total[0, 0], each.least_error.sum(), totals.target.weight[0, 0]
+    fit = Fit(
+        rows=overall["rows"],
+        best_line=BestLine(overall["attribute"], overall["slope"], fits.ranking()),
+        r2=overall["r2"],
+        training=training_metrics(fits.total[0, 0], each.least_error.sum(), totals.target.weight[0, 0]),
+        inference=overall["inference"] or None,
+        no_inference=EXACT_FIT if fits.is_exact[0] else None,
+        analysis=fits.analysis() if overall["inference"] else None,
+        notices=context.notices,
+        settings=settings.changed(),
+        profile=dense_bins(roles.dense, sample, Encoding(encoding.lines)),
     )
-    if overall["inference"]:
-        details |= {"inference": overall["inference"], "analysis": fits.analysis()}
-    elif fits.is_exact[0]:
-        details["no_inference"] = EXACT_FIT
-    details |= {"notices": context.notices, "settings": settings.changed()}
-    details["profile"] = dense_bins(roles.dense, sample, Encoding(encoding.dense))
     return Model(
         SIMPLE,
         roles.target,
         encoding,
         np.array([overall["intercept"]]),
-        np.array([overall["coefficients"].get(term, 0.0) for term in encoding.terms()]).reshape(-1, 1),
+        np.array([overall["coefficients"].get(term, 0.0) for term in encoding.names()]).reshape(-1, 1),
         weight=roles.weight,
         offset=roles.offset,
         if_missing=overall["if_missing"],
         by=roles.by,
         groups=groups,
-        details=details,
+        fit=fit,
     )

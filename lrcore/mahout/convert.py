@@ -7,12 +7,14 @@ from lrcore import limits
 from lrcore.columns.column import Column
 from lrcore.columns.labels import Label, label_text, typed_classes
 from lrcore.dataset import UNTYPED
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import DenseFeature
-from lrcore.mahout.features import HashedText, HashedWord
-from lrcore.mahout.hashing import intercept_slot, numeric_slot
+from lrcore.families import Binomial
 from lrcore.mahout.model import MahoutModel
+from lrcore.model.fit import Fit
 from lrcore.model.model import LOGISTIC, Model
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.hashed import HashedText, HashedWord
+from lrcore.terms.hashing import intercept_slot, numeric_slot
+from lrcore.terms.numbers import Line
 
 
 def to_model(source: MahoutModel) -> Model:
@@ -20,10 +22,10 @@ def to_model(source: MahoutModel) -> Model:
     recipe, used = source.recipe, np.flatnonzero(source.beta)
     numeric = recipe.predictors("numeric")
     encoding = Encoding(
-        tuple(DenseFeature(Column(name), fill=np.zeros(1)) for name in numeric),
+        tuple(Line(Column(name), fill=np.zeros(1)) for name in numeric),
         tuple(
-            feature(name, recipe.size, used)
-            for kind, feature in (("word", HashedWord), ("text", HashedText))
+            term(Column(name, term.kind), recipe.size, used)
+            for kind, term in (("word", HashedWord), ("text", HashedText))
             for name in recipe.predictors(kind)
         ),
     )
@@ -35,9 +37,9 @@ def to_model(source: MahoutModel) -> Model:
         target=recipe.target,
         encoding=encoding,
         intercepts=np.array([source.beta[intercept_slot(recipe.size)] if recipe.has_intercept else 0.0]),
-        slopes=source.beta[np.concatenate([own, np.tile(used, len(encoding.sparse))]), None],
-        classes=_classes(source.labels),
-        details={"imported_from": "Mahout"},
+        slopes=source.beta[np.concatenate([own, np.tile(used, len(encoding.others))]), None],
+        family=Binomial(_classes(source.labels)),
+        fit=Fit(imported_from="Mahout"),
     )
 
 

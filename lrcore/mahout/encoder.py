@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from lrcore.mahout.hashing import (
+from lrcore.mahout.model import Recipe
+from lrcore.terms.hashing import (
     INTERCEPT,
     hashed_text,
     hashed_words,
@@ -14,7 +15,6 @@ from lrcore.mahout.hashing import (
     numeric_slot,
     word_slots,
 )
-from lrcore.mahout.model import Recipe
 
 
 class Encoder:

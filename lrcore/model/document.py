@@ -7,24 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.columns.column import DENSE_KINDS
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import SPARSE_FEATURES, DenseFeature, SparseFeature, Text
 from lrcore.errors import DataError
+from lrcore.families import FAMILIES, Classes
+from lrcore.model.fit import Fit
+from lrcore.model.migrations import MIGRATIONS
 from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
+from lrcore.terms import hashed  # noqa: F401  (a model file may name its terms)
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.numbers import Line
+from lrcore.terms.term import TERMS
 
 FORMAT = "lrspark model"
-VERSION = 1
+VERSION = 2
 
 _GROUPS_AT_ONCE = 1000
-_PLAIN_FIELDS = ("kind", "target", "threshold", "weight", "offset", "if_missing", "groups", "details")
-
-
-def _sparse_kinds() -> dict[str, type[SparseFeature]]:
-    """Every kind of sparse feature that a model file may name."""
-    from lrcore.mahout.features import HashedText, HashedWord
-
-    return SPARSE_FEATURES | {kind.kind: kind for kind in (HashedWord, HashedText)}
+_PLAIN_FIELDS = ("kind", "target", "weight", "offset", "if_missing", "groups")
 
 
 def _laid_out(value: Any, depth: int, indent: str = "") -> str:
@@ -57,18 +54,19 @@ def json_pieces(model: Model) -> Iterator[str]:
 
 
 def _without_groups(model: Model) -> str:
-    features = []
-    for feature in model.encoding.features:
-        entry = {"name": feature.name, "kind": feature.kind, **feature.to_json()}
-        entry["coefficients"] = model.slopes[model.encoding.spans[feature.name]].T.tolist()
-        if feature.name in model.typical:
-            entry["typical"] = model.typical[feature.name].tolist()
-        features.append(entry)
+    terms = [
+        {"kind": term.kind, **term.to_json(), "coefficients": model.slopes[span].T.tolist()}
+        for term, span in model.encoding
+    ]
+    if model.typical is not None:
+        for entry, typical in zip(terms[len(model.encoding.lines) :], model.typical.tolist(), strict=True):
+            entry["typical"] = typical
     document = {"format": FORMAT, "version": VERSION, "kind": model.kind, "target": model.target}
-    document |= {"classes": list(model.classes), "intercept": model.intercepts.tolist(), "features": features}
+    document |= {"family": model.family.name, "classes": list(model.classes), "threshold": model.threshold}
+    document |= {"intercept": model.intercepts.tolist(), "terms": terms}
     document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
     document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
-    return _laid_out(document | {"groups": []}, depth=2) + "\n"
+    return _laid_out(document | {"groups": [], "details": model.details}, depth=2) + "\n"
 
 
 def _refuse_constant(name: str) -> None:
@@ -76,78 +74,58 @@ def _refuse_constant(name: str) -> None:
 
 
 def _model(document: dict[str, Any]) -> Model:
-    intercepts = np.array(document["intercept"], float).reshape(-1)
-    entries = sorted(document["features"], key=lambda entry: entry["kind"] not in DENSE_KINDS)
-    dense = tuple(DenseFeature.from_json(entry) for entry in entries if entry["kind"] in DENSE_KINDS)
-    sparse = tuple(_sparse_kinds()[entry["kind"]].from_json(entry) for entry in entries[len(dense) :])
-    encoding = Encoding(dense, sparse)
+    family = FAMILIES[document["family"]](tuple(document["classes"]), document["threshold"])
+    intercepts = np.array(document["intercept"], float).reshape(family.outputs)
+    entries = sorted(document["terms"], key=lambda entry: entry["kind"] != Line.kind)
+    terms = [TERMS[entry["kind"]].from_json(entry) for entry in entries]
+    lines = tuple(term for term in terms if isinstance(term, Line))
+    encoding = Encoding(lines, tuple(terms[len(lines) :]))
     slopes = [
-        np.array(entry["coefficients"], float).reshape(len(intercepts), feature.width).T
-        for entry, feature in zip(entries, encoding.features, strict=True)
+        np.array(entry["coefficients"], float).reshape(family.outputs, term.width).T
+        for entry, term in zip(entries, terms, strict=True)
     ]
+    typical = [entry["typical"] for entry in entries[len(lines) :] if "typical" in entry]
+    if not isinstance(document["details"], dict) or not isinstance(document["groups"], list):
+        raise ValueError("its details or groups are not as written")
     model = Model(
         encoding=encoding,
         intercepts=intercepts,
-        slopes=np.concatenate([np.empty((0, len(intercepts))), *slopes]),
-        classes=tuple(document["classes"]),
+        slopes=np.concatenate([np.empty((0, family.outputs)), *slopes]),
+        family=family,
         by=tuple(document["by"]),
         spreads=np.array(document["spreads"], float).reshape(encoding.width if document["spreads"] else 0),
-        typical={
-            entry["name"]: np.array(entry["typical"], float).reshape(intercepts.shape)
-            for entry in entries
-            if "typical" in entry
-        },
+        typical=np.array(typical, float).reshape(len(encoding.others), family.outputs) if typical else None,
+        fit=Fit.from_details(document["details"]),
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
-    _check_shape(model)
-    _check_values(model)
+    _check(model)
     return model
 
 
-def _check_shape(model: Model) -> None:
-    classes, encoding = len(model.classes), model.encoding
-    if model.kind not in KINDS or (classes < 2 if model.kind == LOGISTIC else classes):
-        raise ValueError("its kind and its classes do not fit")
-    if len(model.intercepts) != (classes if classes > 2 else 1):
-        raise ValueError("its intercepts and its classes do not fit")
-    if not isinstance(model.details, dict) or not isinstance(model.groups, list):
-        raise ValueError("its details or groups are not as written")
+def _check(model: Model) -> None:
+    classes, scoring = model.classes, model.for_scoring
+    expected = Classes.of(classes).name if model.kind == LOGISTIC and len(classes) > 1 else None
+    if model.kind not in KINDS or (
+        expected != model.family.name
+        if model.kind == LOGISTIC or classes
+        else isinstance(model.family, Classes)
+    ):
+        raise ValueError("its kind, family and classes do not fit")
     if bool(model.by) != bool(model.groups) or (model.by and classes):
         raise ValueError("its groups and the columns that name them do not fit")
-    if len(encoding.spans) < len(encoding.features):
-        raise ValueError("a column is there twice")
-    if any(len(feature.terms()) != feature.width for feature in encoding.dense):
-        raise ValueError("a column has the wrong number of terms")
-    if encoding.limits and any(len(side) != len(encoding.fill) for side in encoding.limits):
-        raise ValueError("only some columns have limits")
-    if model.kind == SIMPLE and not {"attribute", "slope"} <= model.details.keys():
+    if (model.kind == SIMPLE) != bool(model.fit.best_line):
         raise ValueError("its attribute is not named")
-
-
-def _check_values(model: Model) -> None:
-    encoding = model.encoding
-    names = [model.target, *model.by, *encoding.spans]
-    optional = [model.weight, model.offset, *(column.date_format for column in encoding.dense_columns)]
-    optional += [feature.reference for feature in encoding.categorical]
-    if not all(isinstance(name, str) for name in names + [name for name in optional if name is not None]):
+    if not all(isinstance(name, str) for name in [model.target, *model.by]) or not all(
+        isinstance(name, str | None) for name in (model.weight, model.offset)
+    ):
         raise ValueError("a name is not text")
-    if model.classes and {*map(type, model.classes)} not in ({str}, {int}, {float}, {bool}):
+    if classes and {*map(type, classes)} not in ({str}, {int}, {float}, {bool}):
         raise ValueError("its classes are not labels of one type")
-    if any(isinstance(label, int) and abs(label) >= 2**63 for label in model.classes):
+    if any(isinstance(label, int) and abs(label) >= 2**63 for label in classes):
         raise ValueError("a class is too large a number")
     if not 0 <= model.threshold <= 1:
         raise ValueError("its threshold is not a probability")
-    numbers = [model.intercepts, model.slopes, model.spreads, encoding.fill, *(encoding.limits or ())]
-    numbers += model.typical.values()
-    numbers += [feature.idf for feature in encoding.sparse if isinstance(feature, Text)]
-    if model.groups or model.kind == SIMPLE:
-        table = model.group_table
-        numbers += [
-            table.intercepts,
-            table.slopes,
-            table.fills,
-            *([table.if_missing] if model.kind == SIMPLE else []),
-        ]
+    numbers = scoring.intercepts, scoring.slopes, scoring.line_means, scoring.typical, model.spreads
     if not all(np.isfinite(values).all() for values in numbers):
         raise ValueError("a coefficient is not a finite number")
 
@@ -159,9 +137,13 @@ def from_json(text: str, name: str = "The model") -> Model:
         raise DataError(f"{name} is not a model file, or is cut off: {error}. Train it again.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{name} is not an lrspark model. Give the file that `lrspark train --model` wrote.")
-    if (version := document.get("version")) != VERSION:
-        raise DataError(f"{name} has format {version!r}, and this release reads {VERSION}. Upgrade lrspark.")
+    if type(version := document.get("version")) is not int or not 1 <= version <= VERSION:
+        raise DataError(
+            f"{name} has format {version!r}, and this release reads up to {VERSION}. Upgrade lrspark."
+        )
     try:
+        for earlier in range(version, VERSION):
+            document = MIGRATIONS[earlier](document)
         return _model(document)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(f"{name} is damaged ({type(error).__name__}: {error}). Train it again.") from None

@@ -8,23 +8,13 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.labels import Label, class_names
-from lrcore.columns.levels import KEY_SEPARATOR
 from lrcore.columns.names import Names
-from lrcore.encode.encoding import Encoding
+from lrcore.families import Family, Gaussian
+from lrcore.model.coefficients import Coefficients, of_records
+from lrcore.model.fit import Fit
+from lrcore.terms.encoding import Encoding
 
 SIMPLE, LINEAR, LOGISTIC = KINDS = "simple", "linear", "logistic"
-
-
-@dataclass(frozen=True)
-class GroupTable:
-    """The groups' coefficients as arrays. The last row is the overall model, which scores unseen groups."""
-
-    index: dict[str, int]
-    intercepts: np.ndarray  # (groups + 1,)
-    slopes: np.ndarray  # (terms, groups + 1)
-    fills: np.ndarray  # (dense terms, groups + 1), for missing values
-    attribute: np.ndarray  # (groups + 1,) the term that a simple model chose, or -1
-    if_missing: np.ndarray  # (groups + 1,) its prediction where that term is missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,29 +22,40 @@ class Model:
     kind: str
     target: str
     encoding: Encoding
-    intercepts: np.ndarray  # (outputs,): one output, or one for each of three or more classes
-    slopes: np.ndarray  # (terms, outputs)
-    classes: tuple[Label, ...] = ()  # of two, the positive one is last
-    threshold: float = 0.5
+    intercepts: np.ndarray  # (outputs,)
+    slopes: np.ndarray  # (coefficients, outputs)
+    family: Family = field(default_factory=Gaussian)
     weight: str | None = None
     offset: str | None = None
     if_missing: float | None = None  # a simple model's prediction where its attribute is missing
     by: tuple[str, ...] = ()
     # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and more.
     groups: Sequence[dict[str, Any]] = ()
-    # The mean effect of a sparse feature in training, (outputs,), from which its reasons are measured.
-    typical: dict[str, np.ndarray] = field(default_factory=dict)
-    # Each term's standard deviation, if known.
-    spreads: np.ndarray = field(default_factory=lambda: np.empty(0))
-    # What scoring does not need: rows, settings, leaderboard, ranking, inference, metrics, notices, profile.
-    details: dict[str, Any] = field(default_factory=dict)
+    typical: np.ndarray | None = (
+        None  # (terms other than lines, outputs): the mean effect of each in training
+    )
+    spreads: np.ndarray = field(default_factory=lambda: np.empty(0))  # standard deviations, by coefficient
+    fit: Fit = field(default_factory=Fit)
 
     def __repr__(self) -> str:
         return f"<{self.kind} model of {self.target!r}, {self.encoding.width:,} terms>"
 
     @property
+    def classes(self) -> tuple[Label, ...]:
+        """Of two, the positive one is last."""
+        return self.family.classes
+
+    @property
     def class_names(self) -> list[str]:
         return class_names(self.classes)
+
+    @property
+    def threshold(self) -> float:
+        return self.family.threshold
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.fit.details()
 
     def _by_class(self, values: list[Any]) -> Any:
         return values[0] if len(values) == 1 else dict(zip(self.class_names, values, strict=True))
@@ -66,51 +67,27 @@ class Model:
 
     @property
     def coefficients(self) -> dict[str, Any]:
-        """By term or, with three or more classes, by class and then term."""
-        if self.kind == SIMPLE:
-            attribute = self.details["attribute"]
-            return {} if attribute is None else {attribute: self.details["slope"]}
-        terms = self.encoding.terms()
-        return self._by_class([dict(zip(terms, slopes, strict=True)) for slopes in self.slopes.T.tolist()])
+        """By name or, with three or more classes, by class and then name."""
+        if line := self.fit.best_line:
+            return {} if line.attribute is None else {line.attribute: line.slope}
+        names = self.encoding.names()
+        return self._by_class([dict(zip(names, slopes, strict=True)) for slopes in self.slopes.T.tolist()])
 
-    def test_of(self, term: str, output: int = 0) -> dict[str, Any]:
-        """The term's standard error, p-value and interval. Empty if it has none."""
-        inference = self.details.get("inference") or {}
+    def test_of(self, name: str, output: int = 0) -> dict[str, Any]:
+        """The coefficient's standard error, p-value and interval. Empty if it has none."""
+        inference = self.fit.inference or {}
         own = inference.get(self.class_names[output], {}) if len(self.intercepts) > 1 else inference
-        return own.get(term) or {}
+        return own.get(name) or {}
 
     def impacts(self) -> np.ndarray:
-        """(terms, outputs): how far each term moves the margin over the training rows, for ordering them."""
+        """How far each of the slopes moves the margin over the training rows, for ordering them."""
         return np.abs(self.slopes) * (self.spreads[:, None] if len(self.spreads) else 1)
-
-    @cached_property
-    def idle_columns(self) -> list[str]:
-        """Those that cannot move a score, as when L1 has set all their coefficients to zero."""
-        spans = {} if self.by else self.encoding.spans
-        return [name for name, span in spans.items() if not self.slopes[span].any()]
-
-    def for_columns(self, available: Sequence[str]) -> "Model":
-        """The same model, less any idle columns that the data lacks."""
-        names, encoding = Names(available), self.encoding
-        if not (absent := {name for name in self.idle_columns if names.get(name) is None}):
-            return self
-        kept = np.array([feature.name not in absent for feature in encoding.features])[encoding.owners]
-        parts: Any = (
-            tuple(feature for feature in part if feature.name not in absent)
-            for part in (encoding.dense, encoding.sparse)
-        )
-        spreads = self.spreads[kept] if len(self.spreads) else self.spreads
-        return replace(self, encoding=Encoding(*parts), slopes=self.slopes[kept], spreads=spreads)
 
     def describe(self) -> dict[str, Any]:
         """Everything that `lrspark show --json` prints."""
-        described: dict[str, Any] = {
-            "kind": self.kind,
-            "target": self.target,
-            "rows": self.details.get("rows"),
-        }
+        described: dict[str, Any] = {"kind": self.kind, "target": self.target, "rows": self.fit.rows}
         described |= {"intercept": self.intercept, "coefficients": self.coefficients}
-        described["columns"] = {feature.name: feature.kind for feature in self.encoding.features}
+        described["columns"] = {name: column.kind for name, column in self.encoding.columns.items()}
         if self.classes:
             is_binary = len(self.classes) == 2
             described |= {"classes": list(self.classes), "positive": self.classes[1] if is_binary else None}
@@ -123,27 +100,47 @@ class Model:
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}
-        return described | {key: value for key, value in self.details.items() if key != "profile"}
+        return described | replace(self.fit, profile=None).details()
 
     @cached_property
-    def group_table(self) -> GroupTable:
-        """With no groups, this holds the overall model alone."""
-        position: dict[str | None, int] = {term: number for number, term in enumerate(self.encoding.terms())}
-        overall = {"intercept": self.intercepts[0], "if_missing": self.if_missing}
-        records = [*self.groups, overall | {"attribute": self.details.get("attribute")}]
-        slopes = np.zeros((len(position), len(records)))
-        slopes[:, -1] = self.slopes[:, 0]
-        fills = self.encoding.fill[:, None].repeat(len(records), axis=1)
-        for number, record in enumerate(records[:-1]):
-            if "fill" in record:
-                fills[:, number] = record["fill"]
-            for term, slope in record["coefficients"].items():
-                slopes[position[term], number] = slope
-        return GroupTable(
-            {KEY_SEPARATOR.join(record["key"]): number for number, record in enumerate(records[:-1])},
-            np.array([float(record["intercept"]) for record in records]),
-            slopes,
-            fills,
-            np.array([position.get(record.get("attribute"), -1) for record in records]),
-            np.array([record.get("if_missing") for record in records], float).reshape(len(records)),
+    def needed_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.encoding.columns, *self.by, *filter(None, [self.offset])]))
+
+    @cached_property
+    def _idle_columns(self) -> set[str]:
+        """Those that cannot move a score, as when L1 has set all their coefficients to zero."""
+        encoding = self.encoding
+        busy = encoding.columns if self.by else encoding.columns_of(np.flatnonzero(self.slopes.any(axis=1)))
+        return set(encoding.columns).difference(busy)
+
+    def for_columns(self, available: Sequence[str]) -> "Model":
+        """The same model, less the terms of any idle columns that the data lacks."""
+        names, encoding = Names(available), self.encoding
+        if not (absent := {name for name in self._idle_columns if names.get(name) is None}):
+            return self
+        kept = np.array([absent.isdisjoint(column.name for column in term.inputs) for term in encoding.terms])
+        parts: Any = (
+            tuple(terms[place] for place in np.flatnonzero(own))
+            for terms, own in zip(
+                (encoding.lines, encoding.others), np.split(kept, [len(encoding.lines)]), strict=True
+            )
         )
+        return replace(
+            self,
+            encoding=Encoding(*parts),
+            slopes=self.slopes[kept[encoding.owners]],
+            typical=None if self.typical is None else self.typical[kept[len(encoding.lines) :]],
+            spreads=np.empty(0),
+        )
+
+    @cached_property
+    def for_scoring(self) -> Coefficients:
+        encoding, typical = self.encoding, self.typical
+        typical = np.zeros((len(encoding.others), len(self.intercepts))) if typical is None else typical
+        if not (self.by or self.fit.best_line):
+            return Coefficients(
+                encoding, self.intercepts[None], self.slopes[:, None], encoding.fill[:, None], typical
+            )
+        attribute = self.fit.best_line and self.fit.best_line.attribute
+        overall = {"intercept": self.intercepts[0], "attribute": attribute, "if_missing": self.if_missing}
+        return of_records(encoding, typical, self.slopes[:, 0], [*self.groups, overall])

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from lrcore.columns.column import BOOLEAN, tiles
+from lrcore.columns.block import tiles
+from lrcore.columns.column import BOOLEAN
 from lrcore.dataset import Data, Rows
 from lrcore.profile.labelled import labelled
 from lrcore.profile.numbers import LARGEST, Limits

@@ -44,6 +44,7 @@ class Labelled:
     rows: Rows
     target: Any  # Levels for classes, otherwise numbers
     weights: np.ndarray | None
+    given_weights: np.ndarray | None  # before classes were balanced
     offsets: np.ndarray | None
     counts: RowCounts
     kept: np.ndarray  # for each row of the original block
@@ -104,6 +105,7 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
         kept = known if weights is None else known & (weights > 0)
         if roles.offset:
             offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
+    given = weights
     if roles.class_weights:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)
@@ -112,5 +114,7 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
     if used < len(kept):
         rows = subset(rows, kept)
         target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]
-        weights, offsets = (None if values is None else values[kept] for values in (weights, offsets))
-    return Labelled(rows, target, weights, offsets, counts, kept)
+        weights, given, offsets = (
+            None if values is None else values[kept] for values in (weights, given, offsets)
+        )
+    return Labelled(rows, target, weights, given, offsets, counts, kept)

@@ -89,6 +89,13 @@ class Moments:
         return cls(*np.zeros((4, columns, groups)))
 
     @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "Moments":
+        """Of one column, (rows,), in one group."""
+        return cls.centring(
+            values[None].copy(), None if weights is None else weights[None], Groups.whole(len(values))
+        )
+
+    @classmethod
     def centring(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Moments":
         """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
         weight = groups.weights if weights is None else groups.dot(weights)

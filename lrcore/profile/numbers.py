@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lrcore.columns.column import Column, tiles
+from lrcore.columns.block import tiles
+from lrcore.columns.column import Column
 from lrcore.errors import BadValue
 from lrcore.profile.moments import Extent, Groups
 
@@ -42,7 +43,7 @@ def checked_tiles(
             extent, missing = Extent.of_known(values, groups), np.isnan(values)
         if max(extent.high.max(), -extent.low.min()) > LARGEST:
             term, row = np.unravel_index((np.abs(values) > LARGEST).argmax(), values.shape)
-            name = [term for column in columns for term in column.terms()][span.start + term]
+            name = [term for column in columns for term in column.names()][span.start + term]
             raise BadValue(
                 f"Column {name!r} holds {values[term, row]}. Empty that cell, or train with --clip.", int(row)
             )

@@ -3,6 +3,7 @@
 Raw data is therefore read once: the packed blocks are cached while the profile is still being merged.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,21 +12,27 @@ import numpy as np
 from lrcore import limits
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, TEXT
+from lrcore.columns.labels import Label, label_text
+from lrcore.columns.levels import to_levels
 from lrcore.dataset import MergedByField, Rows
-from lrcore.encode.features import SPARSE_FEATURES
+from lrcore.profile import fingerprints
 from lrcore.profile.counts import Counts, PositionSums
+from lrcore.profile.fingerprints import Fingerprints
 from lrcore.profile.labelled import Labelled, RowCounts, labelled
 from lrcore.profile.moments import Extent, Groups, Moments
 from lrcore.profile.numbers import Limits, checked_tiles, stacked, widened
+from lrcore.profile.repeats import Repeats
 from lrcore.profile.roles import Roles
 from lrcore.profile.sample import SAMPLING, Sample, block_random
+from lrcore.profile.staged import Staged
 
 _SMALL_BLOCK_CELLS = 1 << 18  # halving so little memory is not worth the lost digits
+_FLOAT32_EXPONENT = 30  # within which squares and their sums stay far from its limits
 
 
 @dataclass(frozen=True)
 class DenseProfile(MergedByField):
-    """Arrays are (terms, 1)."""
+    """Arrays are (positions, 1)."""
 
     moments: Moments  # of the known values
     extent: Extent
@@ -34,31 +41,36 @@ class DenseProfile(MergedByField):
 
 @dataclass(frozen=True)
 class Profile(MergedByField):
-    """Parts that do not apply are None."""
+    """What all the rows say. Parts that do not apply are None."""
 
-    counts: RowCounts
+    counts: RowCounts = field(default_factory=RowCounts)
     weight: float = 0.0
     dense: DenseProfile | None = None
     sample: Sample | None = None
     sparse: dict[str, Any] | None = None  # Counts or PositionSums
     classes: Counts | None = None
+    quantity: Moments | None = None  # of a target that is one
     offset: float | None = None  # its weighted sum
+    repeats: Repeats | None = None
+    times: Sample | None = None  # of --holdout-time
     id_sightings: dict[str, int] = field(default_factory=dict)
 
+    def target_moments(self, classes: Sequence[Label]) -> tuple[np.ndarray, float]:
+        """The target's mean and variance. For classes, the share of each, in this order."""
+        if self.quantity:
+            return self.quantity.mean[0], float(self.quantity.squares[0, 0] / self.weight)
+        assert self.classes
+        weights = dict(zip(self.classes.names.to_pylist(), self.classes.weights, strict=True))
+        return np.array([weights[label_text(label)] for label in classes]) / self.weight, 1.0
 
-@dataclass(frozen=True)
-class Staged:
-    """A block's own value of a dense term is dense * scale + shift."""
-
-    key: tuple[int, int]
-    dense: np.ndarray  # (terms, rows), NaN where missing
-    shift: np.ndarray
-    scale: np.ndarray
-    has_missing: bool
-    parsed: dict[str, Any]  # by sparse column
-    target: Any
-    weights: np.ndarray | None
-    offsets: np.ndarray | None
+    @property
+    def levels_alone(self) -> int:
+        """How many levels there are, if nothing else tells rows apart. Otherwise 0."""
+        summaries = (self.sparse or {}).values()
+        has_others = self.dense or not all(
+            isinstance(own, Counts) and own.rows.sum() <= self.counts.used for own in summaries
+        )
+        return 0 if has_others else sum(len(own.names) for own in summaries)
 
 
 @dataclass(frozen=True)
@@ -67,7 +79,8 @@ class Stager:
     max_levels: int
     seed: int
     limits: Limits | None = None
-    exact: bool = False  # whether to stay in float64
+    is_exact: bool = False  # whether to stay in float64
+    validates: bool = False  # whether rows will be held out, and so need lots
 
     def __call__(self, rows: Rows) -> tuple[Staged | None, Profile]:
         return self.stage(labelled(self.roles, rows))
@@ -75,28 +88,66 @@ class Stager:
     def stage(self, block: Labelled) -> tuple[Staged | None, Profile]:
         if not block.counts.used:
             return None, Profile(block.counts)
-        weights, table = block.weights, block.rows.table
+        roles, weights, table, rows = self.roles, block.weights, block.rows.table, block.counts.used
+        prints = None
+        if self.validates:
+            prints = Fingerprints(rows, sum(column.width for column in roles.columns), self.seed)
         with block.rows.naming_origin():
-            dense, shift, scale, profile, sample = self._pack_dense(block)
-            parsed = {
-                c.name: SPARSE_FEATURES[c.kind].parse(Cells.of(table, c.name)) for c in self.roles.sparse
-            }
-        has_missing = profile is not None and bool(profile.missing.any())
+            dense, shift, scale, dense_profile, sample = self._pack_dense(block, prints)
+            parsed = {column.name: column.parse(Cells.of(table, column.name)) for column in roles.sparse}
+            lots, repeats, times = self._lots(block, prints, parsed)
         staged = Staged(
-            block.rows.key, dense, shift, scale, has_missing, parsed, block.target, weights, block.offsets
+            block.rows.key,
+            tuple(roles.dense),
+            dense,
+            shift,
+            scale,
+            bool(dense_profile and dense_profile.missing.any()),
+            parsed,
+            block.target,
+            weights,
+            block.given_weights,
+            block.offsets,
+            lots,
         )
         return staged, Profile(
             block.counts,
-            float(block.counts.used if weights is None else weights.sum()),
-            profile,
+            float(rows if weights is None else weights.sum()),
+            dense_profile,
             sample,
-            {c.name: self._summarise(c.kind, parsed[c.name], weights) for c in self.roles.sparse},
-            count_classes(block) if self.roles.has_classes else None,
+            {
+                column.name: self._summarise(column.kind, parsed[column.name], weights)
+                for column in roles.sparse
+            },
+            count_classes(block) if roles.has_classes else None,
+            None if roles.has_classes else Moments.of(block.target, weights),
             None
             if block.offsets is None
             else float((block.offsets * (1 if weights is None else weights)).sum()),
-            self.roles.id_sightings(table),
+            repeats,
+            times,
+            roles.id_sightings(table),
         )
+
+    def _lots(
+        self, block: Labelled, prints: Fingerprints | None, parsed: dict[str, Any]
+    ) -> tuple[np.ndarray | None, Repeats | None, Sample | None]:
+        """From the row's own values, its group or its time. With the evidence for cutting them into folds."""
+        column, table = self.roles.holdout, block.rows.table
+        if prints is None:
+            return None, None, None
+        prints.add_parsed(list(parsed.values()))
+        hashes = prints.finished()
+        repeats = Repeats.of(hashes, block.target, block.given_weights)
+        if column is None:
+            return fingerprints.as_lots(hashes), repeats, None
+        if not column.is_dense:
+            hashes = fingerprints.of_values(to_levels(Cells.of(table, column.name)))
+            return fingerprints.as_lots(fingerprints.mixed(hashes + np.uint64(self.seed))), repeats, None
+        lots = np.array(column.numbers(table)[0])
+        times, sampled = Sample.blank(1, len(lots), block_random(self.seed, block.rows.key, SAMPLING))
+        times.values[0] = lots[sampled]
+        return lots, repeats, times
 
     def _summarise(self, kind: str, parsed: Any, weights: np.ndarray | None) -> Counts | PositionSums:
         if kind == CATEGORICAL:
@@ -106,28 +157,30 @@ class Stager:
         return PositionSums.of(parsed, weights)
 
     def _pack_dense(
-        self, block: Labelled
+        self, block: Labelled, prints: Fingerprints | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, DenseProfile | None, Sample | None]:
         columns, rows = self.roles.dense, block.counts.used
-        terms = sum(column.width for column in columns)
-        cells = rows * (terms + len(self.roles.sparse))
-        dense = np.empty(
-            (terms, rows), np.float64 if self.exact or cells <= _SMALL_BLOCK_CELLS else np.float32
-        )
-        shift, scale = np.zeros(terms), np.ones(terms)
-        if not terms:
+        width = sum(column.width for column in columns)
+        is_small = rows * (width + len(self.roles.sparse)) <= _SMALL_BLOCK_CELLS
+        dense = np.empty((width, rows), np.float64 if self.is_exact or is_small else np.float32)
+        shift, scale = np.zeros(width), np.ones(width)
+        if not width:
             return dense, shift, scale, None, None
-        sample, sampled = Sample.blank(terms, rows, block_random(self.seed, block.rows.key, SAMPLING))
+        sample, sampled = Sample.blank(width, rows, block_random(self.seed, block.rows.key, SAMPLING))
         groups, parts = Groups.whole(rows), []
         for tile in checked_tiles(block.rows.table, columns, self.limits, groups):
             values = tile.values
             values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
+            if prints:
+                prints.add_numbers(
+                    tile.span, values if tile.missing is None else np.where(tile.missing, np.inf, values)
+                )
             weights = tile.clear_missing(None if block.weights is None else block.weights[None])
             moments = Moments.centring(values, weights, groups)
             shift[tile.span] = moments.centre[:, 0]
             # Float32 has a narrow range. A power of two brings values into it and costs no digits.
             exponent = np.frexp(np.maximum(tile.extent.high - tile.extent.low, 0))[1]
-            if np.abs(exponent).max() > 30:
+            if np.abs(exponent).max() > _FLOAT32_EXPONENT:
                 scale[tile.span] = np.ldexp(1.0, exponent[:, 0])
                 values /= scale[tile.span, None]
             missing = np.zeros((1, 1), int)
@@ -136,7 +189,7 @@ class Stager:
                 missing = tile.missing.sum(axis=1, keepdims=True)
             dense[tile.span] = values
             parts.append((DenseProfile(moments, tile.extent, missing), len(values)))
-        return dense, shift, scale, widened(stacked(parts), terms), sample
+        return dense, shift, scale, widened(stacked(parts), width), sample
 
 
 def count_classes(block: Labelled) -> Counts:

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
+from lrcore.terms.term import Term
 
 
 def reason_columns(model: Model) -> list[str]:
-    return [*model.encoding.spans, *([model.offset] if model.offset else [])]
+    return [*model.encoding.columns, *([model.offset] if model.offset else [])]
 
 
 def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
@@ -22,26 +23,34 @@ def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
 
 def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's baseline, and (columns, rows) of amounts, for the margin that `outputs` picks there."""
-    parts, encoding, rows = Margins(model, table), model.encoding, np.arange(table.num_rows)
-    is_single = len(model.intercepts) == 1
-    baseline = np.zeros(table.num_rows) + (
-        parts.intercepts()[:, 0] if is_single else model.intercepts[outputs]
+    parts, rows = Margins(model, table), np.arange(table.num_rows)
+    coefficients, groups, encoding = (
+        parts.coefficients,
+        np.atleast_1d(parts.groups),
+        parts.coefficients.encoding,
     )
+    outputs = outputs if len(model.intercepts) > 1 else outputs[:1]
+    places = {name: place for place, name in enumerate(reason_columns(model))}
     amounts = np.zeros((len(reason_columns(model)), table.num_rows))
-    for span, tile, correction in parts.dense_tiles():
-        slopes = parts.slopes(span) if is_single else model.slopes[span][:, outputs]
-        average = parts.fills(span)
+
+    def credit(term: Term, amount: np.ndarray) -> None:
+        """A term of several columns is shared among them."""
+        for column in term.inputs:
+            amounts[places[column.name]] += amount if len(term.inputs) == 1 else amount / len(term.inputs)
+
+    baseline = np.zeros(table.num_rows) + coefficients.intercepts[groups, outputs]
+    for span, tile in parts.line_tiles():
+        slopes, average = coefficients.slopes[span, groups, outputs], coefficients.line_means[span, groups]
         baseline += (average * slopes).sum(axis=0)
         tile -= average
         tile *= slopes
-        for owner, amount in zip(
-            encoding.owners[span], tile if correction is None else tile + correction, strict=True
-        ):
-            amounts[owner] += amount
-    for position, (name, effect) in enumerate(parts.other_effects(), len(encoding.dense)):
-        typical = model.typical[name][outputs] if name in model.typical else 0
-        amounts[position] = (effect[:, 0] if is_single else effect[rows, outputs]) - typical
-        baseline += typical
+        for owner, amount in zip(encoding.owners[span], tile, strict=True):
+            credit(encoding.lines[owner], amount)
+    for (term, effect), typical in zip(parts.other_effects(), coefficients.typical, strict=True):
+        credit(term, effect[rows, outputs] - typical[outputs])
+        baseline += typical[outputs]
+    if parts.offsets is not None:
+        amounts[-1] = parts.offsets
     return baseline, amounts
 
 

@@ -7,31 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from lrcore.columns.names import Names, listed
+from lrcore.columns.names import Binding, Names, listed
 from lrcore.columns.zones import session_fields
 from lrcore.dataset import Rows
 from lrcore.errors import DataError
-from lrcore.link import probabilities
 from lrcore.model.model import Model
-from lrcore.score.margins import Margins, Tally, needed_columns
+from lrcore.score.margins import Margins, Tally
 from lrcore.score.reasons import reason_columns, reason_fields, reasons
-
-
-class Binding:
-    """Where a table keeps the columns that a model names."""
-
-    def __init__(self, wanted: Sequence[str], available: Sequence[str], where: str = "the data") -> None:
-        names = Names(available, where)
-        self.found = {name: names[name] for name in wanted}
-        self.columns = list(dict.fromkeys(self.found.values()))
-        self._is_exact = all(name == found for name, found in self.found.items())
-
-    def __call__(self, table: pa.Table) -> pa.Table:
-        """The table with those columns under the model's names."""
-        if self._is_exact:
-            return table
-        schema = pa.schema([table.field(found).with_name(name) for name, found in self.found.items()])
-        return pa.Table.from_arrays([table.column(found) for found in self.found.values()], schema=schema)
 
 
 def predicted_classes(model: Model, chances: np.ndarray) -> np.ndarray:
@@ -50,7 +32,7 @@ class Scorer:
         reasons: int = 0,
     ) -> None:
         self.model = model = model.for_columns(schema.names)
-        self.binding = Binding(needed_columns(model), schema.names)
+        self.binding = Binding(model.needed_columns, schema.names)
         self._in_session = session_fields(schema)
         self.reasons = min(reasons, len(reason_columns(model)))
         self._classes = pa.array(model.classes) if model.classes else None
@@ -102,12 +84,10 @@ class Scorer:
         with rows.naming_origin():
             parts = Margins(self.model, table)
             margins = parts.total()
-        if self._classes is None:
-            columns = [pa.array(margins[:, 0])]
-        else:
-            chances = probabilities(margins)
-            labels = self._classes.take(predicted_classes(self.model, chances))
-            columns = [labels, *map(pa.array, np.ascontiguousarray(chances.T))]
+        means = self.model.family.mean(margins)
+        columns = list(map(pa.array, np.ascontiguousarray(means.T)))
+        if self._classes is not None:
+            columns.insert(0, self._classes.take(predicted_classes(self.model, means)))
         if self.reasons:
             columns += reasons(self.model, table, margins, self.reasons)
         return columns, replace(parts.tally, skipped=rows.skipped)

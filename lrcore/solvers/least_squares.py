@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lrcore.encode.scaling import Scaling
-from lrcore.fit.comoments import Comoments
-from lrcore.fit.inference import ROUNDING, independent_terms, inverse_among, is_exact_fit
+from lrcore.solvers.comoments import Comoments
+from lrcore.solvers.linear_algebra import ROUNDING, independent_terms, inverse_among, is_exact_fit
+from lrcore.terms.scaling import Scaling
 
 _CONSTANT_BELOW = 1e-28  # squares below this share of the squared mean are those of a constant
 _TOLERATED = 1e-5  # the relative error that rounding may leave in a variance

@@ -65,6 +65,13 @@ def _ensemble_flags(add: Add) -> None:
     add("--no-polish", dest="polish", action="store_false", help="keep the best member after SGD alone")
     add("--epochs", type=int, metavar="N", help="of SGD (default: 1, or 10 with --no-polish)")
     add("--bootstrap", type=int, metavar="N", help="resampled members for each setting")
+    add("--select", choices=("log_loss", "auc"), help="default: log_loss")
+    add(
+        "--threshold",
+        type=probability,
+        metavar="P|f1|youden",
+        help="predict positive above it (default: 0.5)",
+    )
 
 
 def _validation_flags(add: Add) -> None:
@@ -73,13 +80,6 @@ def _validation_flags(add: Add) -> None:
     add("--holdout-time", metavar="COL", help="hold out the latest rows")
     add("--holdout-group", metavar="COL", help="keep each group's rows on one side")
     add("--validation", nargs="+", action="extend", metavar="DATA", help="judge the members on this data")
-    add("--select", choices=("log_loss", "auc"), help="default: log_loss")
-    add(
-        "--threshold",
-        type=probability,
-        metavar="P|f1|youden",
-        help="predict positive above it (default: 0.5)",
-    )
 
 
 def _train(parser: argparse.ArgumentParser, kind: str) -> None:
@@ -90,11 +90,13 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     _column_flags(parser.add_argument_group("columns").add_argument, kind)
     add = parser.add_argument_group("fitting").add_argument
     if kind != "simple":
-        default = "searched" if kind == "logistic" else "0"
-        add("--l2", **PENALTIES, help=f"one value, or several to search (default: {default})")
+        add(
+            "--l2", **PENALTIES, help="one value, or several to search (default: searched; 0 gives inference)"
+        )
         add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     if kind == "logistic":
         _ensemble_flags(add)
+    if kind != "simple":
         _validation_flags(parser.add_argument_group("validation").add_argument)
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--sample-rows", type=int, metavar="N", help=argparse.SUPPRESS)

@@ -11,7 +11,7 @@ from lrcore.columns.levels import group_name
 from lrcore.columns.names import listed
 from lrcore.metrics.baselines import baselines
 from lrcore.model.model import SIMPLE, Model
-from lrcore.profile.drift import MAJOR, MODERATE
+from lrcore.score.drift import MAJOR, MODERATE
 from lrspark.cli.tables import shown, table
 
 _TOP = 15
@@ -38,7 +38,7 @@ def _picked(record: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
 
 def _leading_terms(model: Model) -> list[tuple[str, int, float]]:
     """Name, output and coefficient of the terms that move the margin most."""
-    terms, impacts = model.encoding.terms(), model.impacts()
+    terms, impacts = model.encoding.names(), model.impacts()
     order = np.argsort(-impacts, axis=None, kind="stable")[:_TOP]
     places = zip(*np.unravel_index(order, impacts.shape), strict=True)
     leading = [(terms[term], int(output), float(model.slopes[term, output])) for term, output in places]
@@ -62,8 +62,8 @@ def _formula(model: Model) -> str:
 
 def _columns(model: Model) -> str:
     by_kind = defaultdict(list)
-    for feature in model.encoding.features:
-        by_kind[feature.kind].append(feature.name)
+    for name, column in model.encoding.columns.items():
+        by_kind[column.kind].append(name)
     lines = [f"  {kind}: {listed(names, 12)}" for kind, names in by_kind.items()]
     if references := model.encoding.references:
         lines.append(f"  reference levels: {listed(f'{name}={level}' for name, level in references.items())}")
@@ -91,7 +91,7 @@ def _terms(model: Model) -> str:
         lines.append(f"  Adjusted R2 {adjusted}; F {f}; {df} residual degrees of freedom.")
     if reason := details.get("no_inference"):
         lines.append(f"  No standard errors: {reason}.")
-    if dates := [feature.name for feature in model.encoding.dense if feature.kind == DATETIME]:
+    if dates := [column.name for column in model.encoding.line_columns if column.kind == DATETIME]:
         lines.append(f"  Counted in milliseconds since 1970: {listed(dates)}.")
     return "\n".join(lines)
 
@@ -150,7 +150,7 @@ def _model_sections(model: Model, with_notices: bool) -> Iterator[str]:
     yield _heading(model)
     if len(model.intercepts) == 1:
         yield _formula(model)
-    if model.kind != SIMPLE and model.encoding.features:
+    if model.kind != SIMPLE and model.encoding.terms:
         yield _columns(model)
     yield _terms(model)
     if details.get("ranking"):

@@ -9,11 +9,11 @@ from pyspark.ml.linalg import DenseVector, SparseVector
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
 from pyspark.sql import Column, Row
 
+from lrcore.columns.names import Binding
 from lrcore.errors import DataError, LrsparkError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import Model
-from lrcore.score.margins import Margins, needed_columns
-from lrcore.score.scorer import Binding
+from lrcore.score.margins import Margins
 from lrspark.engines.spark.runtime import is_connect
 from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
 from lrspark.ml.params import Columns, setter
@@ -143,7 +143,7 @@ class Fitted(Columns, Saved):
             if not isinstance(record, Mapping):
                 raise DataError("This model was trained on inputCols, so it takes a Row or a dictionary.")
             model = model.for_columns(list(record))
-            binding = Binding(needed_columns(model), list(record))
+            binding = Binding(model.needed_columns, list(record))
             table = record_to_arrow({name: record[name] for name in binding.columns or list(record)[:1]})
             return Margins(model, binding(table)).total()[0]
         if len(value) != self._features:

@@ -12,7 +12,7 @@ from pyspark.sql import functions
 from lrcore.columns.labels import refuse_many_classes
 from lrcore.columns.names import listed
 from lrcore.errors import DataError, UsageError
-from lrcore.fit.logistic.train import train_each, train_logistic
+from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
 from lrcore.settings import Settings
 from lrspark.engines.spark.runtime import job
@@ -151,7 +151,7 @@ def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[Logist
             )
             if problem.is_search:  # as the regParam that gives the same model
                 own._setDefault(
-                    regParam=model.details["l2"] * (2 if is_softmax and len(model.classes) == 2 else 1)
+                    regParam=(model.fit.l2 or 0) * (2 if is_softmax and len(model.classes) == 2 else 1)
                 )
             fitted[place] = own
     return [fitted[place] for place in range(len(estimators))]

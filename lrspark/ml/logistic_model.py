@@ -12,9 +12,10 @@ from pyspark.ml.param.shared import HasSeed
 from pyspark.sql import functions
 
 from lrcore.errors import UsageError
+from lrcore.export.compiler import balanced_sum
+from lrcore.families import Multinomial
 from lrcore.link import probabilities
 from lrcore.model.model import Model
-from lrcore.sql.compiler import balanced_sum
 from lrspark.ml.base import Fitted
 from lrspark.ml.margins import PREFIX, margin_names, number
 from lrspark.ml.summaries import BinaryLogisticSummary, LogisticSummary
@@ -43,12 +44,12 @@ def _as_softmax(model: Model, classes: int) -> Model:
     terms = np.vstack([model.intercepts, model.slopes])
     if terms.shape[1] == 1:
         terms = terms * [-0.5, 0.5]
-    free = 1 if model.details["l1"] or model.details["l2"] else len(terms)
+    free = 1 if model.fit.l1 or model.fit.l2 else len(terms)
     terms[:free] -= terms[:free].mean(axis=1, keepdims=True)
     spread = np.zeros((len(terms), classes))
     spread[0] = _NEVER
     spread[:, np.array(model.classes, int)] = terms
-    return replace(model, intercepts=spread[0], slopes=spread[1:], classes=tuple(range(classes)))
+    return replace(model, intercepts=spread[0], slopes=spread[1:], family=Multinomial(tuple(range(classes))))
 
 
 class LogisticEnsembleModel(Fitted, LogisticParams, ProbabilisticClassificationModel):

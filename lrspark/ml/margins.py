@@ -8,11 +8,12 @@ import pyarrow as pa
 from pyspark.sql import Column, functions, types
 
 from lrcore.dataset import Rows
-from lrcore.encode.encoding import Encoding
+from lrcore.export.compiler import balanced_sum
+from lrcore.families import Gaussian
 from lrcore.model.model import LINEAR, Model
 from lrcore.score.margins import Margins, Tally
 from lrcore.score.scorer import Scorer
-from lrcore.sql.compiler import balanced_sum
+from lrcore.terms.encoding import Encoding
 from lrspark import api
 from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
 from lrspark.engines.spark.scoring import frame_schema, score_frame
@@ -59,7 +60,7 @@ def with_margins(frame: Any, model: Model) -> Any:
         schema = with_session_zone(frame_schema(frame), frame.sparkSession)
         return score_frame(frame, _MarginScorer(model, schema))
     # A linear model predicts its margin.
-    linear = replace(model, kind=LINEAR, classes=()) if model.classes else model
+    linear = replace(model, kind=LINEAR, family=Gaussian()) if model.classes else model
     scored = api.score(linear, frame, prefix=PREFIX)
     return scored.withColumnRenamed(f"{PREFIX}prediction", *margin_names(model))
 
@@ -79,7 +80,7 @@ def with_vector_margins(frame: Any, model: Model, field: types.StructField, widt
         functions.raise_error(complaint)
     )
     outputs = len(model.intercepts)
-    products = np.count_nonzero(model.slopes) if model.encoding.dense else outputs * _LOOP_PRODUCTS
+    products = np.count_nonzero(model.slopes) if model.encoding.lines else outputs * _LOOP_PRODUCTS
     if products > _MOST_ITEMS or model.slopes.size > _MOST_COEFFICIENTS:
         return with_margins(frame.withColumn(field.name, checked), _reading(model, field.name))
     if isinstance(field.dataType, types.ArrayType):
@@ -110,9 +111,11 @@ def _with_unassembled_margins(frame: Any, model: Model, source: Assembled) -> An
 
 
 def _reading(model: Model, name: str) -> Model:
-    dense = tuple(replace(each, column=replace(each.column, name=name)) for each in model.encoding.dense)
-    sparse = tuple(replace(each, name=name) for each in model.encoding.sparse)  # type: ignore[type-var]
-    return replace(model, encoding=Encoding(dense, sparse))
+    parts: Any = model.encoding.lines, model.encoding.others
+    renamed: Any = (
+        tuple(replace(term, column=replace(term.column, name=name)) for term in part) for part in parts
+    )
+    return replace(model, encoding=Encoding(*renamed))
 
 
 def _literal(values: np.ndarray) -> str:
@@ -123,7 +126,7 @@ def _literal(values: np.ndarray) -> str:
 def vector_terms(model: Model, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The slopes, (width, outputs), and the value that stands in for a missing one at each position."""
     slopes = model.slopes if model.encoding.width else np.zeros((width, len(model.intercepts)))
-    if not model.encoding.dense:
+    if not model.encoding.lines:
         return slopes, np.zeros(width)
     if model.if_missing is None:
         return slopes, model.encoding.fill
@@ -134,7 +137,7 @@ def _margin(model: Model, output: int, width: int) -> str:
     slopes, fill = vector_terms(model, width)
     slopes = slopes[:, output]
     table, used = _literal(slopes), np.flatnonzero(slopes).tolist()
-    if model.encoding.dense or len(used) < _LOOP_PRODUCTS:
+    if model.encoding.lines or len(used) < _LOOP_PRODUCTS:
         products = [f"{_VALUES}[{place}] * {number(slopes[place])}" for place in used]
         quick = f"CASE WHEN {_INDICES} IS NULL THEN {balanced_sum(products or ['0D'])} END"
     else:

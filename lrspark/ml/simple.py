@@ -48,7 +48,7 @@ class SimpleLinearRegressionModel(Fitted, RegressionModel, _LinearRegressionPara
     @property
     def attribute(self) -> str | None:
         """The chosen column or position, such as `features[3]`. None when no feature is useful."""
-        return self.model.details["attribute"]
+        return next(iter(self.model.coefficients), None)
 
     def predict(self, value: Any) -> float:
         return float(self._margins_of(value)[0])

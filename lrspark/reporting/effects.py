@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lrcore.model.model import SIMPLE, Model
-from lrcore.profile.drift import MAJOR, MODERATE
+from lrcore.score.drift import MAJOR, MODERATE
 from lrspark.reporting.markup import Html, badge, bar, note, number, section, signed_bar, table
 
 MOST_TERMS = 20
@@ -42,7 +42,7 @@ def _explanation(model: Model, has_intervals: bool) -> str:
 
 
 def coefficients(model: Model) -> Html:
-    shown, terms = strongest(model, MOST_TERMS), model.encoding.terms()
+    shown, terms = strongest(model, MOST_TERMS), model.encoding.names()
     if not shown:
         return section("What drives it", note("No column changes the prediction."))
     has_several = len(model.classes) > 2

@@ -4,9 +4,9 @@ from typing import Any
 
 from lrcore.context import RunContext
 from lrcore.dataset import Data
-from lrcore.metrics.evaluation import Evaluator
-from lrcore.metrics.residuals import Density, WithDensities
 from lrcore.model.model import Model
+from lrcore.score.evaluation import Evaluator
+from lrcore.score.residuals import Density, WithDensities
 from lrspark.reporting import classes, effects, regression, summary
 from lrspark.reporting.markup import STYLE, Html, note, section, shortened, tag
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from lrcore.columns.column import DATETIME
 from lrcore.columns.levels import group_name
-from lrcore.metrics.residuals import Density, line_attribute
 from lrcore.model.model import SIMPLE, Model
+from lrcore.score.residuals import Density, line_attribute
 from lrspark.reporting.canvas import ORANGE, plot
 from lrspark.reporting.markup import Html, badge, bar, figure, note, percent, plots, section, table
 
@@ -42,7 +42,7 @@ def _fit(model: Model, density: Density) -> Html:
     line = line_attribute(model)
     across = predicted = np.linspace(density.points[0].min(), density.points[0].max(), 200)
     if line:
-        term, limits = model.group_table.attribute[-1], model.encoding.limits
+        term, limits = int(np.abs(model.slopes).argmax()), model.encoding.limits
         clipped = np.clip(across, limits[0][term], limits[1][term]) if limits else across
         predicted = model.intercepts[0] + model.slopes[term, 0] * clipped
 

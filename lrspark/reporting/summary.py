@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from lrcore.metrics.baselines import baselines
 from lrcore.model.model import SIMPLE, Model
 from lrspark.reporting.effects import strongest
@@ -21,7 +23,7 @@ def _in_words(names: list[str]) -> str:
 
 
 def _purpose(model: Model) -> str:
-    count = len(model.encoding.features)
+    count = len(model.encoding.columns)
     columns = f"{count:,} column{'' if count == 1 else 's'}"
     if len(model.classes) == 2:
         return f"The model gives the chance that {model.target} is “{model.class_names[1]}”, from {columns}."
@@ -35,7 +37,7 @@ def _purpose(model: Model) -> str:
     attribute, slope = model.details["attribute"], model.details["slope"]
     if attribute is None:
         return f"No column helps to predict {model.target}, so the model gives its average."
-    unit = "millisecond" if model.encoding.features[0].kind == "datetime" else "unit"
+    unit = "millisecond" if model.encoding.terms[0].inputs[0].kind == "datetime" else "unit"
     change = f"{number(abs(slope))} {'higher' if slope > 0 else 'lower'}"
     return (
         f"The best single predictor is {attribute}: for each {unit} more of it, {model.target} is {change}."
@@ -69,9 +71,9 @@ def _drivers(model: Model) -> str:
     encoding, impacts = model.encoding, model.impacts()
     least = _WORTH_NAMING * impacts.max()
     terms = [term for term, output in strongest(model, 50) if impacts[term, output] >= least]
-    names = list(dict.fromkeys(encoding.features[encoding.owners[term]].name for term in terms))
+    names = list(dict.fromkeys(name for term in terms for name in encoding.columns_of(np.array([term]))))
     return (
-        f"It relies most on {_in_words(names[:_NAMED])}." if names and len(encoding.features) > _NAMED else ""
+        f"It relies most on {_in_words(names[:_NAMED])}." if names and len(encoding.columns) > _NAMED else ""
     )
 
 

@@ -31,7 +31,7 @@ def saved(model):
 
 
 def kinds(model):
-    return {feature.name: feature.kind for feature in model.encoding.features}
+    return model.describe()["columns"]
 
 
 def chances(model, data, **options):

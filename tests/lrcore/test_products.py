@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lrcore.encode.products import for_each_row, over_rows
+from lrcore.terms.products import for_each_row, over_rows
 
 
 @given(

@@ -92,7 +92,7 @@ def test_all_reasons_sum_to_the_margin_less_the_baseline(name):
 
 
 def test_reasons_are_measured_from_the_average_training_row(model):
-    scored = lrspark.score(model, customers().select(list(model.encoding.spans)).to_pandas(), reasons=99)
+    scored = lrspark.score(model, customers().select(list(model.encoding.columns)).to_pandas(), reasons=99)
     by_rank = [scored.groupby(f"reason_{rank}")[f"reason_{rank}_amount"].sum() for rank in range(1, 7)]
     means = pd.concat(by_rank).groupby(level=0).sum() / 200
     assert means.drop("note").tolist() == approx([0] * 5, abs=1e-9)

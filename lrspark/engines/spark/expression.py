@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from lrcore.export.compiler import balanced_sum, compile_model
+from lrcore.export.formula import check_size
+from lrcore.export.inputs import SparkTyped
+from lrcore.expression import Inexpressible
 from lrcore.score.scorer import Scorer
-from lrcore.sql.compiler import balanced_sum, check_expressible, compile_model
-from lrcore.sql.inputs import Inexpressible, SparkTyped
 from lrspark.engines.spark.failures import explained
 
 # Past these, planning and the search through the levels cost more than the trip to Python.
@@ -19,7 +21,7 @@ _TERMS_IN_A_METHOD = 16
 def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
     """None when the model or the frame needs the Arrow map."""
     model, fields = scorer.model, frame.schema.fields
-    products = (len(model.encoding.fill) + len(model.encoding.sparse) + 1) * len(model.intercepts)
+    products = (len(model.encoding.fill) + len(model.encoding.others) + 1) * len(model.intercepts)
     copies = Counter(field.name for field in fields)
     if scorer.reasons or products > MOST_PRODUCTS or any(copies[name] > 1 for name in scorer.columns):
         return None
@@ -27,7 +29,7 @@ def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
     cells = {field.name: (f"c{place}", field.dataType.simpleString()) for place, field in enumerate(fields)}
     inputs = SparkTyped({name: cells[found] for name, found in scorer.binding.found.items()})
     try:
-        check_expressible(model, MOST_LEVELS, MOST_COEFFICIENTS)
+        check_size(model, MOST_LEVELS, MOST_COEFFICIENTS)
         program = compile_model(model, inputs, sum_in_methods)
     except Inexpressible:
         return None

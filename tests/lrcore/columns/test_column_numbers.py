@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from lrcore.columns.block import tiles
 from lrcore.columns.cells import MISSING_TOKENS, Cells
-from lrcore.columns.column import Column, tiles
+from lrcore.columns.column import Column
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.kinds import infer_column
 from lrcore.columns.numbers import to_numbers

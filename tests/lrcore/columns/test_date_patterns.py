@@ -18,10 +18,10 @@ from lrcore.columns.date_forms import PATTERNS, date_evidence, decide_pattern
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.kinds import infer_column
 from lrcore.columns.zones import to_clock, to_instants
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import DenseFeature
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.numbers import Line
 
 GIVEN = (
     "%Y%m%d", "%d%m%Y", "%m%d%y", "%y%m%d", "%Y%m", "%Y%m%d%H%M%S", "%Y%j", "%Y-%d-%m", "%A, %d %B %Y",
@@ -46,7 +46,7 @@ def milliseconds(moment):
 
 
 def in_duckdb(column, values):
-    model = Model("linear", "y", Encoding((DenseFeature(column, np.zeros(1)),)), np.zeros(1), np.ones((1, 1)))
+    model = Model("linear", "y", Encoding((Line(column, np.zeros(1)),)), np.zeros(1), np.ones((1, 1)))
     with duckdb.connect() as database:
         database.register("given", pa.table({"c": values}))
         return pa.table(database.sql(lrspark.export(model, dialect="duckdb", table="given")))["prediction"]

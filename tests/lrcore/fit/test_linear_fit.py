@@ -32,7 +32,7 @@ def encoded(frame):
 
 def test_longley_to_nine_digits():
     certified = json.loads(shared("reference/nist/Longley-certified.json").read_text())
-    model = lrspark.train_linear(shared("reference/nist/Longley.csv"), "y")
+    model = lrspark.train_linear(shared("reference/nist/Longley.csv"), "y", l2=0)
     details = model.details
     assert [model.intercept, *model.coefficients.values()] == approx(certified["estimates"], rel=1e-9, abs=0)
     errors = [row["se"] for row in details["inference"].values()]
@@ -44,7 +44,7 @@ def test_longley_to_nine_digits():
 @pytest.mark.parametrize("rows", [300, 300_000], ids=["one block", "several blocks"])
 def test_levels_weights_offsets_and_gaps_match_statsmodels(rows):
     frame = houses(rows)
-    model = lrspark.train_linear(frame, "y", weight="w", offset="base")
+    model = lrspark.train_linear(frame, "y", weight="w", offset="base", l2=0)
     inputs = sm.add_constant(encoded(frame).drop(columns="town=elm")).rename(columns={"const": "(intercept)"})
     expected = sm.WLS(frame.y - frame.base, inputs, frame.w).fit()
     assert {"(intercept)": model.intercept} | model.coefficients == approx(dict(expected.params), rel=1e-8)
@@ -75,7 +75,7 @@ def test_the_search_keeps_a_strong_penalty_for_noise_and_a_weak_one_for_signal()
 def test_a_constant_position_of_a_sparse_vector_gets_no_slope(tmp_path):
     x = np.random.default_rng(0).normal(size=5000)
     (tmp_path / "rows.libsvm").write_text("".join(f"{2 * value + 1} 1:0.1 9:{value}\n" for value in x))
-    model = lrspark.train_linear(tmp_path / "rows.libsvm", "label")
+    model = lrspark.train_linear(tmp_path / "rows.libsvm", "label", l2=0)
     assert (model.intercept, *model.slopes[model.slopes != 0]) == approx((1, 2))
 
 

@@ -18,15 +18,15 @@ from lrcore.columns.column import Column
 from lrcore.columns.levels import to_levels
 from lrcore.context import RunContext
 from lrcore.dataset import Rows, merge
-from lrcore.encode.design import Design
 from lrcore.fit import simple
-from lrcore.fit.comoments import Comoments
 from lrcore.fit.groups import Grouped, groups_in, pooled, select
-from lrcore.metrics.evaluation import Evaluator
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.labelled import labelled
 from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.roles import Roles
+from lrcore.score.evaluation import Evaluator
+from lrcore.solvers.comoments import Comoments
+from lrcore.terms.design import Design
 
 ROWS = 40
 splits = given(seed=st.integers(0, 10**6), cuts=st.lists(st.integers(0, ROWS), max_size=ROWS).map(sorted))

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from lrcore.mahout.encoder import Encoder
-from lrcore.mahout.hashing import murmur64a
 from lrcore.mahout.model import Recipe
+from lrcore.terms.hashing import murmur64a
 
 MAHOUT = json.loads(Path(__file__).with_name("hashes.json").read_text(encoding="utf-8"))
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrcore.dataset import merge
-from lrcore.metrics.residuals import CELLS, Density
+from lrcore.score.residuals import CELLS, Density
 
 
 @given(

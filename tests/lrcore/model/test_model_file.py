@@ -90,7 +90,7 @@ def test_any_damage_is_refused_or_harmless(name):
         (lambda text: b"[" * 100_000, "cut off"),
         (lambda text: b'{"weights": [1]}', "not an lrspark model"),
         (lambda text: b"\x80\x04\x95\xff", r"model\.json"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
         (lambda text: text.replace(b'"threshold": 0.5', b'"threshold": NaN'), "NaN"),
         (lambda text: text.replace(b'"size": 5', b'"size": 100000000000'), "damaged"),
     ],

@@ -10,12 +10,14 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 import lrspark
-from lrcore.encode.encoding import Encoding
-from lrcore.encode.features import Categorical
+from lrcore.columns.column import Column
 from lrcore.errors import LrsparkError
+from lrcore.families import Classes
 from lrcore.mahout.binary import from_bytes
 from lrcore.mahout.convert import to_model
 from lrcore.model.model import Model
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.levels import Categorical
 
 ODD = "<script>a&\"'$\\x_$年龄"
 
@@ -109,8 +111,8 @@ def test_drift_needs_no_target(table):
 def test_the_page_stays_small(levels, classes):
     names, outputs = tuple(map(str, range(levels))), classes if classes > 2 else 1
     slopes = np.random.default_rng(0).normal(size=(levels, outputs))
-    encoding = Encoding((), (Categorical("c", names),))
-    model = Model("logistic", "y", encoding, np.zeros(outputs), slopes, tuple(range(classes)))
+    encoding = Encoding((), (Categorical(Column("c", "categorical"), names),))
+    model = Model("logistic", "y", encoding, np.zeros(outputs), slopes, Classes.of(tuple(range(classes))))
     page = Page(lrspark.report(model, pa.table({"c": names, "y": np.arange(levels) % classes})))
     assert f"The first 20 of {levels:,} are shown." in page.texts
     assert f"c={np.abs(slopes).max(axis=1).argmax()}" in page.texts

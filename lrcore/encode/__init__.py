@@ -1,1 +1,0 @@
-"""From columns to the terms of a model, and to the matrices that the learners multiply."""

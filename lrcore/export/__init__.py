@@ -1,0 +1,1 @@
+"""A model as one formula, and that formula as SQL: for export, and to score a Spark DataFrame in the JVM."""

@@ -1,0 +1,70 @@
+"""The target's classes: whether they can be fitted, their order, and their weights."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from lrcore.columns.labels import (
+    Label,
+    order_classes,
+    refuse_many_classes,
+    tokens_that_mean_missing,
+    typed_classes,
+)
+from lrcore.context import RunContext
+from lrcore.dataset import Data, Rows
+from lrcore.errors import DataError
+from lrcore.families import Classes
+from lrcore.profile.counts import Counts
+from lrcore.profile.labelled import labelled
+from lrcore.profile.roles import Roles
+from lrcore.profile.stage import Profile, count_classes
+from lrcore.settings import Settings
+
+
+def _class_counts(roles: Roles, rows: Rows) -> Counts:
+    return count_classes(labelled(roles, rows))
+
+
+def with_balanced_classes(data: Data, roles: Roles) -> Roles:
+    """One pass over the target alone, to give every class the same total weight."""
+    alone = replace(roles, columns=(), holdout=None, apparent_ids={})
+    counts = alone.rows(data).fold(partial(_class_counts, alone))
+    totals = dict(zip(counts.names.to_pylist(), counts.weights.tolist(), strict=True)) if counts else {}
+    missing = tokens_that_mean_missing(totals)
+    totals = {text: weight for text, weight in totals.items() if text not in missing}
+    even = sum(totals.values()) / max(len(totals), 1)
+    return replace(roles, class_weights={text: even / weight for text, weight in totals.items()})
+
+
+def family_of_classes(
+    profile: Profile, roles: Roles, target: pa.Field, settings: Settings, context: RunContext
+) -> Classes:
+    counts = profile.classes
+    assert counts
+    texts = counts.names.to_pylist()
+    if len(texts) > 20 and len(texts) > 0.7 * counts.rows.sum():
+        raise DataError(
+            f"The target {roles.target!r} has {len(texts):,} different values in {counts.rows.sum():,.0f} "
+            "rows, so they are not classes. To predict a number, use `train linear` or `train simple`."
+        )
+    refuse_many_classes(len(texts), roles.target)
+    if len(texts) > 2 and (roles.offset or settings.threshold or settings.select == "auc"):
+        raise DataError(
+            f"--offset, --threshold and --select auc need two classes, but {roles.target!r} has {len(texts)}."
+        )
+    classes = typed_classes(order_classes(texts, settings.positive, roles.target), target)
+    _notice_numeric_classes(classes, roles.target, context)
+    return Classes.of(classes)
+
+
+def _notice_numeric_classes(classes: tuple[Label, ...], target: str, context: RunContext) -> None:
+    numbers = [label for label in classes if not isinstance(label, str)]
+    is_numbering = numbers == list(range(len(numbers))) or numbers == list(range(1, len(numbers) + 1))
+    if len(numbers) > 2 and not is_numbering and (len(numbers) > 20 or any(label % 1 for label in numbers)):
+        context.notice(
+            f"Each of the {len(numbers):,} numbers in {target!r} is taken as a class of its own. "
+            "To predict a quantity, use `train linear`. "
+            "For a rate, give a row for each outcome, with its count as --weight."
+        )

@@ -1,0 +1,221 @@
+"""The ensemble: members are trained by SGD, judged and polished, and the one that is selected is refitted.
+
+All members share every pass over the data. `train.py` puts the steps in order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from lrcore.context import RunContext
+from lrcore.errors import DataError
+from lrcore.fit.diagnose import aliased_coefficients, level_classes, plain_gram
+from lrcore.fit.members import Member, are_a_step_away, are_ranked, best, held_out_totals, require_auc
+from lrcore.fit.prepare import Encoded
+from lrcore.penalties import Penalty
+from lrcore.settings import THRESHOLD_RULES, Settings
+from lrcore.solvers.examples import Examples, Passes
+from lrcore.solvers.hessian import HessianEstimator
+from lrcore.solvers.newton import EXACT, Newton, judging_tolerance, tolerance
+from lrcore.solvers.objective import loss_at_start
+from lrcore.solvers.sgd import Epoch, Schedule
+from lrcore.solvers.state import SolverState
+
+_RATES = (0.1, 0.3, 1.0)  # of SGD. A search that will be polished does without the first
+_COEFFICIENTS_AT_ONCE = 16_000_000  # of all the members that share a pass
+_BYTES_A_TERM = 500  # its name, counts, scaling and curvature
+_BYTES_A_COEFFICIENT = 200  # of one member: its steps, gradients and history, and a thread's copies
+
+
+class Ensemble:
+    newton: Newton  # from the first epoch on, which brings what it needs
+
+    def __init__(self, encoded: Encoded, settings: Settings, is_plain: bool, context: RunContext) -> None:
+        """A plain fit has no penalty, and is for inference."""
+        self.encoded, self.settings, self.is_plain, self.context = encoded, settings, is_plain, context
+        self.problem, self.plan, self.sample = encoded.problem, encoded.table.plan, encoded.sample
+        self.passes = Passes(encoded.parts, encoded.passes)
+        self.members: list[Member] = []
+        self.null_loss = np.inf  # with no terms
+        self.level_classes: np.ndarray | None = None
+        self.aliased = np.empty(0, int)
+        self._size = encoded.table.profile.counts.used, self.problem.start.size
+        self._held_out_pull: Any = 0.0
+
+    def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:
+        """All penalties at once, unless their coefficients would crowd the memory."""
+        start, memory = self.problem.start, self.context.memory
+        each = (
+            start.size
+            * self.plan.folds
+            * (len(_RATES) - self.settings.polish)
+            * max(1, self.settings.bootstrap)
+        )
+        fixed, remedy = len(start) * _BYTES_A_TERM, "Lower --max-levels, or exclude columns."
+        memory.require(fixed + each * _BYTES_A_COEFFICIENT, f"{start.size:,} coefficients", remedy)
+        size = max(1, int(min(_COEFFICIENTS_AT_ONCE, (memory.room - fixed) / _BYTES_A_COEFFICIENT)) // each)
+        return [penalties[first : first + size] for first in range(0, len(penalties), size)]
+
+    def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
+        """One pass an epoch. The members come by penalty, and then by rising rate."""
+        settings, folds = self.settings, range(self.plan.folds)
+        rates, resamples = _RATES[is_search and settings.polish :], range(1, settings.bootstrap + 1) or [0]
+        members = [
+            Member(penalty, [], rate, resample)
+            for penalty, rate, resample in product(penalties, rates, resamples)
+        ]
+        rows = [
+            (*member.penalty[:2], member.rate, fold, member.resample) for member in members for fold in folds
+        ]
+        schedule, points = Schedule(*map(np.array, zip(*rows, strict=True))), self.problem.start[None]
+        epochs = settings.epochs or (1 if settings.polish else 10)
+        for number in range(epochs):
+            self.context.progress(f"SGD: epoch {number + 1} of {epochs}, {len(members)} members")
+            epoch = Epoch(self.problem, points, schedule, settings.seed, number)
+            weighted, weights = (
+                self.passes.run(epoch)[0] if np.isfinite(self.null_loss) else self._survey(epoch)
+            )
+            points = np.nan_to_num(weighted / np.maximum(weights, 1e-300)[:, None, None], posinf=0, neginf=0)
+        for member, own in zip(members, np.split(self.problem.identified(points), len(members)), strict=True):
+            member.states = [self._judged_state(member.penalty, fold, own[fold]) for fold in folds]
+        self.members += members
+        return members
+
+    def _survey(self, epoch: Epoch) -> Any:
+        """The first epoch's pass also brings the driver's sample, and the figures that need all rows."""
+        table, final_fold = self.encoded.table, self.plan.final_fold
+        has_levels = (
+            self.encoded.encoding.categorical and len(table.family.classes) == 2 and not self.is_plain
+        )
+        result, (loss, weight), drawn, self.level_classes = self.passes.run(
+            epoch,
+            partial(loss_at_start, self.problem, final_fold),
+            None if self.sample else table.thinner.of_examples,
+            partial(level_classes, final_fold) if has_levels else None,
+        )
+        self.ready(loss / weight, self.sample or self.encoded.encoder.of_sample(drawn))
+        return result
+
+    def ready(self, null_loss: float, sample: Examples) -> None:
+        self.null_loss, self.sample = null_loss, sample
+        hessian = HessianEstimator(self.problem, sample, self.encoded.table.is_whole, self.is_plain)
+        self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
+
+    def judge(self, members: Sequence[Member], is_search: bool) -> None:
+        """One pass that gives every member its held-out loss, and every state its first gradient.
+
+        Fits on all rows start here too: for each penalty that is sure to be kept or, in a search, for the
+        middle one. The held-out rows pull every optimum much the same way, so that one shows where to refit.
+        """
+        self.context.progress("Judging the members on held-out rows")
+        boldest = (
+            list({member.penalty: member for member in members}.values()) if self.settings.polish else []
+        )
+        for member in boldest[len(boldest) // 2 :][:1] if is_search else boldest:
+            start = member.penalty, self.plan.final_fold, member.points[0]
+            member.refit = self._judged_state(*start) if is_search else self._final_state(*start)
+        space, is_free, gram = self.newton.hessian.space, self.problem.is_free[:, 0], None
+        # Terms that are independent on the sample are so on all rows.
+        if (
+            self.newton.hessian.is_exact
+            and aliased_coefficients(plain_gram(space, self.plan.final_fold, self.sample), is_free).size
+        ):
+            gram = partial(plain_gram, space, self.plan.final_fold)
+        _, gram = self.newton.visit(_states(members), gram)
+        for member in members:
+            member.sgd_loss = member.current_loss
+        if not any(state.at and state.at.held_weight for state in members[0].states):
+            raise DataError(
+                "No row was held out, so the members cannot be judged. Hold out more, or use --folds."
+            )
+        if gram is not None:
+            self.aliased = aliased_coefficients(gram, is_free)
+            self.problem = self.problem.without(self.aliased)
+            self.ready(self.null_loss, self.sample)
+
+    def polish(self, members: Sequence[Member], is_search: bool) -> list[Member]:
+        """The best member of every penalty, taken near its optimum. SGD's losses cannot rank penalties."""
+        rivals = []
+        for penalty in dict.fromkeys(member.penalty for member in members):
+            own = [member for member in members if member.penalty == penalty]
+            rivals.append(best(own))
+            rivals[-1].refit = own[-1].refit
+            for beaten in set(own) - {rivals[-1]}:
+                beaten.states, beaten.refit = [], None
+        for state in _states(rivals):
+            if len(self.aliased) or not (state.at and state.at.value < self.null_loss):
+                state.at, state.trial = None, self.problem.start
+        self.newton.first_steps(_states(rivals))
+        if is_search:
+            self.rank(rivals, "Polishing")
+            return rivals
+        self.newton.minimise(_states(rivals), "Polishing", partial(are_a_step_away, rivals))
+        for state in (state for member in rivals for state in member.states):
+            state.at = None  # it takes that step, and `refit` measures it there
+        return rivals
+
+    def polish_from(self, starts: np.ndarray, penalties: Sequence[Penalty], stage: str) -> list[Member]:
+        """Members that start from another's points, one for each fold, and not from SGD."""
+        members = [
+            Member(penalty, [self._judged_state(penalty, *start) for start in enumerate(starts)])
+            for penalty in penalties
+        ]
+        self.rank(members, stage)
+        self.members += members
+        return members
+
+    def rank(self, rivals: Sequence[Member], stage: str) -> None:
+        for state in (state for member in rivals for state in member.states):
+            state.owes_a_step = True
+        self.newton.minimise(_states(rivals), stage, partial(are_ranked, rivals))
+        for member in rivals:
+            member.polished_loss = member.current_loss
+            if member.refit:
+                self._held_out_pull, member.refit = member.refit.trial - member.proposal, None
+
+    def measure_auc(self, members: Sequence[Member]) -> None:
+        family = self.problem.family
+        [totals] = self.passes.run(partial(held_out_totals, family, [member.points for member in members]))
+        for member, (_, own) in zip(members, totals, strict=True):
+            member.auc = require_auc(family.metrics(own), "--select auc")
+
+    def refit(self, winners: Sequence[Member]) -> float:
+        """Fit the winners' penalties on all rows, and measure them meanwhile. Returns the threshold."""
+        family, rule, points = (
+            self.problem.family,
+            self.settings.threshold,
+            [member.points for member in winners],
+        )
+        if rule in THRESHOLD_RULES:
+            [[(_, totals)]] = self.passes.run(partial(held_out_totals, family, points[:1]))
+            require_auc(family.metrics(totals), f"--threshold {rule}")
+            rule = totals.best_threshold(rule)
+        family = replace(family, threshold=float(rule or family.threshold))
+        for member in winners if self.settings.polish else ():
+            start = member.proposal + self._held_out_pull
+            member.refit = member.refit or self._final_state(member.penalty, self.plan.final_fold, start)
+        finals, stage = [member.refit for member in winners if member.refit], "Refitting on all rows"
+        measured = self.newton.round(finals, stage, also=partial(held_out_totals, family, points))
+        self.newton.minimise(finals, stage)
+        for member, ((loss, weight), totals) in zip(winners, measured, strict=True):
+            member.held_out = family.metrics(totals)
+            if member.refit and member.polished_loss is None:
+                member.polished_loss = float(loss / weight)
+        return family.threshold
+
+    def _judged_state(self, penalty: Penalty, fold: int, start: np.ndarray) -> SolverState:
+        return SolverState(penalty, fold, start, judging_tolerance(*self._size), foresees=False)
+
+    def _final_state(self, penalty: Penalty, fold: int, start: np.ndarray) -> SolverState:
+        if self.newton.hessian.is_exact:
+            return SolverState(penalty, fold, start, EXACT, foresees=False)
+        return SolverState(penalty, fold, start, tolerance(*self._size))
+
+
+def _states(members: Sequence[Member]) -> list[SolverState]:
+    folds = [state for member in members for state in member.states]
+    return folds + [member.refit for member in members if member.refit]

@@ -1,0 +1,158 @@
+"""From the winner of the contest to a model, with what can and cannot be said of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lrcore.columns.labels import class_names
+from lrcore.columns.names import listed
+from lrcore.context import RunContext
+from lrcore.fit.ensemble import Ensemble
+from lrcore.fit.inference import ALIASED, INTERCEPT, inference_by_name, inference_rows, training_metrics
+from lrcore.fit.members import Member
+from lrcore.model.fit import Fit, Selection
+from lrcore.model.model import LINEAR, LOGISTIC, Model
+from lrcore.score.drift import training_bins
+from lrcore.solvers.linear_algebra import inverse_among
+from lrcore.solvers.state import SolverState
+from lrcore.terms.scaling import typical_effects
+
+_WORSE = 1.1  # than no model, by more than chance usually explains
+_STILL_MOVING = 0.01  # a Newton step this long, where the loss has stopped falling, leads to infinity
+
+
+def _separated(final: SolverState | None) -> np.ndarray:
+    if not (final and final.has_converged and final.at) or any(final.penalty):
+        return np.empty(0, int)
+    step = np.abs(final.trial - final.at.point).max(axis=1)
+    return np.flatnonzero(step > 1e-3 * step.max()) if step.max() > _STILL_MOVING else np.empty(0, int)
+
+
+def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
+    if any(winner.penalty):
+        return "the fit is penalised (--l2 0 gives standard errors)"
+    if not (winner.refit and winner.refit.has_converged):
+        return "the fit is not at its optimum"
+    if ensemble.settings.class_weight:
+        return "class weights are not counts of rows"
+    if not ensemble.is_plain or not ensemble.problem.family.classes:
+        return "the penalty was validated (--l2 0 alone gives standard errors)"
+    return None if ensemble.newton.hessian.is_exact else "there are too many terms"
+
+
+def _wald_tests(
+    ensemble: Ensemble, final: SolverState, point: np.ndarray, separated: np.ndarray
+) -> dict[str, Any]:
+    """By name or, with three or more classes, by class first. Weights count as numbers of rows."""
+    (width, outputs), encoded, is_free = point.shape, ensemble.encoded, ensemble.problem.is_free[:, 0]
+    scaling, names = encoded.scaling, [INTERCEPT, *encoded.encoding.names()]
+    hessian = ensemble.newton.hessian.at(final) * encoded.table.profile.weight
+    usable = np.outer(is_free, np.arange(outputs) >= (outputs > 1)).ravel() & (hessian.diagonal() > 0)
+    # Along a separating direction the Hessian is singular but for rounding.
+    hessian = hessian + np.diag(hessian.diagonal() * 1e-12 * bool(len(separated)))
+    covariance = inverse_among(hessian[None], usable[None])[0].reshape(width, outputs, width, outputs)
+    at_zero = np.r_[1, -scaling.centre / scaling.scale]  # the scaled terms where every column is 0
+    is_void = ~is_free
+    is_void[separated] = True
+    is_void[0] |= at_zero[separated].any()
+    estimates, by_class = np.vstack(scaling.in_original_units(point)), {}
+    for output in range(outputs > 1, outputs):
+        own = covariance[:, output, :, output]
+        variances = np.r_[at_zero @ own @ at_zero, own.diagonal()[1:] / scaling.scale**2]
+        errors = np.sqrt(np.where(is_void | (variances <= 0), np.nan, variances))
+        tests = inference_by_name(names, inference_rows(estimates[:, output], errors))
+        if outputs == 1:
+            return tests
+        by_class[class_names(encoded.table.family.classes)[output]] = tests
+    return by_class if any(by_class.values()) else {}
+
+
+def _point(ensemble: Ensemble, winner: Member) -> np.ndarray:
+    final = winner.refit
+    point = winner.points.mean(axis=0) if not final else final.trial if final.has_converged else final.point
+    if ensemble.is_plain and point.shape[1] > 1:
+        return point - point[:, :1]  # without a penalty, the first class is the reference
+    return np.vstack([ensemble.problem.identified(point[:1]), point[1:]])
+
+
+def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, context: RunContext) -> None:
+    names = [INTERCEPT, *ensemble.encoded.encoding.names()] if len(separated) or len(ensemble.aliased) else []
+    if len(ensemble.aliased) and winner.refit:
+        context.notice(ALIASED.format(listed(names[place] for place in ensemble.aliased)))
+    if len(separated):
+        context.notice(
+            f"The classes are separated along {listed(names[place] for place in separated)}, so the "
+            "likelihood has no maximum. Those coefficients are arbitrary, and have no p-value. "
+            "A penalty (leave out --l2 0) settles them."
+        )
+    elif winner.refit and not winner.refit.has_converged:
+        context.notice(
+            "The fit stopped short of its optimum, as it can when the classes are nearly separated or values "
+            "are wild. A stronger --l2, or --clip, usually cures that."
+        )
+    metrics = winner.held_out
+    if supports := [own["support"] for own in metrics.get("per_class", {}).values() if own["support"]]:
+        shares = np.array(supports) / sum(supports)  # with no offset, which may itself be the cause
+        is_worse = metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0
+    else:
+        is_worse = (metrics["r2"] or 0) < 1 - _WORSE**2
+    if is_worse:
+        cause = (
+            " Check that the offset is in log-odds."
+            if supports and ensemble.encoded.table.roles.offset
+            else ""
+        )
+        context.notice(f"On held-out rows this model does worse than no model at all.{cause}")
+
+
+def to_model(
+    ensemble: Ensemble, winner: Member, board: Sequence[Member], threshold: float, context: RunContext
+) -> Model:
+    table, encoding, scaling = ensemble.encoded.table, ensemble.encoded.encoding, ensemble.encoded.scaling
+    family, final, point = ensemble.problem.family, winner.refit, _point(ensemble, winner)
+    separated = _separated(final) if family.can_separate else np.empty(0, int)
+    _notice_trouble(ensemble, winner, separated, context)
+    tests, reason = None, _why_no_inference(ensemble, winner)
+    if final and not reason:
+        tests = _wald_tests(ensemble, final, point, separated) or None
+        reason = None if tests else "the classes are separated"
+    training = None
+    if final and final.at and not family.classes:
+        training = training_metrics(2 * ensemble.null_loss, 2 * final.at.loss, 1)
+    board = sorted(board, key=lambda member: (member.polished_loss is None, member.demerit))
+    selection = Selection(
+        ensemble.passes.made,
+        bool(final and final.has_converged and not len(separated)),
+        table.plan.describe(),
+        [member.standing(family, member is winner) for member in board],
+        winner.held_out,
+    )
+    fit = Fit(
+        rows=table.profile.counts.used,
+        l1=winner.penalty.l1,
+        l2=winner.penalty.l2,
+        selection=selection,
+        r2=training["r2"] if training else None,
+        training=training,
+        inference=tests,
+        no_inference=reason,
+        notices=context.notices,
+        settings=ensemble.settings.changed(),
+        profile=training_bins(table.roles.dense, table.profile, encoding, scaling.rows),
+    )
+    intercepts, slopes = scaling.in_original_units(point)
+    return Model(
+        LOGISTIC if family.classes else LINEAR,
+        table.roles.target,
+        encoding,
+        intercepts,
+        slopes,
+        replace(family, threshold=threshold),
+        weight=table.roles.weight,
+        offset=table.roles.offset,
+        typical=typical_effects(encoding, scaling, slopes),
+        spreads=scaling.spreads(),
+        fit=fit,
+    )

@@ -1,0 +1,295 @@
+"""From raw data to cached examples: profile the columns, plan the validation, learn the terms, encode."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lrcore import limits
+from lrcore.columns.labels import class_numbers
+from lrcore.columns.names import Binding, Names
+from lrcore.context import RunContext
+from lrcore.dataset import Blocks, Data, Rows
+from lrcore.errors import UsageError
+from lrcore.families import Family
+from lrcore.fit.classes import family_of_classes, with_balanced_classes
+from lrcore.profile.clipping import clip_limits
+from lrcore.profile.labelled import RowCounts, labelled
+from lrcore.profile.numbers import Limits
+from lrcore.profile.revision import revised
+from lrcore.profile.roles import Roles, assign_roles
+from lrcore.profile.sample import DEALING, THINNING, block_random
+from lrcore.profile.stage import Profile, Stager
+from lrcore.profile.staged import Staged
+from lrcore.settings import Settings
+from lrcore.solvers.examples import Examples
+from lrcore.solvers.problem import Problem
+from lrcore.terms.designer import Designer
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.learn import learn_encoding
+from lrcore.terms.scaling import Scaling
+from lrcore.validation import ValidationPlan, plan_validation
+
+_SAMPLE_CELLS = 12_000_000  # the driver's sample has fewer rows when they are wide
+
+
+@dataclass(frozen=True)
+class Thinner:
+    """Draws the driver's sample of rows."""
+
+    share: float
+    seed: int
+
+    def __call__(self, staged: Staged | None) -> list[Staged]:
+        if staged is None:
+            return []
+        random = block_random(self.seed, staged.key, THINNING)
+        rows = np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
+        return [staged.take(rows)] if len(rows) else []
+
+    def of_examples(self, block: Examples) -> list[Staged]:
+        return self(block.source)
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The data after the first pass: parsed, cached and profiled."""
+
+    roles: Roles
+    profile: Profile
+    clip: Limits | None
+    family: Family
+    plan: ValidationPlan
+    blocks: Blocks[Staged | None]
+    whole: Staged | None  # every row, if they are so few that the driver makes the later passes itself
+    validation: Blocks[Staged | None] | None
+    thinner: Thinner
+    passes: int
+    caches: ExitStack  # releases them all
+
+    @property
+    def is_whole(self) -> bool:
+        return self.whole is not None
+
+    @property
+    def cases(self) -> float:
+        """The rows or, in a table of counts, their sum."""
+        repeats = self.profile.repeats
+        case = repeats and repeats.are_counts and repeats.case_weight
+        return round(self.profile.weight / case) if case else self.profile.counts.used
+
+    def straight_terms(
+        self, settings: Settings, is_plain: bool, context: RunContext
+    ) -> tuple[Encoding, Scaling]:
+        encoding, scaling = learn_encoding(self.roles, self.profile, settings, self.clip, context, is_plain)
+        size, remedy = encoding.width * len(self.family.classes), "Lower --max-levels, or exclude columns."
+        limits.refuse_above(limits.COEFFICIENTS, size, "coefficients (features times classes)", remedy)
+        return encoding, scaling
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """All the blocks, for as long as they are few enough."""
+
+    most: int
+    rows: int
+    blocks: list[Staged]
+
+    def __add__(self, other: "_Gathered") -> "_Gathered":
+        rows = self.rows + other.rows
+        return _Gathered(self.most, rows, self.blocks + other.blocks if rows <= self.most else [])
+
+
+def _sample_rows(settings: Settings, roles: Roles) -> int:
+    width = sum(column.width for column in roles.dense)
+    return min(settings.sample_rows, max(1000, _SAMPLE_CELLS // max(width, 1)))
+
+
+def _stage(stager: Stager, most: int, rows: Rows) -> tuple[Staged | None, tuple[Profile, _Gathered | None]]:
+    staged, profile = stager(rows)
+    return staged, (
+        profile,
+        _Gathered(most, staged.rows, [staged] * (staged.rows <= most)) if staged else None,
+    )
+
+
+def _stage_validation(
+    binding: Binding, stager: Stager, family: Family, rows: Rows
+) -> tuple[Staged | None, RowCounts]:
+    block = labelled(stager.roles, replace(rows, table=binding(rows.table)))
+    if family.classes:
+        with block.rows.naming_origin():
+            class_numbers(block.target, family.classes, stager.roles.target)  # an unknown class is an error
+    return stager.stage(block)[0], block.counts
+
+
+def _validation_blocks(
+    data: Data, stager: Stager, family: Family, context: RunContext, caches: ExitStack
+) -> Blocks[Any]:
+    roles = stager.roles
+    if roles.weight and not Names(data.schema.names).get(roles.weight):
+        roles = replace(roles, weight=None)
+    binding, stager = (
+        Binding(roles.names, data.schema.names, "the validation data"),
+        replace(stager, roles=roles),
+    )
+    blocks, counts = data.rows(binding.columns).keep(partial(_stage_validation, binding, stager, family))
+    caches.callback(blocks.release)
+    (counts or RowCounts()).check(roles.target, context)
+    return blocks
+
+
+def read_table(
+    data: Data,
+    validation: Data | None,
+    family: Family | None,
+    settings: Settings,
+    is_search: bool,
+    is_exact: bool,
+    context: RunContext,
+    caches: ExitStack,
+) -> TrainingTable:
+    """With no family, the target is of classes. An exact table stays in float64."""
+    if validation and settings.holds_out:
+        raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
+    roles = assign_roles(data, settings, context, has_classes=family is None)
+    roles = with_balanced_classes(data, roles) if settings.class_weight else roles
+    clip = clip_limits(data, roles) if settings.clip else None
+    passes = settings.clip + bool(settings.class_weight)
+    while True:
+        context.progress("Reading and profiling the data")
+        stager = Stager(roles, settings.max_levels, settings.seed, clip, is_exact, validates=True)
+        blocks, found = roles.rows(data).keep(partial(_stage, stager, _sample_rows(settings, roles)))
+        caches.callback(blocks.release)
+        (profile, gathered), passes = found or (Profile(), None), passes + 1
+        roles = revised(roles, profile, context)
+        if roles.columns == stager.roles.columns and roles.missing_labels <= stager.roles.missing_labels:
+            break
+        blocks.release()
+    profile.counts.check(roles.target, context)
+    family = family or family_of_classes(profile, roles, data.schema.field(roles.target), settings, context)
+    whole = Staged.stacked(gathered.blocks) if gathered and gathered.blocks else None
+    return TrainingTable(
+        roles,
+        profile,
+        clip,
+        family,
+        plan_validation(settings, profile, is_search, has_data=bool(validation)),
+        blocks,
+        whole and whole.take(block_random(settings.seed, (), DEALING).permutation(whole.rows)),
+        _validation_blocks(validation, replace(stager, roles=roles), family, context, caches)
+        if validation
+        else None,
+        Thinner(min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed),
+        passes,
+        caches,
+    )
+
+
+@dataclass(frozen=True)
+class ExampleEncoder:
+    designer: Designer
+    family: Family
+    plan: ValidationPlan
+    target: str
+
+    def __call__(self, staged: Staged | None) -> Examples | None:
+        if staged is None:
+            return None
+        classes, (folds, rows, shares) = self.family.classes, self.plan.assign(staged)
+        targets = class_numbers(staged.target, classes, self.target) if classes else staged.target
+        examples = Examples(
+            self.designer(staged), targets, folds, staged.weights, staged.offsets, staged.key, staged
+        )
+        if rows is not None and shares is not None:
+            examples = replace(examples, folds=targets).take(rows)
+            return replace(examples, folds=folds, weights=examples.weights_where(shares), source=staged)
+        if classes and targets.min() < 0:  # labels that mean "missing", in validation data
+            return examples.take(np.flatnonzero(targets >= 0)) if targets.max() >= 0 else None
+        return examples
+
+    def of_sample(self, parts: list[Staged]) -> Examples:
+        examples = self(Staged.stacked(parts))
+        assert examples
+        return examples
+
+    def to_cache(self, thinner: Thinner | None, staged: Staged | None) -> tuple[Examples | None, Any]:
+        examples = self(staged)
+        return examples and replace(examples, source=None), thinner and thinner(staged)
+
+    def held_out(self, staged: Staged | None) -> tuple[Examples | None, None]:
+        examples = self(staged)
+        return examples and replace(examples, folds=np.zeros(examples.rows, np.int8), source=None), None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A table as the examples of some terms."""
+
+    table: TrainingTable
+    encoding: Encoding
+    scaling: Scaling
+    problem: Problem
+    encoder: ExampleEncoder
+    parts: list[Blocks[Examples | None]]  # the training rows, and any validation data
+    sample: Any  # Examples, or None until a pass has drawn it
+    passes: int  # so far
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the examples are views of the table's cache, so that encoding took no pass."""
+        return self.sample is None
+
+
+def _problem(table: TrainingTable, encoding: Encoding, scaling: Scaling, settings: Settings) -> Problem:
+    profile, family = table.profile, table.family
+    start = np.zeros((1 + encoding.width, family.outputs))
+    mean, variance = profile.target_moments(family.classes)
+    if settings.intercept:
+        start[0] = family.start(mean) - (profile.offset or 0) / profile.weight
+    factors = scaling.penalty_factors(settings, profile.weight)
+    own = [(span, matrix) for term, span in encoding if (matrix := term.penalty()) is not None]
+    for span, _ in own:
+        factors[span] = 0
+    return Problem(
+        family,
+        start,
+        family.margin_unit(variance),
+        np.r_[0, factors][:, None],
+        np.r_[settings.intercept, np.isfinite(scaling.scale)][:, None].astype(bool),
+        np.r_[1, (scaling.mean - scaling.centre) / scaling.scale][:, None],
+        np.r_[1, scaling.mean_square][:, None],
+        np.r_[-1, encoding.owners].astype(int),
+        np.r_[1, scaling.rows / profile.counts.used],
+        tuple((1 + span.start, matrix) for span, matrix in own),
+    )
+
+
+def encode(
+    table: TrainingTable,
+    encoding: Encoding,
+    scaling: Scaling,
+    settings: Settings,
+    passes: int,
+    context: RunContext,
+) -> Encoded:
+    designer, dense = Designer(table.roles.dense, encoding, scaling), table.profile.dense
+    encoder, sample = ExampleEncoder(designer, table.family, table.plan, table.roles.target), None
+    if table.whole:
+        sample = encoder.of_sample([table.whole])
+        parts = [context.hold(sample.pieces())]
+    elif table.plan.is_cheap and designer.is_free(has_missing=bool(dense and dense.missing.any())):
+        parts = [table.blocks.map(encoder)]
+    else:
+        context.progress("Encoding the columns")
+        blocks, drawn = table.blocks.keep(partial(encoder.to_cache, table.thinner))
+        table.caches.callback(blocks.release)
+        parts, sample, passes = [blocks], encoder.of_sample(drawn or []), passes + 1
+    if table.validation:
+        parts.append(table.validation.keep(encoder.held_out)[0])
+        table.caches.callback(parts[-1].release)
+    return Encoded(
+        table, encoding, scaling, _problem(table, encoding, scaling, settings), encoder, parts, sample, passes
+    )

@@ -1,0 +1,129 @@
+"""The passes that sum the statistics of linear regression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore import limits
+from lrcore.context import RunContext
+from lrcore.dataset import Data, Rows
+from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
+from lrcore.limits import Memory
+from lrcore.profile.labelled import labelled
+from lrcore.profile.moments import Groups, Moments
+from lrcore.profile.numbers import checked_tiles, stacked
+from lrcore.profile.roles import Roles
+from lrcore.profile.stage import Profile, Stager
+from lrcore.settings import Settings
+from lrcore.solvers.comoments import Comoments
+from lrcore.terms.design import Design
+from lrcore.terms.designer import Designer
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.learn import learn_encoding
+from lrcore.terms.scaling import Scaling
+
+_MOST_TERMS_AT_ONCE = 2000  # wider data may turn out to have constant columns, or to be refused
+_BYTES_A_PRODUCT = 7 * 8  # copies of the square matrix that live at once
+
+
+@dataclass(frozen=True)
+class _Filling:
+    """What only the whole profile tells. With groups, a missing number takes its own group's mean."""
+
+    encoding: Encoding
+    designer: Designer
+    means: Grouped[Moments] | None = None
+
+    def fills(self, keys: pa.Array) -> np.ndarray:
+        """(dense terms, groups)."""
+        overall = self.encoding.fill[:, None].repeat(len(keys), axis=1)
+        if self.means is None:
+            return overall
+        places = pc.index_in(keys, self.means.keys).fill_null(-1).to_numpy()
+        own = select(self.means.state, places)
+        return np.where((own.weight > 0) & (places >= 0), own.mean, overall)
+
+
+def _group_means(roles: Roles, encoding: Encoding, rows: Rows) -> Grouped[Moments] | None:
+    block = labelled(roles, rows)
+    if not block.counts.used:
+        return None
+    keys, groups = groups_in(block, roles.by)
+    weights, parts = None if block.weights is None else block.weights[None], []
+    for tile in checked_tiles(block.rows.table, encoding.line_columns, encoding.limits, groups):
+        parts.append((Moments.centring(tile.values, tile.clear_missing(weights), groups), len(tile.values)))
+    return Grouped(keys, stacked(parts))
+
+
+def _exact_dense(
+    stager: Stager, filling: _Filling | None, rows: Rows, keys: pa.Array, groups: Groups
+) -> Iterator[np.ndarray]:
+    """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
+    if filling is None:
+        yield from (
+            tile.values.copy()
+            for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits, groups)
+        )
+        return
+    encoding, fills = filling.encoding, filling.fills(keys)
+    for tile in checked_tiles(rows.table, encoding.line_columns, encoding.limits, groups):
+        yield np.where(np.isnan(tile.values), groups.spread(fills[tile.span]), tile.values)
+
+
+def summarise(
+    stager: Stager, filling: _Filling | None, memory: Memory, rows: Rows
+) -> tuple[Profile | None, Any]:
+    """A block's profile and statistics, in which the target is term 0.
+
+    Before the encoding is known, only a block of complete numbers has statistics.
+    """
+    block = labelled(stager.roles, rows)
+    if not block.counts.used:
+        return Profile(block.counts), None
+    keys, groups = groups_in(block, stager.roles.by)
+    staged, profile = stager.stage(block)
+    assert staged is not None
+    if not filling and (staged.has_missing or staged.sparse or len(staged.dense) > _MOST_TERMS_AT_ONCE):
+        return profile, None
+    design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)
+    target = block.target if block.offsets is None else block.target - block.offsets
+    if stager.roles.by:
+        refuse_too_many(len(keys), (design.width + 1) ** 2, memory)
+        sparse = [] if design.sparse is None else [design.sparse.T.toarray()]
+        values = np.vstack([target, *_exact_dense(stager, filling, block.rows, keys, groups), *sparse])
+        statistics = Comoments.of(values, block.weights, groups)
+    else:
+        statistics = Comoments.of_design(target, design, block.weights)
+    return None if filling else profile, Grouped(keys, statistics, memory)
+
+
+def gather(
+    data: Data, stager: Stager, settings: Settings, context: RunContext
+) -> tuple[Profile, Encoding, Scaling, Grouped[Comoments]]:
+    """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
+    roles = stager.roles
+    context.progress("Profiling the columns")
+    profile, found = roles.rows(data).fold(partial(summarise, stager, None, context.memory)) or (None, None)
+    profile = profile or Profile()
+    profile.counts.check(roles.target, context)
+    encoding, scaling = learn_encoding(
+        roles, profile, settings, stager.limits, context, with_references=not any(settings.l2)
+    )
+    remedy = "Lower --max-levels, or exclude columns."
+    limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)
+    context.memory.require(encoding.width**2 * _BYTES_A_PRODUCT, f"{encoding.width:,} terms", remedy)
+    is_complete = found is not None and found.state.rows.sum() == profile.counts.used
+    if not is_complete or len(encoding.lines) < len(roles.dense):
+        context.progress("Summing the products of the terms")
+        in_own_units = Scaling.unscaled(scaling.mean, scaling.mean_square, scaling.rows)
+        has_gaps = roles.by and encoding.lines and profile.dense and profile.dense.missing.any()
+        means = roles.rows(data).fold(partial(_group_means, roles, encoding)) if has_gaps else None
+        filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
+        _, found = roles.rows(data).fold(partial(summarise, stager, filling, context.memory)) or (None, None)
+    assert found is not None
+    return profile, encoding, scaling, found

@@ -1,0 +1,78 @@
+"""What training found out, beyond the coefficients. Scoring needs almost none of it."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NotRequired, Self, TypedDict
+
+
+class Standing(TypedDict):
+    """A member's line on the leaderboard. Its losses are on held-out rows, and None where not measured."""
+
+    l2: float
+    l1: float
+    learning_rate: float | None
+    resample: NotRequired[int]
+    interpolated: NotRequired[bool]
+    auc: NotRequired[float]
+    sgd_loss: float | None
+    polished_loss: float | None
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How the ensemble chose the model."""
+
+    passes: int
+    converged: bool
+    validation: dict[str, Any]
+    leaderboard: list[Standing]
+    held_out: dict[str, Any]  # the kept member's metrics, as `evaluate` names them
+
+
+@dataclass(frozen=True)
+class BestLine:
+    """How simple regression chose its attribute."""
+
+    attribute: str | None
+    slope: float
+    ranking: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Parts that do not apply are None."""
+
+    rows: int | None = None
+    l1: float | None = None
+    l2: float | None = None
+    selection: Selection | None = None
+    best_line: BestLine | None = None
+    r2: float | None = None
+    training: dict[str, Any] | None = None  # metrics on the training rows
+    inference: dict[str, Any] | None = None  # tests by coefficient or, with several outputs, by class first
+    no_inference: str | None = None  # why there are none
+    analysis: dict[str, Any] | None = None  # of variance
+    penalties: list[dict[str, Any]] | None = None  # ridges compared by generalised cross-validation
+    notices: list[str] | None = None
+    settings: dict[str, Any] | None = None
+    decimal: str | None = None  # the mark that text files were read with
+    imported_from: str | None = None
+    profile: dict[str, Any] | None = None  # each column's distribution, from which drift is measured
+
+    def details(self) -> dict[str, Any]:
+        """One flat dictionary, as the model file and `Model.details` hold it."""
+        details: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if value is not None:
+                details |= vars(value) if name in _PARTS else {name: value}
+        return details
+
+    @classmethod
+    def from_details(cls, details: dict[str, Any]) -> Self:
+        def known(kind: Any) -> dict[str, Any]:
+            return {each.name: details[each.name] for each in fields(kind) if each.name in details}
+
+        return cls(**known(cls) | {name: kind(**known(kind)) for name, kind in _PARTS.items() if known(kind)})
+
+
+_PARTS = {"selection": Selection, "best_line": BestLine}

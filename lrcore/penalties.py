@@ -1,0 +1,65 @@
+"""Penalties, and the ladder of them that the default search climbs.
+
+The objective is  weighted mean loss  +  (l2 / 2) * sum(b^2)  +  l1 * sum(|b|),  on scaled coefficients b.
+A term with a penalty of its own adds  (strength / 2) * b' P b  in place of its part of those.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+# Rungs are half a decade apart, and rung 0 is 1 / cases. Even the lowest keeps separated coefficients finite.
+_FIRST_RUNGS = range(-3, 7)
+_NEGLIGIBLE_RUNG = -18  # for a target that the terms give almost exactly
+_FURTHER_RUNGS = 4
+# Gains in held-out loss, as shares of it.
+_CLEAR_GAIN = 2e-4
+_WORTH_A_PASS = 5e-5
+
+
+class Penalty(NamedTuple):
+    l2: float
+    l1: float = 0.0
+    strengths: tuple[float, ...] = ()  # for each term that has a penalty of its own
+
+
+NO_PENALTY = Penalty(0.0)
+
+
+def _rounded(l2: float) -> Penalty:
+    """To three digits, so that the leaderboard shows a value that can be given as --l2."""
+    return Penalty(float(f"{l2:.3g}"))
+
+
+def first_ladder(cases: float, can_separate: bool) -> list[Penalty]:
+    rungs = _FIRST_RUNGS if can_separate else [_NEGLIGIBLE_RUNG, *_FIRST_RUNGS]
+    return [_rounded(10 ** (rung / 2) / cases) for rung in rungs]
+
+
+def ladder_around(l2: float) -> list[Penalty]:
+    return [_rounded(l2 * 10 ** (rung / 2)) for rung in range(-2, 1)]
+
+
+def stronger(losses: Mapping[Penalty, float]) -> list[Penalty]:
+    """The next rungs, if the strongest so far is clearly the best, as on wide data."""
+    *others, strongest = sorted(losses)
+    if min(map(losses.__getitem__, others)) <= losses[strongest] * (1 + _CLEAR_GAIN):
+        return []
+    return [_rounded(strongest.l2 * 10 ** (rung / 2)) for rung in range(1, _FURTHER_RUNGS + 1)]
+
+
+def in_between(losses: Mapping[Penalty, float]) -> Penalty | None:
+    """The bottom of the parabola in log L2 through the best and its neighbours, if that promises a gain."""
+    ladder = sorted(losses)
+    place = min(range(len(ladder)), key=lambda place: losses[ladder[place]])
+    if not 0 < place < len(ladder) - 1:
+        return None
+    below, best, above = ladder[place - 1 : place + 2]
+    down, up = math.log(best.l2 / below.l2), math.log(above.l2 / best.l2)
+    falling, rising = (losses[best] - losses[below]) / down, (losses[above] - losses[best]) / up
+    bend = (rising - falling) / (down + up)
+    if not 0 < bend < math.inf:
+        return None
+    move = -(falling + bend * down) / (2 * bend)
+    is_worthwhile = bend * move**2 > _WORTH_A_PASS * losses[best] and abs(move) <= min(down, up)
+    return _rounded(best.l2 * math.exp(move)) if is_worthwhile else None

@@ -1,0 +1,135 @@
+"""Population stability: how far each column's distribution has moved since training.
+
+For each column, a model stores some bins and the share of training rows in each. The last bin is "missing".
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lrcore.columns.block import Block, tiles
+from lrcore.columns.column import Column
+from lrcore.columns.levels import MISSING, positions
+from lrcore.profile.counts import Counts
+from lrcore.profile.sample import Sample
+from lrcore.profile.stage import Profile
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.levels import Categorical
+from lrcore.terms.ragged import Ragged
+
+_DECILES = np.arange(1, 10) / 10
+_NAMED_BINS = 20
+_LEAST_SHARE = 1e-4  # an empty bin would make the index infinite
+_SURE = 4.0  # standard errors, so that chance flags no column even in a wide table
+MODERATE, MAJOR = 0.1, 0.25
+
+
+def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
+    """Bins end at their edge."""
+    known = np.count_nonzero(~np.isnan(values))
+    return np.diff([0, *(np.count_nonzero(values <= edge) for edge in edges), known, len(values)])
+
+
+def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dict[str, Any]:
+    terms = [(column.name, term) for column in columns for term in column.names()]
+    used = [number for number, (name, _) in enumerate(terms) if name in encoding.columns]
+    values = sample.values[used]
+    bins, all_deciles = {}, Sample(sample.lots, values).quantiles(_DECILES).tolist()
+    for number, row, deciles in zip(used, values, all_deciles, strict=True):
+        known = {edge for edge in deciles if edge == edge}
+        # A value that fills a bin gets one to itself, apart from the values below it too.
+        common = [edge for edge in known if np.count_nonzero(row == edge) >= _DECILES[0] * len(row)]
+        edges = sorted(known.union(np.nextafter(common, -np.inf).tolist()))
+        shares = _rounded(_number_counts(row, edges))
+        bins[terms[number][1]] = {"edges": edges, "shares": shares, "rows": len(row)}
+    return bins
+
+
+def _sparse_bins(
+    encoding: Encoding, summaries: dict[str, Any], term_rows: np.ndarray, rows: int
+) -> dict[str, Any]:
+    """Levels are counted by row; words and vector positions by their share of all entries."""
+    bins = {}
+    for term, span in encoding:
+        if isinstance(term, Categorical):
+            counts: Counts = summaries[term.name].tidy()
+            top = counts.take(np.argsort(-counts.rows, kind="stable")[: _NAMED_BINS + 1])
+            named = dict(zip(top.names.to_pylist(), top.rows.tolist(), strict=True))
+            named.pop(MISSING, None)
+            missing = counts.rows[pc.equal(counts.names, MISSING).to_numpy(zero_copy_only=False)].sum()
+            shares = [*named.values(), rows - sum(named.values()) - missing, missing]
+            bins[term.name] = {"levels": list(named), "shares": _rounded(np.array(shares)), "rows": rows}
+        elif isinstance(term, Ragged):
+            entries = term_rows[span]
+            terms = np.argsort(-entries, kind="stable")[:_NAMED_BINS]
+            shares = [*entries[terms], entries.sum() - entries[terms].sum(), 0]
+            bins[term.name] = {"terms": terms.tolist(), "shares": _rounded(np.array(shares))}
+    return bins
+
+
+def training_bins(
+    columns: list[Column], profile: Profile, encoding: Encoding, term_rows: np.ndarray
+) -> dict[str, Any]:
+    dense = dense_bins(columns, profile.sample, encoding) if profile.sample else {}
+    return dense | _sparse_bins(encoding, profile.sparse or {}, term_rows, profile.counts.used)
+
+
+def _rounded(counts: np.ndarray) -> list[float]:
+    return np.round(counts / max(counts.sum(), 1), 6).tolist()
+
+
+def bin_counts(encoding: Encoding, bins: dict[str, Any], block: Block) -> dict[str, np.ndarray]:
+    """One block's rows in each stored bin."""
+    counts: dict[str, np.ndarray] = {}
+    terms = [name for line in encoding.lines for name in line.names()]
+    for span, tile in tiles(block, encoding.line_columns):
+        if encoding.limits:
+            np.clip(tile, encoding.limits[0][span, None], encoding.limits[1][span, None], out=tile)
+        for name, values in zip(terms[span], tile, strict=True):
+            if name in bins:
+                counts[name] = _number_counts(values, bins[name]["edges"])
+    for term in encoding.others:
+        if not isinstance(term, Categorical | Ragged) or term.name not in bins:
+            continue
+        stored, parsed = bins[term.name], block.parsed(term.column)
+        if isinstance(term, Categorical):
+            levels, other = parsed, len(stored["levels"])
+            index = {level: number for number, level in enumerate(stored["levels"])}
+            index |= {
+                spelling: index[level] for spelling, level in term.other_spellings.items() if level in index
+            }
+            index[MISSING] = other + 1
+            places = positions(levels.names, index, other)
+            counts[term.name] = np.bincount(places, levels.totals(), other + 2)
+        else:
+            matrix, present = term.matrix(block), getattr(parsed, "present", parsed).data
+            named = np.bincount(matrix.indices[matrix.data != 0], minlength=term.width)[stored["terms"]]
+            entries = np.count_nonzero(present[np.isfinite(present)])
+            counts[term.name] = np.array([*named, entries - named.sum(), 0])
+    return counts
+
+
+def _index_by_chance(stored: dict[str, Any], rows: int) -> float:
+    """What two samples of one population almost never exceed. Their index, scaled, is a chi-square."""
+    freedom = max(int(np.count_nonzero(stored["shares"])) - 1, 1)
+    rare = freedom * (1 - 2 / (9 * freedom) + _SURE * (2 / (9 * freedom)) ** 0.5) ** 3  # Wilson and Hilferty
+    return rare * (1 / stored.get("rows", np.inf) + 1 / max(rows, 1))
+
+
+def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, Any]:
+    """For each column, most changed first: its index, a verdict, and both distributions."""
+    drift = {}
+    for name, seen in counts.items():
+        shares = seen / max(seen.sum(), 1)
+        before, now = (np.maximum(side, _LEAST_SHARE) for side in (bins[name]["shares"], shares))
+        index = round(float((now - before) @ np.log(now / before)), 6)  # as exact as the stored shares
+        is_stable = index < max(MODERATE, _index_by_chance(bins[name], seen.sum()))
+        verdict = "stable" if is_stable else "major" if index >= MAJOR else "moderate"
+        drift[name] = {
+            "psi": index,
+            "shift": verdict,
+            "training": bins[name]["shares"],
+            "now": _rounded(seen),
+        }
+    return dict(sorted(drift.items(), key=lambda entry: -entry[1]["psi"]))

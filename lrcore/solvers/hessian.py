@@ -1,0 +1,125 @@
+"""The one estimate of the Hessian that all states share: where it comes from, and when it is made again.
+
+It comes from the driver's sample of rows, or from a pass where the sample will not do.
+"""
+
+import numpy as np
+
+from lrcore.penalties import Penalty
+from lrcore.solvers.examples import Examples
+from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
+from lrcore.solvers.preconditioner.low_rank import Spectrum
+from lrcore.solvers.preconditioner.matrix import CoarseMatrix, Preconditioner
+from lrcore.solvers.problem import Problem
+from lrcore.solvers.state import SolverState
+
+STALE = 2e-3  # the fall of the objective after which the Hessian is estimated again
+_STALE_IF_DEAR = 5e-2
+_CHEAP_SIZE = 300  # slots times outputs for which an estimate costs about as much as a pass
+_MISLEADING = 3  # the factor by which a wild value puts the sample's mean square off
+_LEAST_SEEN = 0.3  # of a sparse slot's known curvature, which the sample may have missed by chance
+
+
+class HessianEstimator:
+    def __init__(self, problem: Problem, sample: Examples, has_all_rows: bool, wants_exact: bool) -> None:
+        """An exact Hessian gives standard errors."""
+        self.problem, self._sample, self._has_all_rows = problem, sample, has_all_rows
+        self.space = space = CoarseSpace.choose(problem, sample.design, self._has_all_rows, wants_exact)
+        self.is_exact = wants_exact and space.is_complete
+        self._projected = space.project(sample.design)
+        self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if self.is_exact else 1e-10
+        self._distrusts_sample = self._misses_dense_mass()
+        self._spectrum = None
+        if space.wide:
+            self._spectrum = Spectrum.of(sample, problem.mean_square[space.unslotted, 0], self._has_all_rows)
+        self._hessian: np.ndarray | None = None
+        self._estimated_at: Penalty | None = None
+        self._penalised: dict[Penalty, CoarseMatrix] = {}
+
+    @property
+    def uses_diagonals(self) -> bool:
+        return self._hessian is not None and self.space.has_tail and self._sample.design.sparse is not None
+
+    def wants_from_pass(self, reference: SolverState) -> bool:
+        if self._has_all_rows or not self.is_stale(reference):
+            return False
+        is_stalling = reference.is_slow and reference.decrement < STALE
+        self._distrusts_sample |= is_stalling and self._is_cheap
+        return self.is_exact or self._distrusts_sample
+
+    def is_stale(self, reference: SolverState) -> bool:
+        if self.is_exact or self._estimated_at != reference.penalty:
+            return True
+        if not self._is_cheap:
+            return reference.moved > _STALE_IF_DEAR
+        return reference.moved > STALE or self._has_all_rows or reference.is_slow
+
+    def estimate(self, reference: SolverState, from_pass: np.ndarray | None) -> None:
+        """At the point where the reference now is."""
+        hessian = self._sampled(reference) if from_pass is None else from_pass
+        if from_pass is None and not self._has_all_rows:
+            self._top_up(hessian, reference)
+        elif self.space.is_complete:
+            reference.secants = []  # the Hessian is exact, and old steps could only spoil it
+        self._hessian, self._estimated_at, self._penalised = hessian, reference.penalty, {}
+        reference.moved = 0.0
+
+    def preconditioner(self, state: SolverState) -> Preconditioner:
+        hessian, space, ridge = self._hessian, self.space, self.problem.ridge(state.penalty)
+        assert hessian is not None
+        if (smooth := state.penalty._replace(l1=0.0)) not in self._penalised:
+            self._penalised[smooth] = CoarseMatrix.penalised(
+                space, hessian, ridge, self.problem.is_free, self._damping
+            )
+        coarse = self._penalised[smooth]
+        if state.preconditioner and state.preconditioner.coarse is coarse:
+            return state.preconditioner
+        if not space.has_tail:
+            return Preconditioner(space, coarse, ridge.diagonal)
+        unpenalised, wide, correction = self._diagonal(hessian, state), space.unslotted, None
+        diagonal = unpenalised + ridge.diagonal
+        if self._spectrum:
+            diagonal[wide], correction = self._spectrum.split(unpenalised[wide], ridge.diagonal[wide])
+        return Preconditioner(space, coarse, diagonal, correction)
+
+    def at(self, state: SolverState) -> np.ndarray:
+        """With `is_exact`, the Hessian at a state's point, if it was the reference on getting there."""
+        hessian = self._sampled(state) if self._has_all_rows else state.hessian
+        assert hessian is not None
+        return hessian[0]
+
+    @property
+    def _is_cheap(self) -> bool:
+        return self.space.size * self.problem.family.outputs <= _CHEAP_SIZE
+
+    def _misses_dense_mass(self) -> bool:
+        """A wild value, in the sample or out of it, makes its curvature wrong."""
+        if self.space.wide or self._has_all_rows:
+            return False
+        values, weights = self._projected.dense[: self._sample.design.first_sparse], self._sample.row_weights
+        seen = np.einsum("tr,tr,r->t", values, values, weights) / weights.sum()
+        known = self.problem.mean_square[: len(values), 0]
+        return bool(((seen > _MISLEADING * known) | (seen < known / _MISLEADING)).any())
+
+    def _sampled(self, state: SolverState) -> np.ndarray:
+        sample = self._sample
+        at_point = self.problem.family.derivatives(sample.margins(state.point[None]), sample.targets, True)
+        weights = sample.weights_where(sample.folds != state.fold)
+        return self._projected.hessian(at_point, weights) / (float(weights.sum()) or 1)
+
+    def _diagonal(self, hessian: np.ndarray, state: SolverState) -> np.ndarray:
+        """Measured for sparse terms once a pass has done so. Otherwise from the intercept's curvature."""
+        of_intercept = (
+            hessian[0].diagonal()[: state.trial.shape[1]] if len(hessian) == 1 else hessian[:, 0, 0]
+        )
+        diagonal = self.problem.mean_square * of_intercept
+        if state.diagonal is not None:
+            diagonal[self._sample.design.first_sparse :] = state.diagonal
+        return diagonal
+
+    def _top_up(self, hessian: np.ndarray, reference: SolverState) -> None:
+        """A slot that the sample happened to miss must not look flat."""
+        known = self.space.adder @ self._diagonal(hessian, reference)
+        known[: self.space.slots[self._sample.design.first_sparse - 1] + 1] = 0
+        seen = np.einsum("bii->bi", hessian)
+        np.maximum(seen, _LEAST_SEEN * (known.reshape(1, -1) if len(seen) == 1 else known.T), out=seen)

@@ -1,0 +1,1 @@
+"""A model of the Hessian that is cheap to invert, and near enough that few passes are needed."""

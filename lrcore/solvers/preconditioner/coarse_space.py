@@ -1,0 +1,143 @@
+"""The coarse space in which curvature is held as a full matrix.
+
+It has a slot for the intercept, for each dense term and for each common level. A column's remaining levels,
+its tail, share one slot. The directions that make one-hot data hard, such as raising all of a column's levels
+and lowering the intercept, therefore lie inside it. Where the dense terms are too many, none has a slot, and
+a `Spectrum` stands for them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from lrcore.families import Derivatives
+from lrcore.solvers.problem import Problem
+from lrcore.terms.design import Design
+
+LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
+_STRIP = 4096  # rows, which stay in the processor's cache
+_MOST_SLOTS = 1100  # whose matrix takes no longer to build and factor than a pass
+_MOST_EXACT_SLOTS = 4000  # times outputs, for standard errors
+_MOST_COUPLED = 800  # slots times classes up to which the classes share one matrix
+_MOST_COUPLED_CLASSES = 30  # each pair of classes costs a Gram matrix
+_LEAST_SAMPLED_ROWS = 8  # a level needs these for the sample to tell its curvature
+
+
+@dataclass(frozen=True)
+class CoarseSpace:
+    slots: np.ndarray  # for each term; dense terms have the first slots
+    is_tail: np.ndarray
+    is_coupled: bool  # otherwise each class has a matrix of its own
+    wide: int = 0  # how many dense terms, after the intercept, have no slot
+
+    @classmethod
+    def choose(cls, problem: Problem, sample: Design, has_all_rows: bool, wants_exact: bool) -> "CoarseSpace":
+        (terms, outputs), owners, dense = problem.start.shape, problem.owners, sample.first_sparse
+        sampled, sample_rows = problem.density * sample.rows, None if has_all_rows else sample.rows
+        if wants_exact and terms * outputs <= _MOST_EXACT_SLOTS:
+            return cls(np.arange(terms), np.zeros(terms, bool), is_coupled=True)
+        most = _MOST_SLOTS if outputs == 1 else max(_MOST_COUPLED // outputs, min(dense, 256))
+        most = min(most, max(dense if dense < 100 else 1, sample_rows // 4)) if sample_rows else most
+        wide = dense - 1 if dense > most else 0
+        rank = np.concatenate([np.full(dense, np.inf), sampled[dense:]])
+        rank[1 : 1 + wide] = rank[problem.is_tied] = -1
+        head = np.argsort(-rank, kind="stable")[:most]
+        is_tail = np.ones(terms, bool)
+        is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 0)]] = False
+        is_tail[problem.is_tied] = False  # a diagonal could not hold their penalty
+        # Each tail takes the place of its first term.
+        tail = dense + np.flatnonzero(is_tail[dense:])
+        _, firsts, members = np.unique(owners[tail], return_index=True, return_inverse=True)
+        leaders = np.arange(terms)
+        leaders[tail] = tail[firsts][members]
+        leaders[: 1 + wide] = 0
+        slots = np.unique(leaders, return_inverse=True)[1]
+        size = (slots.max() + 1) * outputs
+        is_coupled = outputs == 1 or (outputs <= _MOST_COUPLED_CLASSES and size <= 1.5 * _MOST_COUPLED)
+        return cls(slots, is_tail & (np.bincount(slots)[slots] > 1), is_coupled, wide)
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.slots.max()) + 1
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it holds the whole Hessian."""
+        return self.is_coupled and not self.has_tail
+
+    @property
+    def unslotted(self) -> slice:
+        return slice(1, 1 + self.wide)
+
+    @cached_property
+    def has_tail(self) -> bool:
+        return self.size < len(self.slots)
+
+    @cached_property
+    def adder(self) -> csc_array:
+        """Sums (terms, outputs) into (slots, outputs)."""
+        terms, ones = len(self.slots), np.ones(len(self.slots))
+        ones[self.unslotted] = 0
+        return csc_array((ones, self.slots, np.arange(terms + 1)), shape=(self.size, terms))
+
+    def project(self, design: Design) -> "Projected":
+        dense = np.ones((1, design.rows), design.dtype) if self.wide else design.scaled_dense()
+        dense_slots, matrix = len(dense), design.sparse
+        if matrix is not None:
+            columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
+            entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
+            matrix = csr_array(entries, shape=(design.rows, self.size - dense_slots))
+            # A dense product does some hundreds of multiplications in the time that a sparse one does one.
+            if matrix.shape[1] * design.rows < 20 * matrix.nnz:
+                dense, matrix = np.vstack([dense, matrix.toarray().T]), None
+            else:
+                matrix.sum_duplicates()
+        return Projected(dense, matrix, self.is_coupled)
+
+
+@dataclass(frozen=True)
+class Projected:
+    """Rows in the coarse space."""
+
+    dense: np.ndarray  # (slots, rows)
+    sparse: csr_array | None  # (rows, the remaining slots)
+    is_coupled: bool
+
+    @cached_property
+    def _by_slot(self) -> csr_array:
+        assert self.sparse is not None
+        return csr_array(self.sparse.T)
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        roots = np.sqrt(np.maximum(weights, 0))
+        among_dense = np.zeros((len(self.dense), len(self.dense)))
+        for start in range(0, len(roots), _STRIP):
+            strip = self.dense[:, start : start + _STRIP] * roots[start : start + _STRIP]
+            among_dense += np.dot(strip, strip.T)
+        if self.sparse is None:
+            return among_dense
+        by_slot = self._by_slot
+        weighted = csr_array(
+            (by_slot.data * weights[by_slot.indices], by_slot.indices, by_slot.indptr), by_slot.shape
+        )
+        across = weighted @ self.dense.T
+        return np.block([[among_dense, across.T], [across, (weighted @ self.sparse).toarray()]])
+
+    def hessian(self, at_point: Derivatives, weights: np.ndarray) -> np.ndarray:
+        """For one member: a matrix for each output or, coupled, one by slot and output."""
+        assert at_point.curvature is not None
+        grams = np.array([self.gram(weights * curvature) for curvature in at_point.curvature[0]])
+        outputs, slots, _ = grams.shape
+        if at_point.coupling is None or not self.is_coupled:
+            return grams
+        coupling = at_point.coupling[0]
+        hessian = np.empty((slots, outputs, slots, outputs))
+        for one in range(outputs):
+            hessian[:, one, :, one] = grams[one]
+            for other in range(one):
+                hessian[:, one, :, other] = hessian[:, other, :, one] = -self.gram(
+                    weights * coupling[one] * coupling[other]
+                )
+        return hessian.reshape(1, slots * outputs, slots * outputs)

@@ -1,0 +1,159 @@
+"""An epoch of SGD for all members at once. Each block trains a copy, and copies are averaged by weight.
+
+The members are the columns of one matrix, so a minibatch costs two matrix products whatever their number.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrcore.profile.sample import RESAMPLING, SHUFFLING, block_random
+from lrcore.solvers.examples import Examples
+from lrcore.solvers.objective import member_groups
+from lrcore.solvers.problem import Problem
+from lrcore.terms.design import Design
+
+_STEPS = 16  # in a block: fewer end far from the optimum, and more gain little
+_LEAST_BATCH = 32  # rows, below which a gradient is mostly noise
+_WHITENED, _WHITENING_ROWS = 64, 2048  # directions, and the rows that find them, at little cost
+_PROBED = 256  # rows of a batch, which tell the loss's mean curvature
+_LONGEST_STEP = 1.5  # in the root mean square of the margins
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One value a member in each array."""
+
+    l2: np.ndarray
+    l1: np.ndarray
+    rates: np.ndarray
+    held_out: np.ndarray
+    resamples: np.ndarray  # 0 for the rows as they are
+
+
+class _Geometry:
+    """What adapts the rate: whitened dense terms, and sparse ones centred and scaled by their frequency."""
+
+    def __init__(self, design: Design, problem: Problem, random: np.random.Generator) -> None:
+        self.dense, self.sparse = slice(1, design.first_sparse), slice(design.first_sparse, None)
+        values = design.take(slice(_WHITENING_ROWS)).scaled_dense()[1:]
+        if len(values) > _WHITENED:
+            # Too many terms to whiten cheaply, so only their strongest directions are.
+            values = values[:, : _WHITENING_ROWS // 4]
+            probes = random.standard_normal((len(values), _WHITENED // 2), values.dtype)
+            basis = np.linalg.qr(values @ (values.T @ probes))[0]
+        else:
+            basis = np.eye(len(values), dtype=values.dtype)
+        projected = (basis.T @ values).astype(float)
+        variances, turn = np.linalg.eigh(projected @ projected.T / values.shape[1])
+        self.basis, self.variances = basis @ turn, np.maximum(variances, 0)[:, None]
+        self.other_variance = (
+            max(1.0, self.variances.min(initial=np.inf)) if len(values) > _WHITENED else None
+        )
+        self.means = problem.mean[self.sparse] * problem.is_free[0]
+        # The terms of one row move together, so each takes only part of the step.
+        overlap = 1.0 if design.sparse is None else max(1.0, np.sqrt(design.sparse.nnz / design.rows))
+        self.sparse_variances = overlap * np.maximum(problem.mean_square[self.sparse] - self.means**2, 0)
+
+    def step(self, gradient: np.ndarray, curvature: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        """Gradient (members, terms, outputs); the loss's mean curvature and a floor, each (members, 1, 1)."""
+        step = np.empty_like(gradient)
+        along = self.basis.T @ gradient[:, self.dense]
+        step[:, self.dense] = self.basis @ (along / (curvature * self.variances + floor))
+        if self.other_variance:
+            step[:, self.dense] += (gradient[:, self.dense] - self.basis @ along) / (
+                curvature * self.other_variance + floor
+            )
+        step[:, :1] = gradient[:, :1] / curvature
+        if len(self.means):
+            sparse = np.subtract(
+                gradient[:, self.sparse], self.means * gradient[:, :1], out=step[:, self.sparse]
+            )
+            sparse /= curvature * self.sparse_variances + floor
+            step[:, :1] -= self.means.T @ sparse
+        return step
+
+
+@dataclass(frozen=True)
+class Epoch:
+    problem: Problem
+    start: np.ndarray  # (members, terms, outputs), or one that all share
+    schedule: Schedule
+    seed: int
+    number: int
+
+    def __call__(self, block: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's coefficients times its training weight, and that weight."""
+        random = block_random(self.seed, (*block.key, self.number), SHUFFLING)
+        design, count = block.design, len(self.schedule.rates)
+        # A step costs as much as the model is large, which must not outweigh the rows it learns from.
+        entries = design.dense.size + (0 if design.sparse is None else design.sparse.nnz)
+        steps = max(1, min(_STEPS, block.rows // _LEAST_BATCH, max(2, entries // (4 * design.width))))
+        edges = np.linspace(0, block.rows, steps + 1).astype(int)
+        batches = [slice(edges[batch], edges[batch + 1]) for batch in random.permutation(steps)]
+        pieces = [(rows, block.take(rows)) for rows in batches]
+        geometry = _Geometry(design, self.problem, random)
+        weights, places = self._weights(block)
+        averages = np.empty((count, *self.start.shape[1:]))
+        for group in member_groups(count, max(block.rows // steps, design.width) * self.start.shape[2]):
+            averages[group] = self._descend(group, pieces, weights, places[group], geometry)
+        totals = weights.sum(axis=1, dtype=float)[places]
+        averages *= totals[:, None, None]
+        return averages, totals
+
+    def _weights(self, block: Examples) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct sets of row weights, and which of them each member uses."""
+        pairs = list(zip(self.schedule.held_out.tolist(), self.schedule.resamples.tolist(), strict=True))
+        distinct = sorted(set(pairs))
+        weights = block.weights_where(
+            block.folds != np.array([fold for fold, _ in distinct], np.int8)[:, None]
+        )
+        for row, (_, resample) in zip(weights, distinct, strict=True):
+            if resample:
+                row *= block_random(self.seed, (*block.key, resample), RESAMPLING).poisson(1, block.rows)
+        return weights, np.array([distinct.index(pair) for pair in pairs])
+
+    def _descend(
+        self,
+        group: slice,
+        batches: list[tuple[slice, Examples]],
+        weights: np.ndarray,
+        places: np.ndarray,
+        geometry: _Geometry,
+    ) -> np.ndarray:
+        """The mean of the later iterates, which has less noise than the last one."""
+        l2, l1, rates = (
+            part[group, None, None] for part in (self.schedule.l2, self.schedule.l1, self.schedule.rates)
+        )
+        rates, factors, outputs = rates / np.sqrt(1 + self.number), self.problem.factors, self.start.shape[2]
+        points = self.start[group].copy() if len(self.start) > 1 else self.start.repeat(len(rates), axis=0)
+        average, curvature, first_averaged = np.zeros_like(points), None, len(batches) // 2
+        ridge, stiffest = l2 * factors**2, l2 * factors.max() ** 2
+        for number, (rows, batch) in enumerate(batches):
+            shares = weights[:, rows] / np.maximum(weights[:, rows].sum(axis=1, keepdims=True), 1e-30)
+            shares = shares[:, None] if len(shares) == 1 else shares[places, None]
+            margins, family = batch.margins(points), self.problem.family
+            probed = family.derivatives(
+                margins[:, :, :_PROBED].copy(), batch.targets[:_PROBED], True
+            ).curvature
+            slopes = family.derivatives(margins, batch.targets).slope
+            assert probed is not None
+            spread = probed.mean(axis=2).max(axis=1)[:, None, None]
+            seen = spread * (1 if outputs == 1 else 2) + 1 / batch.rows
+            curvature = seen if curvature is None else (curvature + seen) / 2
+            slopes *= shares
+            gradient = batch.sums(slopes, out=np.empty_like(points))
+            gradient += ridge * points
+            if l1.any():
+                gradient += l1 * factors * np.sign(points)
+            gradient *= self.problem.is_free
+            # The floor keeps one row from moving a rare term's coefficient by more than about 1.
+            step = geometry.step(gradient, curvature, stiffest + 1 / batch.rows) * self.problem.is_free
+            length = rates * np.sqrt(
+                np.abs(np.einsum("mto,mto->m", step, gradient))[:, None, None] / curvature / outputs
+            )
+            step *= rates / np.maximum(1, length / (_LONGEST_STEP * self.problem.margin_unit))
+            points -= step
+            if number >= first_averaged:
+                average += points
+        return average / (len(batches) - first_averaged)

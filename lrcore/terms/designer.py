@@ -1,0 +1,60 @@
+"""From staged blocks to designs, once the whole profile is known."""
+
+from itertools import groupby
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from lrcore.columns.column import Column, spans_of
+from lrcore.profile.staged import Staged
+from lrcore.terms.design import Design
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.scaling import Scaling
+from lrcore.terms.term import side_by_side
+
+
+class Designer:
+    def __init__(self, staged_columns: list[Column], encoding: Encoding, scaling: Scaling) -> None:
+        self._encoding, lines = encoding, len(encoding.fill)
+        names = {line.name for line in encoding.lines}
+        used = np.zeros(sum(column.width for column in staged_columns), bool)
+        for column, span in zip(staged_columns, spans_of(staged_columns), strict=True):
+            used[span] = column.name in names
+        self._used = slice(None) if used.all() else np.flatnonzero(used)
+        self._centre, self._scale, self._sparse_scale = (
+            scaling.centre[:lines],
+            scaling.scale[:lines],
+            scaling.scale[lines:],
+        )
+
+    def is_free(self, has_missing: bool) -> bool:
+        """Whether a design is only a view of its staged block, and so not worth caching."""
+        return isinstance(self._used, slice) and not has_missing and not self._encoding.others
+
+    def __call__(self, staged: Staged) -> Design:
+        dense, shift, scale = staged.dense[self._used], staged.shift[self._used], staged.scale[self._used]
+        if staged.has_missing:
+            fills = ((self._encoding.fill - shift) / scale).astype(dense.dtype)
+            dense = np.where(np.isnan(dense), fills[:, None], dense)
+        return Design(dense, (shift - self._centre) / self._scale, scale / self._scale, self._sparse(staged))
+
+    def _sparse(self, staged: Staged) -> csr_array | None:
+        if not len(self._sparse_scale):
+            return None
+        parts, dtype = [], staged.dense.dtype
+        for is_ragged, run in groupby(self._encoding.others, lambda term: term.is_ragged):
+            terms = list(run)
+            parts += (
+                [term.matrix(staged) for term in terms] if is_ragged else [side_by_side(terms, staged, dtype)]
+            )
+        matrix = parts[0] if len(parts) == 1 else csr_array(hstack(parts, format="csr"))
+        if matrix.dtype == np.int8:
+            return matrix
+        values = (
+            matrix.data
+            if (self._sparse_scale == 1).all()
+            else matrix.data / self._sparse_scale[matrix.indices]
+        )
+        return csr_array(
+            (values.astype(dtype, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape
+        )

@@ -1,0 +1,90 @@
+"""All the terms of a model. Their coefficients run in order: those of the lines, then the others'."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lrcore.columns.column import Column
+from lrcore.terms.levels import Categorical
+from lrcore.terms.numbers import Line
+from lrcore.terms.term import Term
+
+
+@dataclass(frozen=True)
+class Encoding:
+    lines: tuple[Line, ...] = ()
+    others: tuple[Term, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.lines + self.others
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each term's coefficients lie."""
+        ends = np.cumsum([term.width for term in self.terms], dtype=int).tolist()
+        return list(map(slice, [0, *ends], ends))
+
+    def __iter__(self) -> Iterator[tuple[Term, slice]]:
+        return zip(self.terms, self.spans, strict=True)
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop if self.spans else 0
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """For each coefficient, the number of its term."""
+        return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """The inputs, by name."""
+        return {column.name: column for term in self.terms for column in term.inputs}
+
+    @cached_property
+    def line_columns(self) -> list[Column]:
+        return [line.column for line in self.lines]
+
+    @cached_property
+    def fill(self) -> np.ndarray:
+        """For each coefficient of a line."""
+        return np.concatenate([np.empty(0), *(line.fill for line in self.lines)])
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Likewise, if any line has them."""
+        if all(line.low is None for line in self.lines):
+            return None
+        lows = [line.fill - np.inf if line.low is None else line.low for line in self.lines]
+        highs = [line.fill + np.inf if line.high is None else line.high for line in self.lines]
+        return np.concatenate(lows), np.concatenate(highs)
+
+    @cached_property
+    def categorical(self) -> list[tuple[Categorical, slice]]:
+        return [(term, span) for term, span in self if isinstance(term, Categorical)]
+
+    @property
+    def references(self) -> dict[str, str]:
+        return {
+            term.name: term.shown(term.reference)
+            for term, _ in self.categorical
+            if term.reference is not None
+        }
+
+    def names(self) -> list[str]:
+        """One for each coefficient. Where two would agree, as for a column named `a=b`, a number is added."""
+        names = [name for term in self.terms for name in term.names()]
+        if len(set(names)) < len(names):
+            seen: Counter[str] = Counter()
+            for place, name in enumerate(names):
+                seen[name] += 1
+                names[place] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        return names
+
+    def columns_of(self, coefficients: np.ndarray) -> list[str]:
+        terms = map(self.terms.__getitem__, np.unique(self.owners[coefficients]))
+        return list(dict.fromkeys(column.name for term in terms for column in term.inputs))

@@ -1,0 +1,171 @@
+"""From the profile to each column's straight terms, and to the scale on which they are fitted."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lrcore import limits
+from lrcore.columns import kinds
+from lrcore.columns.column import BOOLEAN, CATEGORICAL, TEXT, Column, spans_of
+from lrcore.columns.levels import MISSING
+from lrcore.columns.names import listed
+from lrcore.context import RunContext
+from lrcore.profile.counts import Counts, PositionSums
+from lrcore.profile.moments import Extent
+from lrcore.profile.numbers import Limits
+from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
+from lrcore.profile.sample import Sample
+from lrcore.profile.stage import Profile
+from lrcore.settings import Settings
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.levels import Categorical
+from lrcore.terms.numbers import Line
+from lrcore.terms.ragged import TEXT_LENGTH, SparseVector, Text
+from lrcore.terms.scaling import Scaling
+from lrcore.terms.term import Term
+
+CONSTANT = "the same value in every row"
+_FREQUENT_ROWS = 5
+_WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
+
+
+def line_of(column: Column, span: slice, means: np.ndarray, clip: Limits | None) -> Line:
+    return Line(column, means[span], *((clip[0][span], clip[1][span]) if clip else ()))
+
+
+class _Learner:
+    def __init__(self, roles: Roles, profile: Profile, settings: Settings, with_references: bool) -> None:
+        self.roles = roles
+        self.profile = profile
+        self.settings = settings
+        self.with_references = with_references
+        # With no intercept, a constant column takes its place. MLlib's scaling, like MLlib, drops it even so.
+        self.keeps_constants = not settings.intercept and settings.scaling == "population"
+        self.left_out: dict[str, list[str]] = defaultdict(list)
+        self.scalings: list[Scaling] = []
+
+    def dense(self, clip: Limits | None) -> list[Line]:
+        summary, columns = self.profile.dense, self.roles.dense
+        if summary is None:
+            return []
+        means, varies = summary.moments.mean[:, 0], summary.extent.varies[:, 0]
+        # Filled values sit at the mean: they add weight and no squares.
+        deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
+        is_constant = ~varies & (means != 0) & self.keeps_constants
+        is_used, is_scaled, terms = np.zeros(len(means), bool), np.ones(len(means)), []
+        for column, span in zip(columns, spans_of(columns), strict=True):
+            if (varies | is_constant)[span].any():
+                is_used[span] = True
+                is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
+                terms.append(line_of(column, span, means, clip))
+            else:
+                is_known = summary.moments.weight[span].any()
+                self.left_out[CONSTANT if is_known else LEFT_OUT[kinds.EMPTY]].append(column.name)
+        centre = means if self.settings.intercept else np.zeros(len(means))
+        scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
+        scale[is_constant], is_scaled[is_constant] = 1, False
+        mean_square = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
+        parts = centre, scale, means, mean_square, np.full(len(means), self.profile.counts.used), is_scaled
+        self.scalings.append(Scaling(*(part[is_used] for part in parts)))
+        return terms
+
+    def sparse(self) -> list[Term]:
+        learn = {CATEGORICAL: self._categorical, TEXT: self._text}
+        summaries = self.profile.sparse or {}
+        terms = [learn.get(c.kind, self._vector)(c, summaries[c.name]) for c in self.roles.sparse]
+        return [term for term in terms if term]
+
+    def _named(self, counts: Counts) -> Counts:
+        counts = counts.tidy()
+        return counts.take(pc.sort_indices(counts.names).to_numpy()).heaviest(self.settings.max_levels)
+
+    def _categorical(self, column: Column, counts: Counts) -> Term | None:
+        counts, profile = self._named(counts), self.profile
+        levels = counts.names.to_pylist()
+        if len(levels) == 1 and not counts.overflowed and (levels == [MISSING] or not self.keeps_constants):
+            self.left_out[LEFT_OUT[kinds.EMPTY] if levels == [MISSING] else CONSTANT].append(column.name)
+            return None
+        known = counts.rows[1:] if levels[0] == MISSING else counts.rows
+        known_rows = profile.counts.used - (counts.rows.sum() - known.sum())
+        is_identifier = len(known) >= kinds.FEWEST_IDENTIFIERS and known[known > 1].sum() < 0.2 * known_rows
+        # Under a low --max-levels, even frequent levels may cover few rows.
+        if is_identifier and known.min() < _FREQUENT_ROWS and column.name not in self.roles.chosen:
+            self.left_out[LEFT_OUT[kinds.IDENTIFIER]].append(column.name)
+            return None
+        shares, rows, reference = counts.weights / profile.weight, counts.rows, None
+        if counts.overflowed:
+            shares = np.append(shares, 1 - shares.sum())
+            rows = np.append(rows, profile.counts.used - rows.sum())
+        if self.with_references and self.settings.intercept:
+            commonest = int(counts.weights.argmax())
+            reference = levels.pop(commonest)
+            shares = np.delete(shares, commonest)
+            rows = np.delete(rows, commonest)
+        self.scalings.append(Scaling.unscaled(shares, shares, rows))
+        return Categorical(column, tuple(levels), counts.overflowed, reference)
+
+    def _text(self, column: Column, counts: Counts) -> Term | None:
+        counts, weight = self._named(counts), self.profile.weight
+        if not len(counts.names):
+            self.left_out[LEFT_OUT[kinds.EMPTY]].append(column.name)
+            return None
+        shares = counts.weights / weight
+        idf = np.round(1 - np.log(np.minimum(shares, 1)), 6)
+        # An estimate, from texts of average length. It only steers the optimiser.
+        values = idf * TEXT_LENGTH / np.sqrt(shares @ idf**2)
+        self.scalings.append(Scaling.unscaled(shares * values, shares * values**2, counts.rows))
+        return Text(column, tuple(counts.names.to_pylist()), idf)
+
+    def _vector(self, column: Column, positions: PositionSums) -> Term | None:
+        rows, (present, mean, square) = positions.sums[0], positions.sums[1:] / self.profile.weight
+        variance = square - mean**2
+        varies = variance > 1e-12 * square
+        is_constant = ~varies & (mean != 0) & self.keeps_constants
+        if not (varies | is_constant).any():
+            self.left_out[CONSTANT].append(column.name)
+            return None
+        is_scaled = (mean != present) | (square != present) | (self.settings.scaling == "sample")
+        scale = np.where(varies, np.where(is_scaled, np.sqrt(np.abs(variance)), 1), np.inf)
+        scale[is_constant], is_scaled[is_constant] = 1, False
+        self.scalings.append(Scaling(np.zeros(len(mean)), scale, mean, square / scale**2, rows, is_scaled))
+        return SparseVector(column, len(mean))
+
+
+def notice_wild(context: RunContext, columns: list[Column], sample: Sample, extent: Extent) -> None:
+    low, high = sample.quantiles(np.array([0.01, 0.99])).T
+    beyond = np.maximum(extent.high[:, 0] - high, low - extent.low[:, 0])
+    wild = np.flatnonzero((high > low) & (beyond > _WILD_SPREADS * (high - low)))
+    if len(wild):
+        terms = [term for column in columns for term in column.names()]
+        context.notice(
+            f"Wild values in {listed(terms[term] for term in wild)}: they lie far outside the rest, "
+            "and can outweigh it. Correct them, or train with --clip."
+        )
+
+
+def learn_encoding(
+    roles: Roles,
+    profile: Profile,
+    settings: Settings,
+    clip: Limits | None,
+    context: RunContext,
+    with_references: bool,
+) -> tuple[Encoding, Scaling]:
+    """With references, each categorical's commonest level gets no term, as a fit with no penalty requires."""
+    learner = _Learner(roles, profile, settings, with_references)
+    encoding = Encoding(tuple(learner.dense(clip)), tuple(learner.sparse()))
+    for reason, names in learner.left_out.items():
+        notice_left_out(context, names, reason)
+    if not encoding.width:
+        context.notice("No column is usable, so the model predicts the same for every row.")
+    if pooled := [term.name for term, _ in encoding.categorical if term.pooled]:
+        context.notice(
+            f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}."
+        )
+    if profile.dense and profile.sample:
+        notice_wild(context, roles.dense, profile.sample, profile.dense.extent)
+    limits.refuse_above(
+        limits.FEATURES, encoding.width, "encoded features", "Lower --max-levels, or exclude columns."
+    )
+    return encoding, Scaling.joined(learner.scalings)

@@ -1,0 +1,104 @@
+"""The term of a categorical column."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from lrcore.columns.block import Block
+from lrcore.columns.booleans import synonyms
+from lrcore.columns.column import CATEGORICAL, Column
+from lrcore.columns.levels import MISSING, band_spellings
+from lrcore.expression import ONE, Evaluation, level
+from lrcore.terms.term import Entry, OfOneColumn
+from lrcore.terms.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Categorical(OfOneColumn):
+    """One indicator for each level. The missing value is a level too."""
+
+    kind = CATEGORICAL
+
+    column: Column
+    levels: tuple[str, ...]
+    pooled: bool = False  # whether one last indicator stands for every other level
+    reference: str | None = None  # the level with no indicator, in a fit without a penalty
+    # Whether `true` counts as `yes`, and (0, 3] as (0.0, 3.0]. Model files that do not say so match exactly.
+    matches_spellings: bool = field(default=True, compare=False)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + self.pooled
+
+    def shown(self, level: str) -> str:
+        """A level that is spelt like one of our own names is quoted."""
+        is_taken = (level == "(missing)" and self._vocabulary.has_missing) or (
+            level == "(other)" and self.pooled
+        )
+        return "(missing)" if level == MISSING else repr(level) if is_taken else level
+
+    def names(self) -> list[str]:
+        return [f"{self.name}={name}" for name in [*map(self.shown, self.levels), *["(other)"] * self.pooled]]
+
+    @property
+    def _known(self) -> tuple[str, ...]:
+        return self.levels if self.reference is None else (*self.levels, self.reference)
+
+    @cached_property
+    def other_spellings(self) -> dict[str, str]:
+        return synonyms(self._known) | band_spellings(self._known) if self.matches_spellings else {}
+
+    @cached_property
+    def _spellings(self) -> tuple[tuple[str, ...], np.ndarray]:
+        """Every known spelling, and the place of each. One more place, the last, is for unknown ones."""
+        places = [*range(len(self.levels)), *[self.width] * (self.reference is not None)]
+        places += [places[self._known.index(level)] for level in self.other_spellings.values()]
+        return (*self._known, *self.other_spellings), np.array([*places, len(self.levels)], np.int32)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._spellings[0])
+
+    @property
+    def places(self) -> dict[str, int]:
+        spellings, places = self._spellings
+        return dict(zip(spellings, places[:-1].tolist(), strict=True))
+
+    def expression(self) -> list[Entry]:
+        return [Entry(level([self.name], self.places, len(self.levels)), ONE)]
+
+    def entries(self, block: Block, values: Evaluation) -> list[Entry]:
+        """The same, for any number of levels."""
+        levels = block.parsed(self.column)
+        return [Entry(self._spellings[1][self._vocabulary.find(levels.names)].take(levels.codes), 1.0)]
+
+    def gaps(self, block: Block) -> tuple[int, int]:
+        levels = block.parsed(self.column)
+        is_unknown = self._vocabulary.find(levels.names) < 0
+        if not is_unknown.any() and not self._vocabulary.has_missing:
+            return 0, 0
+        rows, is_missing = levels.totals(), levels.is_missing()
+        return int(rows[is_missing].sum()), int(rows[is_unknown & ~is_missing].sum())
+
+    def to_json(self) -> dict[str, Any]:
+        settings = {
+            "pooled": self.pooled,
+            "reference": self.reference,
+            "matches_spellings": self.matches_spellings,
+        }
+        return {"column": self.column.to_json(), **settings, "levels": list(self.levels)}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        if not isinstance(entry["reference"], str | None):
+            raise ValueError("a reference level is not text")
+        levels, is_loose = tuple(map(str, entry["levels"])), bool(entry.get("matches_spellings"))
+        return cls(
+            Column.from_json(entry["column"], cls.kind),
+            levels,
+            bool(entry["pooled"]),
+            entry["reference"],
+            is_loose,
+        )

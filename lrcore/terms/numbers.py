@@ -1,0 +1,80 @@
+"""The terms of a column of numbers."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lrcore.columns.column import Column
+from lrcore.expression import ZERO, clip, if_known, literal, number
+from lrcore.terms.term import Entry, OfOneColumn
+
+
+@dataclass(frozen=True, eq=False)
+class Line(OfOneColumn):
+    """A straight line in each of the column's positions. All lines are multiplied as one dense matrix."""
+
+    kind = "line"
+
+    column: Column
+    fill: np.ndarray  # stands in for a missing value: the training mean
+    low: np.ndarray | None = None  # the line is flat beyond these
+    high: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        return self.column.width
+
+    def names(self) -> list[str]:
+        return self.column.names()
+
+    def expression(self) -> list[Entry]:
+        values = [number(self.column, position) for position in range(self.width)]
+        if self.low is not None and self.high is not None:
+            values = list(map(clip, values, self.low, self.high))
+        return [
+            Entry(literal(place), if_known(value, value, self.fill[place]))
+            for place, value in enumerate(values)
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {"fill": self.fill, "low": self.low, "high": self.high}
+        return {"column": self.column.to_json()} | {
+            name: values.tolist() for name, values in arrays.items() if values is not None
+        }
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        column = Column.from_json(entry["column"])
+        names = ("fill", "low", "high") if "low" in entry or "high" in entry else ("fill",)
+        arrays = [np.array(entry[name], float).reshape(column.width) for name in names]
+        if not column.is_dense or not np.isfinite(arrays).all():
+            raise ValueError("a line is not on finite numbers")
+        return cls(column, *arrays)
+
+
+@dataclass(frozen=True)
+class Missing(OfOneColumn):
+    """1 where a number is missing."""
+
+    kind = "missing"
+
+    column: Column
+    position: int = 0
+
+    def names(self) -> list[str]:
+        return [f"{self.column.names()[self.position]}=(missing)"]
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def expression(self) -> list[Entry]:
+        return [Entry(if_known(number(self.column, self.position), 1, ZERO), literal(1))]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"column": self.column.to_json()}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        return cls(Column.from_json(entry["column"]))
