@@ -57,7 +57,7 @@ def merge(left: Any, right: Any) -> Any:
         return right if left is None else left
     if isinstance(left, tuple):
         return tuple(merge(*pair) for pair in zip(left, right, strict=True))
-    if isinstance(left, dict):
+    if type(left) is dict:  # a Counter adds
         return {key: merge(left.get(key), right.get(key)) for key in left | right}
     return left + right
 

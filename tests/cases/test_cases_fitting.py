@@ -29,7 +29,7 @@ def loss_on(model, data):
 def test_a_large_offset_costs_no_digits(engine, start):
     steps, noise = np.arange(200), np.tile([1, -1, -1, 1], 50)
     data = engine.frame({"x": start + steps, "y": 2 * (start + steps) + 1 + noise}, cuts=[1, 70])
-    for model in (engine.simple(data), engine.linear(data)):
+    for model in (engine.simple(data), engine.linear(data, l2=0)):
         assert model.coefficients["x"] == approx(2, rel=1e-12)
         expected = linregress(steps, 2 * steps + noise).stderr
         assert model.details["inference"]["x"]["se"] == approx(expected, rel=1e-9)
@@ -105,7 +105,7 @@ def test_proportional_columns(engine, noisy):
     data["twice"] = 2 * data["a"]
     fits = [
         (engine.logistic(data, l2=0), sm.Logit(data["y"], inputs).fit(disp=0)),
-        (engine.linear(data), sm.OLS(data["y"], inputs).fit()),
+        (engine.linear(data, l2=0), sm.OLS(data["y"], inputs).fit()),
     ]
     for model, expected in fits:
         assert "'twice'" in notices(model)

@@ -30,7 +30,9 @@ def columns_of(frame):
     return {name: frame[name].tolist() for name in frame}
 
 
-@pytest.mark.parametrize(("kind", "settings"), [("simple", {}), ("linear", {}), ("linear", {"l2": 0.3})])
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("simple", {}), ("linear", {"l2": 0}), ("linear", {"l2": 0.3})]
+)
 def test_grouped_fits_equal_separate_fits(engine, kind, settings):
     frame, train = sales(), getattr(lrspark, f"train_{kind}")
     frame.loc[20::9, "b"] = np.nan
@@ -55,7 +57,8 @@ def test_grouped_fits_equal_separate_fits(engine, kind, settings):
 @pytest.mark.parametrize("kind", ["simple", "linear"])
 def test_an_unseen_group_gets_the_model_of_all_rows(engine, kind):
     frame, train = sales(), getattr(lrspark, f"train_{kind}")
-    grouped, overall = train(frame, "y", by=BY), train(frame.drop(columns=BY), "y")
+    exact = {"l2": 0} if kind == "linear" else {}
+    grouped, overall = train(frame, "y", by=BY, **exact), train(frame.drop(columns=BY), "y", **exact)
     new = {"region": ["south"], "year": [2030], "a": [1.0], "b": [2.0], "w": [1.0]}
     expected = lrspark.score(overall, pd.DataFrame(new))["prediction"].tolist()
     assert engine.score(grouped, engine.frame(new))["prediction"].to_pylist() == approx(expected)

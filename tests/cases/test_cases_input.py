@@ -135,7 +135,7 @@ def test_every_column_type_is_usable(engine):
     expected = {"decimal": 100, "boolean": 1, "date": 1 / 86_400_000, "timestamp": 1e-3}
     expected |= {"float32": 1, "unsigned": 1, "dictionary=rare": 1}
     for given in (data, engine.frame(data)):
-        model = engine.linear(given)
+        model = engine.linear(given, l2=0)
         assert model.coefficients == approx(expected, rel=1e-9)
         assert np.array(engine.score(model, given, keep="y")["prediction"]) == approx(data["y"], abs=1e-4)
 

@@ -112,7 +112,7 @@ def test_levels_that_look_alike_get_a_notice():
 
 def test_the_bands_of_pandas_cut_are_levels():
     frame = pd.DataFrame({"band": pd.cut([1, 2, 3, 8, 9], [0, 5, 10]), "y": [1, 1, 1, 4, 4]})
-    model = lrspark.train_linear(frame, "y")
+    model = lrspark.train_linear(frame, "y", l2=0)
     assert model.coefficients == approx({"band=(5, 10]": 3})
     assert lrspark.score(model, frame).prediction.tolist() == approx(frame.y.tolist())
 
@@ -174,7 +174,7 @@ def test_each_limit_of_size_is_refused():
     with pytest.raises(DataError, match="classes in 'some' exceed the limit"):
         lrspark.train_logistic(table, "some")
     with pytest.raises(DataError, match="terms exceed the limit"):
-        lrspark.train_linear(table, "x", categorical="many")
+        lrspark.train_linear(table, "x", categorical="many", l2=0)
     with pytest.raises(DataError, match="group statistics exceed the limit"):
         lrspark.train_linear(table, "x", categorical="few", by="many")
     with pytest.raises(DataError, match="segments exceed the limit"):

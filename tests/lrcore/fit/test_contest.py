@@ -159,7 +159,7 @@ def test_a_threshold_is_stored_and_used(tmp_path):
 
 
 def test_a_fit_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(newton, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(newton, "_MOST_ROUNDS", 0)
     model = lrspark.train_logistic(classified(levels=(4,), classes=5), "y", l2=0)
     assert not model.details["converged"]
     assert "inference" not in model.details

@@ -172,7 +172,7 @@ def test_a_damaged_imported_model_is_refused():
     train()
     imported()
     document = json.loads(Path("m.json").read_text())
-    document["features"][1]["size"] = 10**12
+    document["terms"][1]["size"] = 10**12
     Path("m.json").write_text(json.dumps(document))
     with pytest.raises(DataError, match="damaged"):
         lrspark.load("m.json")

@@ -80,7 +80,9 @@ def test_intervals_of_several_classes(table):
 @pytest.mark.parametrize("train", [lrspark.train_simple, lrspark.train_linear])
 @pytest.mark.parametrize("by", [(), "g"])
 def test_regressions(table, train, by):
-    model = train(table, "y", exclude=["label"], by=by)
+    model = train(
+        table, "y", exclude=["label"], by=by, **({} if train is lrspark.train_simple else {"l2": 0})
+    )
     page = Page(lrspark.report(model, table))
     assert f"{r2_score(table['y'], lrspark.score(model, table)['prediction']):.1%}" in page.texts
     assert page.tags.count("svg") == 2
