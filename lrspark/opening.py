@@ -56,7 +56,7 @@ def open_data(
 def _open(data: Any, spark: Any, reader: str, may_be_absent: Sequence[str], options: ReadOptions) -> Source:
     paths = paths_in(data)
     if is_spark_frame(data) or (spark is not None and paths):
-        from lrspark.engines.spark import open_source
+        from lrspark.engines.spark.readers import open_source
 
         return open_source(spark or data.sparkSession, paths or data, options, reader, may_be_absent)
     if paths is None:

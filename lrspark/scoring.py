@@ -14,7 +14,7 @@ from lrcore.model.model import Model
 from lrcore.score.margins import Tally
 from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource, local_threads
-from lrspark.engines.source import Source
+from lrspark.engines.source import Source, WriteRequest
 from lrspark.hosting import LOG
 from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
 from lrspark.sources.part import check_names
@@ -69,7 +69,8 @@ class Request:
 
 def write_scores(request: Request, source: Source, output: str, overwrite: bool) -> dict[str, Any]:
     LOG.info("Data: %s", source.description, extra={"always": True})
-    tally = source.write(request.scorer(source.schema), output, overwrite, request.approve) or Tally()
+    writing = WriteRequest(request.scorer(source.schema), output, overwrite, request.approve)
+    tally = source.write(writing) or Tally()
     return {
         "rows": tally.rows,
         "output": output,
@@ -120,7 +121,8 @@ def score_record(request: Request, record: Mapping[Any, Any]) -> dict[Any, Any]:
 def score_spark_frame(request: Request, frame: Any, source: Source | None) -> Any:
     """Lazy, unless limits on gaps make a pass over `source` necessary first."""
     from lrspark.engines.spark.expression import score_by_expression
-    from lrspark.engines.spark.scoring import frame_schema, score_frame
+    from lrspark.engines.spark.frames import frame_schema
+    from lrspark.engines.spark.scoring import score_frame
     from lrspark.engines.spark.zones import with_session_zone
 
     scorer = request.scorer(with_session_zone(frame_schema(frame), frame.sparkSession))

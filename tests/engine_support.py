@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pyspark import cloudpickle
 
 from lrcore.errors import DataError
+from lrspark.engines.source import WriteRequest
 
 # The executors cannot import the tests.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -32,7 +33,7 @@ class Doubler:
 
 
 def write(source, output, overwrite=False, keep=None, approve=lambda tally: None):
-    return source.write(Doubler(source.schema, keep), str(output), overwrite, approve)
+    return source.write(WriteRequest(Doubler(source.schema, keep), str(output), overwrite, approve))
 
 
 def values(blocks, column="x"):

@@ -13,13 +13,14 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.dataset import HEAD_ROWS, Rows, merge, total_of
+from lrcore.score.margins import Tally
 from lrspark.engines.resources import MB, cache_budget, has_stated_limit, reading_threads, usable_cores
-from lrspark.engines.source import Scorer, Tally, describe_files
-from lrspark.engines.spill import BlockStore
+from lrspark.engines.source import Function, WriteRequest, describe_files
+from lrspark.engines.spill import LocalCache
 from lrspark.engines.threads import chained, in_order, thread_pool
 
-Function = Callable[[Any], Any]
-RAW_BLOCK_BYTES = 32 * MB
+_RAW_BLOCK_BYTES = 32 * MB  # what `block_rows` allows a block of doubles
+_MOST_BLOCKS_AHEAD = 64  # of the consumer, for each thread: more would only hold memory
 
 _blas_lock = threading.Lock()
 _blas_limits = ExitStack()
@@ -62,7 +63,7 @@ class LocalBlocks:
     fetchers: Sequence[Callable[[], Any]]
     streamed: bool = False
     steps: tuple[Function, ...] = ()
-    store: BlockStore | None = None
+    cache: LocalCache | None = None
 
     @staticmethod
     def of(blocks: Iterable[Any]) -> "LocalBlocks":
@@ -76,22 +77,11 @@ class LocalBlocks:
             return total_of(results)
 
     def keep(self, function: Function) -> "tuple[LocalBlocks, Any]":
-        store = BlockStore(cache_budget())
-
-        def stored(block: Any) -> tuple[list[Any], Any]:
-            kept, summary = function(block)
-            return [store.put(kept)], summary
-
-        try:
-            fetchers, total = self.fold(stored) or ([], None)
-        except BaseException:
-            store.release()
-            raise
-        return LocalBlocks(fetchers, store=store), total
+        return LocalCache(cache_budget()).keep(self, function)
 
     def release(self) -> None:
-        if self.store:
-            self.store.release()
+        if self.cache:
+            self.cache.release()
 
     def results(self, merged: bool = False) -> Generator[Any, None, None]:
         """Every mapped block in input order or, if `merged`, each split's total."""
@@ -117,8 +107,8 @@ class LocalBlocks:
                 with closing(results):
                     yield from [total_of(results)] if merged else results
 
-            depth = 2 if merged else max(2, min(64, cache_budget() // (cores * RAW_BLOCK_BYTES)))
-            yield from chained(run, self.fetchers, cores, depth, stop)
+            ahead = 0 if merged else min(_MOST_BLOCKS_AHEAD, cache_budget() // (cores * _RAW_BLOCK_BYTES))
+            yield from chained(run, self.fetchers, cores, max(2, ahead), stop)
 
     def _apply(self, block: Any) -> Any:
         for step in self.steps:
@@ -158,26 +148,27 @@ class LocalSource:
         splits = table_splits(self._data, tall) if self._in_memory else self._data.splits
         return LocalBlocks([partial(split.read, columns, levels, tall) for split in splits], streamed=True)
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
+    def write(self, request: WriteRequest) -> Tally | None:
         from lrspark.output.formats import format_for
         from lrspark.output.publish import single_file
 
-        layout = format_for(output, scorer.schema)
+        layout = format_for(request.output, request.scorer.schema)
 
         def scored(rows: Rows) -> tuple[Any, Tally]:
-            table, tally = scorer(rows)
+            table, tally = request.scorer(rows)
             return layout.encode(table), tally
 
         total = None
         inputs = [] if self._in_memory else [*self._searched, *self._data.paths]
-        with single_file(output, overwrite, inputs, layout.extension) as sink, local_threads():
-            blocks = self.rows(scorer.columns).map(scored)
+        with (
+            single_file(request.output, request.overwrite, inputs, layout.extension) as sink,
+            local_threads(),
+        ):
+            blocks = self.rows(request.scorer.columns).map(scored)
             with layout.writer(sink) as append, closing(blocks.results()) as results:
                 for encoded, tally in results:
                     append(encoded)
                     total = merge(total, tally)
             if total is not None:
-                approve(total)
+                request.approve(total)
         return total

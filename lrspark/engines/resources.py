@@ -14,7 +14,8 @@ MEMORY_VARIABLE = "LRSPARK_MEMORY_MB"
 CGROUPS = Path("/sys/fs/cgroup")
 MB = 2**20
 WORKING_BYTES = 448 * MB  # what one thread needs to read and encode a block, Parquet's own buffers included
-_LEAST_FOR_FITTING = 64 * MB
+_UNKNOWN_ROOM = 4096 * MB  # on Windows, where the standard library cannot ask
+_LEAST_FOR_FITTING = 64 * MB  # a small model is always tried, however little room seems to be left
 
 
 def _words(path: Path) -> list[str]:
@@ -43,7 +44,7 @@ def usable_cores() -> int:
 def _free_bytes() -> Iterator[int]:
     """The room left under each cap on memory."""
     if sys.platform == "win32":
-        yield 4096 * MB
+        yield _UNKNOWN_ROOM
         return
     import resource
 
@@ -71,7 +72,7 @@ def _room() -> int:
 
 
 def reading_threads() -> int:
-    """One for each core, if memory allows."""
+    """One for each core, if three quarters of the memory allow. The rest is for the model and the cache."""
     return max(1, min(usable_cores(), _room() * 3 // 4 // WORKING_BYTES))
 
 

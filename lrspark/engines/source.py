@@ -1,39 +1,25 @@
-"""What the rest of lrspark asks of an engine, beyond the passes that lrcore makes."""
+"""What an engine provides, beyond the passes that lrcore makes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
-import pyarrow as pa
+from lrcore.dataset import Data
 
-from lrcore.dataset import Data, Rows
+if TYPE_CHECKING:  # a task that only reads need not load the scorer
+    from lrcore.score.margins import Tally
+    from lrcore.score.scorer import Scorer
 
-Tally = Any  # whatever a scorer counts; it merges with dataset.merge
+Function = Callable[[Any], Any]
 
 
-class Scorer(Protocol):
-    """A picklable function from raw rows to scored rows."""
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The input columns to read."""
-
-    @property
-    def needs(self) -> Sequence[str]:
-        """Those that the model reads."""
-
-    @property
-    def kept(self) -> Sequence[str]:
-        """Those that pass through."""
-
-    @property
-    def added(self) -> pa.Schema:
-        """The score columns."""
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The kept columns, then the added ones."""
-
-    def __call__(self, rows: Rows) -> tuple[pa.Table, Tally]: ...
+@dataclass(frozen=True)
+class WriteRequest:
+    scorer: "Scorer"
+    output: str
+    overwrite: bool
+    approve: "Callable[[Tally], None]"  # sees the tally before the output is published, and may raise
 
 
 class Source(Data, Protocol):
@@ -43,12 +29,30 @@ class Source(Data, Protocol):
     def description(self) -> str:
         """One line: what is read, and by which reader."""
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
-        """Score every row. `approve` sees the tally before the output is published, and may raise."""
+    def write(self, request: WriteRequest) -> "Tally | None":
+        """Score every row."""
+
+
+class BlockCache(ABC):
+    """Where the blocks of one call to `Blocks.keep` are held."""
+
+    def keep(self, blocks: Any, function: Function) -> tuple[Any, Any]:
+        try:
+            return self._fill(blocks, function)
+        except BaseException:
+            self.release()
+            raise
+
+    @abstractmethod
+    def _fill(self, blocks: Any, function: Function) -> tuple[Any, Any]: ...
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def describe_files(files: Any) -> str:
-    count = len(files.paths)
-    return f"{count:,} file{'s' * (count != 1)}, {files.size / 1e6:,.1f} MB"
+    return f"{counted(len(files.paths), 'file')}, {files.size / 1e6:,.1f} MB"

@@ -5,20 +5,30 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
 
 from lrcore.errors import LrsparkError
 from lrspark.engines.packing import mapped, pack
+from lrspark.engines.source import BlockCache, Function
 
 
-class BlockStore:
+class LocalCache(BlockCache):
     def __init__(self, budget: int) -> None:
         self._room = budget
         self._held: list[Any] = []
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def put(self, block: Any) -> Callable[[], Any]:
+    def _fill(self, blocks: Any, function: Function) -> tuple[Any, Any]:
+        def stored(block: Any) -> tuple[list[Any], Any]:
+            kept, summary = function(block)
+            return [self._put(kept)], summary
+
+        fetchers, total = blocks.fold(stored) or ([], None)
+        return replace(blocks, fetchers=fetchers, streamed=False, steps=(), cache=self), total
+
+    def _put(self, block: Any) -> Callable[[], Any]:
         """Store a block, and return the function that fetches it."""
         pieces = pack(block)
         size = sum(map(len, pieces))

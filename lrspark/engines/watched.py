@@ -7,11 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.dataset import Blocks, Rows
-from lrspark.engines.source import Scorer, Source, Tally
+from lrspark.engines.source import Function, Source, WriteRequest
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import QuotesInDoubt
-
-Function = Callable[[Any], Any]
 
 
 class WatchedSource:
@@ -48,10 +46,8 @@ class WatchedSource:
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
         return _WatchedBlocks(self, lambda source: source.rows(columns, levels, tall))
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
-        return self.run(lambda source: source.write(scorer, output, overwrite, approve))
+    def write(self, request: WriteRequest) -> Any:
+        return self.run(lambda source: source.write(request))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from lrcore.errors import DataError, LrsparkError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
-from lrspark.engines.spark.runtime import is_connect
+from lrspark.engines.spark.backends import backend
 from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
 from lrspark.ml.params import Columns, setter
 from lrspark.sources.memory import record_to_arrow
@@ -24,7 +24,7 @@ _STATE = "lrspark"  # the key in Spark's metadata document
 
 def _context(spark: Any) -> Any:
     """Spark 3.5's metadata helpers need a SparkContext, and Connect has none."""
-    return spark if is_connect(spark) else spark.sparkContext
+    return backend(spark).context
 
 
 class _Writer(DefaultParamsWriter):
@@ -36,7 +36,7 @@ class _Writer(DefaultParamsWriter):
         spark = self.sparkSession
         if not self.shouldOverwrite:
             self.saveImpl(path)
-        elif is_connect(spark):
+        elif not backend(spark).hadoop:
             from pyspark.ml.connect.readwrite import RemoteMLWriter
 
             # A client can delete on the server, but not rename.

@@ -15,9 +15,9 @@ from lrcore.errors import DataError, UsageError
 from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
 from lrcore.settings import Settings
-from lrspark.engines.spark.runtime import job
+from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
-from lrspark.ml.assembled import quoted
 from lrspark.ml.base import Saved
 from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
 from lrspark.ml.params import Training, field_of, setter
@@ -128,7 +128,7 @@ def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settin
     """MLlib's variance takes weights as reliabilities, ours as counts. Summing to Kish's size, they agree."""
     name = field_of(frame, str(settings.weight)).name
     weight = functions.col(quoted(name)).cast("double")
-    with job(frame.sparkSession, "summing the weights"):
+    with backend(frame.sparkSession).job("summing the weights"):
         sums = functions.sum(weight), functions.sum(weight * weight), functions.min(weight)
         total, squares, least = frame.agg(*sums).first()
     if not squares or not math.isfinite(squares) or least < 0:

@@ -16,9 +16,10 @@ from lrcore.score.scorer import Scorer
 from lrcore.terms.encoding import Encoding
 from lrspark import api
 from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
-from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.frames import frame_schema
+from lrspark.engines.spark.plans import Assembled, assembled, quoted
+from lrspark.engines.spark.scoring import score_frame
 from lrspark.engines.spark.zones import with_session_zone
-from lrspark.ml.assembled import Assembled, assembled, quoted
 
 PREFIX = "_lrspark_"  # of the working columns, which a model's output leaves out
 _INDICES, _VALUES, _SIZE = f"{PREFIX}indices", f"{PREFIX}values", f"{PREFIX}size"

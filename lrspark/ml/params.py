@@ -10,7 +10,7 @@ from pyspark.sql import functions, types
 from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
-from lrspark.ml.assembled import assembled, quoted
+from lrspark.engines.spark.plans import assembled, quoted
 from lrspark.ml.margins import size_of
 
 _WIDEST_ARRAY = 256

@@ -14,7 +14,7 @@ from lrspark.output.guard import SUCCESS, part_name, refuse_existing, refuse_ove
 from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
 
 UNFINISHED = "unfinished"
-_MOVES_AT_ONCE = 16
+_MOVES_AT_ONCE = 16  # on an object store each is a copy, and mostly a wait
 
 
 def token() -> str:
@@ -28,11 +28,15 @@ def hidden_beside(path: str) -> str:
     return f"{parent}/.{name[:40]}.lrspark-{token()}"
 
 
-def swap(storage: Storage, new: str, target: str, previous: str) -> None:
-    """Replace what no single rename can. The old one is left at `previous`, or put back after a failure."""
+def put_in_place(storage: Storage, new: str, target: str, previous: str) -> None:
+    """In one rename if it can be. Or else the old one is left at `previous`, or put back after a failure."""
+    old = storage.kind(target)
+    keep_access(target, new)
+    if not old or (old == storage.kind(new) == "file" and storage.renames_over(target)):
+        storage.move(new, target)
+        return
     try:
-        if storage.kind(target):
-            storage.move(target, previous)
+        storage.move(target, previous)
         storage.move(new, target)
     except BaseException:
         if storage.kind(previous) and not storage.kind(target):
@@ -72,10 +76,8 @@ class Staging:
         with explaining(self.output):
             refuse_existing(self.storage, self.output, self.overwrite)
             whole = f"{self.folder}/{name}"
-            if self.storage.kind(self.output) != "folder":
-                self.storage.move(whole, self.output)
-            elif renames_folders(self.output):
-                self._swap(whole)
+            if renames_folders(self.output) or self.storage.kind(self.output) != "folder":
+                put_in_place(self.storage, whole, self.output, f"{self.folder}/previous")
             else:
                 old = self.storage.names(self.output)
                 self.storage.move(whole, self.output)
@@ -90,7 +92,7 @@ class Staging:
                 self.storage.make_folder(whole)
                 self._move_into(whole, parts)
                 self.storage.write(f"{whole}/{SUCCESS}", b"")
-                self._swap(whole)
+                put_in_place(self.storage, whole, self.output, f"{self.folder}/previous")
             else:
                 self._replace_objects(parts)
 
@@ -108,10 +110,6 @@ class Staging:
     def _delete_within(self, names: Iterable[str]) -> None:
         for name in names:
             self.storage.delete(f"{self.output}/{name}")
-
-    def _swap(self, whole: str) -> None:
-        keep_access(self.output, whole)
-        swap(self.storage, whole, self.output, f"{self.folder}/previous")
 
     def _replace_objects(self, parts: Mapping[str, str]) -> None:
         """No folder can be swapped here, so _SUCCESS is away for as long as old and new parts are mixed."""

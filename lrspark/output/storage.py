@@ -21,7 +21,7 @@ _KINDS: dict[Any, Kind] = {
     fs.FileType.NotFound: None,
 }
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
-_LARGEST_S3_COPY = 5 * 10**9
+_LARGEST_S3_COPY = 5 * 10**9  # that one request may make
 
 
 def pieces_of(content: Content) -> Iterable[bytes]:
@@ -89,8 +89,10 @@ class Storage(Protocol):
 
     def write(self, path: str, content: Content) -> None: ...
 
-    def move(self, source: str, target: str) -> None:
-        """A file takes the place of one that is there."""
+    def renames_over(self, path: str) -> bool:
+        """Whether `move` can put a file in the place of one that is there."""
+
+    def move(self, source: str, target: str) -> None: ...
 
     def delete(self, path: str) -> None:
         """A file, or a folder with all that it holds. It need not exist."""
@@ -127,9 +129,11 @@ class ArrowStorage:
                 stream.flush()
                 os.fsync(stream.fileno())
 
+    def renames_over(self, path: str) -> bool:
+        return True
+
     def move(self, source: str, target: str) -> None:
         (filesystem, old), (_, new) = locate(source), locate(target)
-        keep_access(target, source)
         if filesystem.type_name == "s3" and filesystem.get_file_info(old).size > _LARGEST_S3_COPY:
             fs.copy_files(old, new, filesystem, filesystem)
             filesystem.delete_file(old)

@@ -1,4 +1,4 @@
-"""Databricks' marks beside plain files, which tell the parts that a failed or overwritten job left behind."""
+"""Logs beside data files that decide which of them count: those of table formats, and Databricks' marks."""
 
 import json
 import re
@@ -11,9 +11,50 @@ from lrcore.errors import DataError
 
 _MARK = re.compile(r"_(started|committed)_(\d+)")
 _PART = re.compile(r"-tid-(\d+)-")
+TABLE_MARKERS = {  # globs within a table's folder
+    "_delta_log": "delta",
+    ".hoodie": "hudi",
+    "_spark_metadata": "streaming",
+    "_orc_acid_version": "hive-acid",
+    "metadata/*.metadata.json*": "iceberg",
+}
+_TABLE_NAMES = {
+    "delta": "a Delta table",
+    "hudi": "a Hudi table",
+    "iceberg": "an Iceberg table",
+    "hive-acid": "a Hive ACID table",
+    "streaming": "the output of a streaming query",
+}
+_MARKERS = "|".join(f"({re.escape(marker)})" for marker in TABLE_MARKERS).replace(r"\*", "[^/]*")
+_ACID_FOLDER = r"(?:base_\d{7,}|(?:delete_)?delta_\d{7,}_\d{7,}(?:_\d+)?)(?:_v\d+)?"
+_TABLE_ENTRY = re.compile(f"/(?:{_MARKERS}|{_ACID_FOLDER})(?:/|$)")
+
+
+class TableFolder(DataError):
+    """A table whose log decides which files count: delta, iceberg, hudi, hive-acid or streaming."""
+
+    def __init__(self, format: str, root: str) -> None:
+        super().__init__(format, root)
+        self.format = format
+        self.root = root
+
+    def __str__(self) -> str:
+        return (
+            f"{self.root} is {_TABLE_NAMES[self.format]}. Its files can hold deleted or unfinished rows, so "
+            "they are not read directly. Read it on Spark, with --master and table:NAME, or pass it as a "
+            "DataFrame, or export it to plain Parquet."
+        )
+
+
+def refuse_table_entry(path: str) -> None:
+    """Refuse a path that is, or lies within, a table's marker or one of Hive's ACID folders."""
+    if found := _TABLE_ENTRY.search(path):
+        format = [*TABLE_MARKERS.values()][found.lastindex - 1] if found.lastindex else "hive-acid"
+        raise TableFolder(format, path[: found.start()])
 
 
 def abandoned(filesystem: fs.FileSystem, listing: Sequence[fs.FileInfo]) -> set[str]:
+    """The parts that a failed or overwritten Databricks job left behind."""
     jobs: set[tuple[str, str]] = set()
     added: set[str] = set()
     removed: set[str] = set()

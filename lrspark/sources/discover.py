@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join
 from urllib.parse import unquote
@@ -11,47 +12,11 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrcore.errors import DataError
-from lrspark.sources.commits import abandoned
-from lrspark.sources.file import (
-    URI,
-    File,
-    first_line,
-    locate,
-    unreachable,
-)
+from lrspark.sources.commits import TABLE_MARKERS, abandoned, refuse_table_entry
+from lrspark.sources.file import URI, File, first_line, locate, unreachable
 from lrspark.sources.version import Version
 
 _WILDCARD = re.compile(r"[*?\[]")
-_TABLE_MARKERS = {
-    "_delta_log": "delta",
-    ".hoodie": "hudi",
-    "_spark_metadata": "streaming",
-    "_orc_acid_version": "hive-acid",
-}
-_TABLE_NAMES = {
-    "delta": "a Delta table",
-    "hudi": "a Hudi table",
-    "iceberg": "an Iceberg table",
-    "hive-acid": "a Hive ACID table",
-    "streaming": "the output of a streaming query",
-}
-_ACID_FOLDER = re.compile(r"(base_\d{7,}|(delete_)?delta_\d{7,}_\d{7,}(_\d+)?)(_v\d+)?")
-
-
-class TableFolder(DataError):
-    """A table whose log decides which files count: delta, iceberg, hudi, hive-acid or streaming."""
-
-    def __init__(self, format: str, root: str) -> None:
-        super().__init__(format, root)
-        self.format = format
-        self.root = root
-
-    def __str__(self) -> str:
-        return (
-            f"{self.root} is {_TABLE_NAMES[self.format]}. Its files can hold deleted or unfinished rows, so "
-            "they are not read directly. Read it on Spark, with --master and table:NAME, or pass it as a "
-            "DataFrame, or export it to plain Parquet."
-        )
 
 
 def find_files(paths: Sequence[str]) -> list[File]:
@@ -147,36 +112,24 @@ class _Search:
         for info in listing:
             *folders, name = info.path[len(folder) :].strip("/").split("/")
             if not any(map(is_hidden, folders)):
-                self._refuse_table_entry(info.path)
+                refuse_table_entry(self._name(info.path))
                 if info.is_file and not is_hidden(name) and info.path not in leftovers:
                     files.append(info)
         return files
 
-    def _refuse_table_entry(self, path: str) -> None:
-        folder, _, name = path.rpartition("/")
-        if name in _TABLE_MARKERS:
-            raise TableFolder(_TABLE_MARKERS[name], self._name(folder))
-        if _ACID_FOLDER.fullmatch(name):
-            raise TableFolder("hive-acid", self._name(folder))
-        if basename(folder) == "metadata" and name.endswith((".metadata.json", ".metadata.json.gz")):
-            raise TableFolder("iceberg", self._name(dirname(folder)))
-
     def _refuse_tables_above(self, folder: str) -> None:
         while len(folder) >= max(len(self._root), 2) and self._name(folder) not in self._checked:
             self._checked.add(self._name(folder))
-            self._refuse_table_entry(folder)
-            for marker in (*_TABLE_MARKERS, "metadata"):
-                for path in self._entries_at(join(folder, marker)):
-                    self._refuse_table_entry(path)
+            for path in (folder, *self._logs_in(folder)):
+                refuse_table_entry(self._name(path))
             folder = dirname(folder)
 
-    def _entries_at(self, path: str) -> list[str]:
-        try:
-            if self._filesystem.get_file_info(path).type != fs.FileType.Directory:
-                return []
-            return [entry.path for entry in self._list(path)] if basename(path) == "metadata" else [path]
-        except OSError:  # access is often granted to the data's own folder and nothing above it
-            return []
+    def _logs_in(self, folder: str) -> Iterator[str]:
+        for marker in TABLE_MARKERS:
+            name, _, within = marker.partition("/")
+            with suppress(OSError):  # access is often granted to the data's own folder and nothing above it
+                if self._filesystem.get_file_info(path := join(folder, name)).type == fs.FileType.Directory:
+                    yield from (entry.path for entry in self._list(path)) if within else [path]
 
 
 def _matches_step(relative: str, step: str) -> bool:

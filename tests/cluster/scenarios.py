@@ -1,14 +1,18 @@
 """Checks with a driver of their own: `scenarios.py MASTER NAME...`. A master of `-` is spark-submit's."""
 
+import logging
 import os
 import resource
 import sys
 import tempfile
 import uuid
 from dataclasses import replace
+from logging.handlers import BufferingHandler
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import PySparkException
@@ -17,9 +21,11 @@ from pyspark.ml.linalg import Vectors
 import lrspark
 from lrcore.errors import DataError
 from lrcore.score.scorer import Scorer
-from lrspark.engines.spark import open_source
-from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.frames import frame_schema
+from lrspark.engines.spark.readers import open_source
+from lrspark.engines.spark.scoring import score_frame
 from lrspark.engines.spark.session import spark_session
+from lrspark.opening import open_data
 from lrspark.sources.options import ReadOptions
 
 
@@ -172,6 +178,56 @@ def a_cached_input_is_not_replaced(spark):
         with pytest.raises(lrspark.UsageError, match="is, or holds, the input"):
             lrspark.score(model, frame, output=path, overwrite=True)
     assert lrspark.score(model, cached, output=f"{path}-scores")["rows"] == 500
+
+
+def changed_files_are_named(spark):
+    def count(blocks):
+        return blocks.fold(lambda rows: len(rows.table))
+
+    folder = Path(tempfile.mkdtemp(dir=os.getcwd()))
+    for reader in "arrow", "spark":
+        (folder / "a.csv").write_text("x,y\n1,2\n")
+        blocks = open_data(folder, spark, {"reader": reader}, ["x"]).rows(["x"])
+        assert count(blocks) == 1
+        (folder / "a.csv").write_text("x,y\n3,4\n")
+        with pytest.raises(DataError, match=r"a\.csv changed while"):
+            count(blocks)
+    # Connect looks for a DataFrame's files again in each pass, so a new one would be read.
+    for name, save in ("csv", pyarrow.csv.write_csv), ("parquet", pq.write_table):
+        (folder / name).mkdir()
+        save(pa.table({"x": [1], "y": [2]}), folder / name / f"a.{name}")
+        blocks = open_data(folder / name, spark, {"reader": "spark"}, ["x"]).rows(["x"])
+        save(pa.table({"x": [3], "y": [4]}), folder / name / f"b.{name}")
+        with pytest.raises(DataError, match=rf"b\.{name} changed while"):
+            blocks.keep(lambda rows: (rows, None))
+
+
+def skipped_lines_are_told_once(spark):
+    path = Path(tempfile.mkdtemp(dir=os.getcwd()), "t.csv")
+    path.write_text("x,y\n" + "".join(f"{x},{2 * x + x % 2}\n" for x in range(50)) + "x,y\n50,100\n")
+    handler = BufferingHandler(100)
+    logging.getLogger("lrspark").addHandler(handler)
+    for reader in "arrow", "spark":
+        model = lrspark.train_linear(path, "y", spark=spark, reader=reader)
+        scored = lrspark.score(model, path, output=path.with_name(reader), spark=spark, reader=reader)
+        assert scored["rows"] == 51
+        assert sum("Skipped 1 repeated header" in each.getMessage() for each in handler.buffer) == 2
+        handler.flush()
+
+
+def times_follow_the_session(spark):
+    """Times with no zone score as they do from their file, in a session that is not in UTC."""
+    path = Path(tempfile.mkdtemp(dir=os.getcwd()), "t.csv")
+    rows = (f"{n},2024-06-01 {n // 4:02}:{n % 4 * 15:02}:00,{int(n + n * 37 % 50 > 70)}\n" for n in range(96))
+    path.write_text("id,at,y\n" + "".join(rows))
+    spark.conf.set("spark.sql.session.timeZone", "PST")
+    frame = spark.read.csv(str(path), header=True, inferSchema=True)
+    expected = lrspark.score(lrspark.train_logistic(path, "y", features=["at"], l2=0), path)["probability"]
+    for data in path, frame:
+        model = lrspark.train_logistic(data, "y", features=["at"], l2=0)
+        for reasons in 0, 1:  # as column expressions, and as the Arrow map
+            scored = lrspark.score(model, frame, reasons=reasons).orderBy("id").select("probability")
+            np.testing.assert_allclose([row[0] for row in scored.collect()], expected, atol=1e-5)
 
 
 if __name__ == "__main__":

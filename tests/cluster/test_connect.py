@@ -39,6 +39,9 @@ def test_connect_trains_and_scores_like_the_local_engine(connect, small, tmp_pat
         "batches_stay_large",
         "a_part_lacks_a_column",
         "a_cached_input_is_not_replaced",
+        "changed_files_are_named",
+        "skipped_lines_are_told_once",
+        "times_follow_the_session",
     ],
 )
 def test_dataframes_on_connect(connect, tmp_path, scenario):

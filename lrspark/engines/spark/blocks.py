@@ -2,37 +2,90 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from lrspark.engines.source import BlockCache, Function
 from lrspark.engines.spark import tasks, wire
-from lrspark.engines.spark.cache import Cache
-from lrspark.engines.spark.channels import Batches, Channel, idle_tasks
+from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.channels import Batches, Channel
 from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.merging import merged
-from lrspark.engines.spark.runtime import Broadcast, cores, job, settings
-from lrspark.engines.spark.shipping import ship
-from lrspark.engines.spark.tasks import Function, Origin, Pass
+from lrspark.engines.spark.runtime import Broadcast, settings
+from lrspark.engines.spark.tasks import Origin, Pass
 
-_TASK_BYTES = 1 << 30
-# Spark broadcasts a closure anyway, and below this a variable of our own costs more.
-_CLOSURE_BYTES = 256 << 10
+Guard = Callable[[], AbstractContextManager[None]]
+
+_TASK_BYTES = 1 << 30  # each Python task is dear to start, so they are few and large
+_GROWING_TASK_BYTES = 128 << 20  # Spark's own size of a task: a cluster grows only if tasks wait
+_CLOSURE_BYTES = 256 << 10  # Spark broadcasts a closure anyway, and below this a variable of ours costs more
+_FEW_PARTITIONS = 8  # not worth the job that counts the cores
 
 
 def task_count(spark: Any, size: int) -> int:
-    """Few, large tasks, because each Python task is dear: whole waves of them, of up to a gigabyte each."""
-    slots = cores(spark)
+    """Whole waves of tasks."""
+    slots = backend(spark).cores()
     if spark.conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true":
-        slots = max(slots, 8 * size // _TASK_BYTES)  # the cluster grows only if tasks wait
+        slots = max(slots, size // _GROWING_TASK_BYTES)
     return slots * max(1, -(-size // (slots * _TASK_BYTES)))
 
 
 def name_of(function: Any) -> str:
     function = getattr(function, "func", function)
     return getattr(function, "__name__", type(function).__name__).strip("_<>")
+
+
+class SparkCache(BlockCache):
+    """The pass that makes its blocks outlives them, while a later cache may have to be recomputed."""
+
+    def __init__(self, parent: "SparkCache | None") -> None:
+        self.maker: Broadcast | None = None
+        self.free_blocks: Callable[[], None] | None = None
+        self._parent, self._users, self._released = parent, 1, False
+        if parent:
+            parent._users += 1
+
+    def release(self) -> None:
+        if not self._released:
+            self._released = True
+            if self.free_blocks:
+                with suppress(*SPARK_ERRORS):
+                    self.free_blocks()
+            self._leave()
+
+    def _leave(self) -> None:
+        self._users -= 1
+        if not self._users:
+            if self.maker:
+                self.maker.destroy()
+            if self._parent:
+                self._parent._leave()
+
+
+class PersistedCache(SparkCache):
+    """Records that Spark itself holds, in the backend's channel."""
+
+    def _fill(self, blocks: "SparkBlocks", function: Function) -> "tuple[SparkBlocks, Any]":
+        spark, feed = blocks.spark, None
+        with blocks.running(f"caching blocks ({name_of(function)})"):
+            self.maker = blocks.send(Pass(blocks.origin, (*blocks.steps, function), keeps=True))
+            records = blocks.feed.pipe(partial(tasks.run, self.maker))
+            with settings(spark, records.cache_settings) as taken:
+                with suppress(*SPARK_ERRORS):
+                    feed = records.persisted() if taken else None
+                if feed:
+                    self.free_blocks = feed.unpersist
+                    outcome: Any = merged(feed, blocks.partitions or records.partitions, None)[0]
+                    total, size, count = outcome or (None, 0, 0)
+                    if count > _FEW_PARTITIONS and count > 2 * (wanted := task_count(spark, size)):
+                        feed = feed.coalesced(wanted)
+                    return SparkBlocks(spark, feed, tasks.Stored(wire.BLOCK), count, cache=self), total
+        # The session refuses to cache. Every later pass recomputes the blocks, from those under them.
+        pairs = replace(blocks.map(function), cache=self)
+        return pairs.map(itemgetter(0)), pairs.fold(itemgetter(1))
 
 
 @dataclass(frozen=True)
@@ -42,83 +95,51 @@ class SparkBlocks:
     origin: Origin
     partitions: int | None = None
     steps: tuple[Function, ...] = ()
-    cache: Cache | None = None
+    cache: SparkCache | None = None
+    keeps_in: type[SparkCache] = PersistedCache
+    guard: Guard = nullcontext  # around each pass
     result_sizes: dict[str, int] = field(default_factory=dict)  # by function, from earlier passes
 
     def map(self, function: Function) -> "SparkBlocks":
         return replace(self, steps=(*self.steps, function))
 
     def fold(self, function: Function) -> Any:
-        return self._run(Pass(self.origin, (*self.steps, function)), name_of(function))
-
-    def fold_partitions(self, function: Callable[[Iterator[Any]], Any]) -> Any:
-        """One pass, in which the function sees all the blocks of a partition."""
-        return self._run(Pass(self.origin, self.steps, function), name_of(function))
+        return self.run(Pass(self.origin, (*self.steps, function)), name_of(function))
 
     def keep(self, function: Function) -> "tuple[SparkBlocks, Any]":
-        with (
-            job(self.spark, f"caching blocks ({name_of(function)})"),
-            settings(self.spark, self.feed.settings),
-        ):
-            broadcast = self._send(Pass(self.origin, (*self.steps, function), keeps=True))
-            cache = Cache(broadcast, self.cache)
-            try:
-                outcome = self._fill(cache, broadcast)
-            except BaseException:
-                cache.release()
-                raise
-        if outcome:
-            return outcome
-        # Without a cache, every later pass recomputes the blocks, so it still needs those under them.
-        pairs = replace(self.map(function), cache=cache)
-        return pairs.map(itemgetter(0)), pairs.fold(itemgetter(1))
+        return self.keeps_in(self.cache).keep(self, function)
 
     def release(self) -> None:
         if self.cache:
             self.cache.release()
 
-    def _send(self, work: Pass) -> Broadcast:
-        ship(self.spark)
+    @contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        with self.guard(), backend(self.spark).job(doing), settings(self.spark, self.feed.settings):
+            yield
+
+    def send(self, work: Pass) -> Broadcast:
+        backend(self.spark).ship_code()
         # Spark shares one cache between equal plans, and either owner could then release it.
         unique = replace(work, identity=uuid.uuid4().hex)
-        return Broadcast(self.spark, unique, _CLOSURE_BYTES, holds=getattr(self.origin, "maker", None))
+        return backend(self.spark).broadcast(unique, _CLOSURE_BYTES, getattr(self.origin, "maker", None))
 
-    def _run(self, work: Pass, name: str, doing: str = "running a pass") -> Any:
-        with job(self.spark, f"{doing} ({name})"), settings(self.spark, self.feed.settings):
-            broadcast = self._send(work)
+    def run(self, work: Pass, name: str, doing: str = "running a pass") -> Any:
+        with self.running(f"{doing} ({name})"):
+            sent = self.send(work)
             try:
-                results = self.feed.pipe(partial(tasks.run, broadcast))
+                results = self.feed.pipe(partial(tasks.run, sent))
                 partitions = self.partitions or results.partitions
                 total, self.result_sizes[name] = merged(results, partitions, self.result_sizes.get(name))
                 return total
             finally:
-                broadcast.destroy()
-
-    def _fill(self, cache: Cache, broadcast: Broadcast) -> "tuple[SparkBlocks, Any] | None":
-        """None where the session refuses to cache."""
-        records = self.feed.pipe(partial(tasks.run, broadcast))
-        with settings(self.spark, records.cache_settings) as taken:
-            feed = None
-            with suppress(*SPARK_ERRORS):
-                feed = records.persisted() if taken else None
-            if feed is None:
-                return None
-            cache.free_blocks = feed.unpersist
-            outcome: Any = merged(feed, self.partitions or records.partitions, None)[0]
-        total, size, partitions = outcome or (None, 0, 0)
-        if partitions > 8 and partitions > 2 * (wanted := task_count(self.spark, size)):
-            feed = feed.coalesced(wanted)
-        return SparkBlocks(self.spark, feed, tasks.Stored(wire.BLOCK), partitions, cache=cache), total
+                sent.destroy()
 
 
 def _one_block(_: Iterator[Any]) -> Iterator[tuple[int, Iterator[Any]]]:
     yield 0, iter([None])
 
 
-def _call(function: Callable[[], Any], _: None) -> Any:
-    return function()
-
-
 def on_executor(spark: Any, function: Callable[[], Any]) -> Any:
     """Call a function where the tasks run, which may see other disks and credentials than we do."""
-    return SparkBlocks(spark, idle_tasks(spark, 1), _one_block, 1).fold(partial(_call, function))
+    return SparkBlocks(spark, backend(spark).idle_tasks(1), _one_block, 1).fold(lambda _: function())

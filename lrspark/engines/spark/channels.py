@@ -14,12 +14,12 @@ import pyarrow as pa
 from pyspark import StorageLevel
 
 from lrspark.engines.spark import wire
-from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect
+from lrspark.engines.spark.runtime import BATCH_ROWS
 
 Task = Callable[[Iterator[Any]], Iterator[bytes]]
 
-_RECORDS_IN_BATCH = 16
-_ROOMY_HEAP_MB = 4096
+_RECORDS_IN_BATCH = 16  # about a megabyte
+_ROOMY_HEAP_MB = 4096  # below it, the system's file cache holds blocks better than the heap does
 
 
 def _as_batches(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -36,12 +36,12 @@ def _on_records(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes
 class Batches:
     """A DataFrame, whose tasks are fed its Arrow batches."""
 
-    spark: Any
     frame: Any
     settings: dict[str, object]
+    channel: Callable[[Any], "Channel"]  # for the DataFrame of records that the tasks return
 
     def pipe(self, task: Task) -> "Channel":
-        return channel(self.spark, self.frame.mapInArrow(partial(_as_batches, task), "value binary"))
+        return self.channel(self.frame.mapInArrow(partial(_as_batches, task), "value binary"))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class FrameChannel:
     }
 
     def pipe(self, task: Task) -> "Channel":
-        return Batches(self.spark, self.frame, {}).pipe(partial(_on_records, task))
+        return Batches(self.frame, {}, partial(FrameChannel, self.spark)).pipe(partial(_on_records, task))
 
     def small_results(self, most_bytes: int) -> Iterable[bytes]:
         return [bytes(row[0]) for row in self.frame.where(wire.small_results_sql(most_bytes)).collect()]
@@ -84,10 +84,14 @@ class RddChannel:
 
     @staticmethod
     def of(spark: Any, java_rdd: Any) -> "RddChannel":
-        from pyspark import RDD
+        from pyspark import RDD  # a Connect client may lack it
         from pyspark.serializers import NoOpSerializer
 
         return RddChannel(spark, RDD(java_rdd, spark.sparkContext, NoOpSerializer()))
+
+    @staticmethod
+    def of_frame(spark: Any, records: Any) -> "RddChannel":
+        return RddChannel.of(spark, getattr(records._jdf, "as")(_binary_encoder(spark)).javaRDD())
 
     @property
     def partitions(self) -> int:
@@ -111,7 +115,6 @@ class RddChannel:
         return FrameChannel(self.spark, self.frame).small_results(most_bytes)
 
     def persisted(self) -> "RddChannel":
-        # A small heap is better left alone: the system's file cache then holds the blocks, and is faster.
         is_roomy = self.spark.sparkContext._jsc.sc().executorMemory() >= _ROOMY_HEAP_MB
         cached = RddChannel.of(self.spark, self.rdd._jrdd)
         cached.rdd.setName("lrspark blocks")
@@ -134,18 +137,3 @@ Channel = FrameChannel | RddChannel
 
 def _binary_encoder(spark: Any) -> Any:
     return spark._jvm.org.apache.spark.sql.Encoders.BINARY()
-
-
-def channel(spark: Any, frame: Any) -> Channel:
-    """The channel for a DataFrame of records."""
-    if is_connect(spark):
-        return FrameChannel(spark, frame)
-    return RddChannel.of(spark, getattr(frame._jdf, "as")(_binary_encoder(spark)).javaRDD())
-
-
-def idle_tasks(spark: Any, count: int) -> Batches | RddChannel:
-    """Partitions that hold nothing of use, for tasks that fetch their own input."""
-    if is_connect(spark):
-        return Batches(spark, spark.range(0, count, 1, count), {})
-    nothing = spark._jvm.java.util.ArrayList()
-    return RddChannel.of(spark, spark.sparkContext._jsc.parallelize(nothing, count))

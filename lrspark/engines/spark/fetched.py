@@ -1,6 +1,6 @@
 """Text files that Spark fetches whole, and that our own parsers then read."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,19 +10,21 @@ import pyarrow as pa
 from lrcore.columns.names import Names, listed
 from lrcore.dataset import HEAD_ROWS, Rows
 from lrcore.errors import DataError
-from lrspark.engines.source import Scorer, Tally
+from lrcore.score.margins import Tally
+from lrspark.engines.source import WriteRequest, counted
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks
-from lrspark.engines.spark.channels import Batches
+from lrspark.engines.spark.listing import Listing
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
-from lrspark.engines.spark.writing import Scoring
-from lrspark.sources.file import File
+from lrspark.engines.spark.writing import write_scores
 from lrspark.sources.files import read_bytes, schema_of_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped
 from lrspark.sources.schemas import unify
 
-LARGEST_FILE = 512 << 20
+LARGEST_FILE = 512 << 20  # a task holds several copies of it, in the JVM and in Python
+_HEAD_FILES = 8  # each is fetched whole, so the first rows come from a few
 
 
 def _contents(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
@@ -75,11 +77,8 @@ class _Parser:
                     field = field.with_metadata(rows.table.field(field.name).metadata or field.metadata or {})
                 arrays.append(array.cast(field.type))
                 fields.append(field)
-            yield (
-                replace(rows, table=pa.Table.from_arrays(arrays, schema=pa.schema(fields)))
-                if fields
-                else rows
-            )
+            table = pa.Table.from_arrays(arrays, schema=pa.schema(fields)) if fields else rows.table
+            yield replace(rows, table=table)
 
 
 def _first_rows(parser: _Parser, file: tuple[str, bytes]) -> list[pa.Table]:
@@ -92,33 +91,22 @@ def _first_rows(parser: _Parser, file: tuple[str, bytes]) -> list[pa.Table]:
 
 
 class FetchedSource:
-    """`frame` is Spark's binaryFile view of `files`."""
-
-    def __init__(
-        self,
-        spark: Any,
-        frame: Any,
-        files: list[File],
-        options: ReadOptions,
-        searched: Sequence[str],
-        may_be_absent: Sequence[str],
-    ) -> None:
+    def __init__(self, listing: Listing, options: ReadOptions, may_be_absent: Sequence[str]) -> None:
+        files, searched = listing.files, listing.places
         for file in files:
             if file.size > LARGEST_FILE:
                 raise DataError(
                     f"{file.name} has {file.size >> 20:,} MB, and Spark's reader fetches a text file whole, "
                     f"up to {LARGEST_FILE >> 20} MB. Use --reader arrow, split the file, or make it Parquet."
                 )
-        self._spark = spark
-        self._frame = frame.select("path", "content")
-        self._options = options
+        self._listing, self._options = listing, options
+        self._frame = listing.contents.select("path", "content")
         self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
-        self._inputs = [*searched, *self._files]
         found = self._blocks(self._frame, _whole_files).fold(partial(_schema_of, options))
         if found is None:
             raise DataError(f"There is no data in {listed(searched)}: no header and no rows.")
         schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
-        folders = pa.schema(map(untyped, dict(pair for file in files for pair in file.partition)))
+        folders = pa.schema(map(untyped, listing.folder_keys))
         stored = unify([*schemas, ("the folders' names", folders)])
         # A JSON key that no record has is null. In any other format, the parser names the file that lacks it.
         names = Names(stored.names)
@@ -126,17 +114,18 @@ class FetchedSource:
             pa.field(name, pa.null()) for name in dict.fromkeys(may_be_absent) if names.get(name) is None
         ]
         self.schema = pa.schema([*stored, *absent], stored.metadata)
-        self.description = f"{len(files):,} text file{'s' * (len(files) != 1)}, fetched whole by Spark"
+        self.description = f"{counted(len(files), 'text file')}, fetched whole by Spark"
 
     def _blocks(self, frame: Any, origin: Any) -> SparkBlocks:
-        return SparkBlocks(self._spark, Batches(self._spark, frame, {BATCH_ROWS: 1}), origin)
+        spark = self._listing.spark
+        return SparkBlocks(spark, backend(spark).batches(frame, {BATCH_ROWS: 1}), origin)
 
     def _parser(self, columns: Sequence[str]) -> _Parser:
         return _Parser(self._options, pa.schema([self.schema.field(name) for name in columns]), self._files)
 
     def head(self, columns: Sequence[str]) -> pa.Table:
         parser = self._parser(columns)
-        first = self._frame.where(self._frame["path"].isin(list(self._files)[:8]))
+        first = self._frame.where(self._frame["path"].isin(list(self._files)[:_HEAD_FILES]))
         tables = self._blocks(first, _whole_files).fold(partial(_first_rows, parser))
         if not tables:
             return parser.schema.empty_table()
@@ -144,9 +133,7 @@ class FetchedSource:
         return pa.concat_tables(alike).slice(0, HEAD_ROWS).combine_chunks()
 
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
-        return self._blocks(self._frame, self._parser(columns))
+        return replace(self._blocks(self._frame, self._parser(columns)), guard=self._listing.unchanged)
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
-        return Scoring(self.rows(scorer.columns), scorer, approve, self._inputs, {}).write(output, overwrite)
+    def write(self, request: WriteRequest) -> Tally | None:
+        return write_scores(self.rows(request.scorer.columns), request, [*self._listing.places, *self._files])

@@ -8,54 +8,43 @@ from functools import partial
 from typing import Any
 
 from lrcore.errors import LrsparkError
+from lrspark.engines.source import Function
 from lrspark.engines.spark import scratch
-from lrspark.engines.spark.blocks import SparkBlocks, name_of
-from lrspark.engines.spark.cache import Cache
+from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.blocks import PersistedCache, SparkBlocks, SparkCache, name_of
 from lrspark.engines.spark.channels import RddChannel
 from lrspark.engines.spark.failures import explained
-from lrspark.engines.spark.runtime import is_connect, job
-from lrspark.engines.spark.tasks import Function, Pass
+from lrspark.engines.spark.tasks import Pass
 
 LEAST_BYTES = 16 << 20  # of files: below it, the job that deletes the blocks costs more than they save
-_ERASING_SECONDS = 10
+_ERASING_SECONDS = 10  # that job is not waited for long, since the executors may be gone
 
 
-def may_use_disks(spark: Any, size: int) -> bool:
-    """Only Spark can encrypt a cache, and only an RDD can hold tasks to their executors."""
-    if size < LEAST_BYTES or is_connect(spark):
-        return False
-    return spark.sparkContext.getConf().get("spark.io.encryption.enabled", "false").strip().lower() != "true"
-
-
-class FileBlocks(SparkBlocks):
-    def keep(self, function: Function) -> "tuple[SparkBlocks, Any]":
-        name, steps = uuid.uuid4().hex, (*self.steps, function)
+class DiskCache(SparkCache):
+    def _fill(self, blocks: SparkBlocks, function: Function) -> tuple[SparkBlocks, Any]:
+        name, steps, under = uuid.uuid4().hex, (*blocks.steps, function), blocks.origin
+        if isinstance(under, scratch.Scratch):
+            under = replace(under, is_released=True)  # it may be, by the time that blocks are lost
         with explained("caching blocks"):
             # Empty partitions, persisted, so that Spark sends each task to where it first ran.
-            assert isinstance(self.feed, RddChannel)
-            homes = self.feed.follower().persisted()
-            under = self.origin
-            if isinstance(under, scratch.Scratch):
-                under = replace(under, is_released=True)  # it may be, by the time that blocks are lost
-            maker = self._send(Pass(under, steps))
-        cache = Cache(maker, self.cache)
-        cache.free_blocks = partial(_erase, homes, name)
-        try:
-            storing = Pass(self.origin, steps, partial(scratch.store, name))
-            total = replace(self, feed=homes)._run(storing, name_of(function), "caching blocks")
-        except BaseException:
-            cache.release()
-            raise
-        return FileBlocks(
-            self.spark, homes, scratch.Scratch(name, maker), self.partitions, cache=cache
-        ), total
+            assert isinstance(blocks.feed, RddChannel)
+            homes = blocks.feed.follower().persisted()
+            self.free_blocks = partial(_erase, homes, name)
+            self.maker = blocks.send(Pass(under, steps))
+        at_home = replace(blocks, feed=homes)
+        storing = Pass(blocks.origin, steps, partial(scratch.store, name))
+        total = at_home.run(storing, name_of(function), "caching blocks")
+        stored = scratch.Scratch(name, self.maker)
+        return replace(at_home, origin=stored, steps=(), cache=self, result_sizes={}), total
+
+
+def cache_for_files(spark: Any, size: int) -> type[SparkCache]:
+    return DiskCache if size >= LEAST_BYTES and backend(spark).may_cache_on_disks() else PersistedCache
 
 
 def _erase(homes: RddChannel, name: str) -> None:
-    """The job is not waited for long, since the executors may be gone."""
-
     def erase() -> None:
-        with suppress(LrsparkError), job(homes.spark, "deleting cached blocks"):
+        with suppress(LrsparkError), backend(homes.spark).job("deleting cached blocks"):
             try:
                 homes.pipe(partial(scratch.erase, name)).rdd.collect()
             finally:

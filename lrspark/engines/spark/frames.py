@@ -17,7 +17,7 @@ from lrspark.engines.spark.tasks import partition_number
 from lrspark.sources.splits import blocks
 
 _PACKED_TYPES = (pa.float64(), pa.float32(), pa.int64(), pa.int32())
-_FEWEST_PACKED = 4
+_FEWEST_PACKED = 4  # fewer columns cost more to unpack than they save
 _NESTED_WIDTH = 1024  # the columns that a vector is taken to be worth
 
 

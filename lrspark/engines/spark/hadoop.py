@@ -1,20 +1,38 @@
 """Storage through the connectors and credentials of a classic Spark driver."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
-from lrspark.output.publish import hidden_beside, swap
-from lrspark.output.storage import Content, Kind, explaining, pieces_of, scheme
+from lrspark.output.storage import Content, Kind, explaining, is_local, pieces_of, scheme
+
+_FOOTERS_AT_ONCE = 16  # each is mostly a wait for the store
+
+
+def hadoop_uri(place: str) -> str:
+    return f"file:{place}" if is_local(place) else place
+
+
+def escaped(path: str) -> str:
+    """The glob that matches only this path."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 class HadoopStorage:
     def __init__(self, spark: Any) -> None:
-        self._context = spark.sparkContext
-        self._hadoop = spark._jvm.org.apache.hadoop
-        self.configuration = spark._jsparkSession.sessionState().newHadoopConf()
+        self._spark, self._context = spark, spark.sparkContext
+
+    @cached_property
+    def _hadoop(self) -> Any:
+        return self._spark._jvm.org.apache.hadoop
+
+    @cached_property
+    def configuration(self) -> Any:
+        return self._spark._jsparkSession.sessionState().newHadoopConf()
 
     @contextmanager
     def _at(self, path: str) -> Iterator[tuple[Any, Any]]:
@@ -58,47 +76,40 @@ class HadoopStorage:
         with self._at(path) as (filesystem, place), closing(filesystem.open(place)) as stream:
             return bytes(stream.readAllBytes() if most is None else stream.readNBytes(most))
 
-    def parquet_schema(self, path: str) -> str:
-        """As text, from the footer alone."""
-        with explaining(path, "read"), self._at(path) as (_, place):
-            file = self._input_file.fromPath(place, self.configuration)
-            with closing(self._parquet_reader.open(file)) as reader:
-                return reader.getFileMetaData().getSchema().toString()
+    def parquet_schemas(self, paths: Sequence[str]) -> list[str]:
+        """As text, from the footers alone."""
+        parquet = self._context._jvm.org.apache.parquet.hadoop
+        input_file, file_reader = parquet.util.HadoopInputFile, parquet.ParquetFileReader
 
-    @cached_property
-    def _input_file(self) -> Any:
-        return self._context._jvm.org.apache.parquet.hadoop.util.HadoopInputFile
+        def schema(path: str) -> str:
+            with explaining(path, "read"), self._at(path) as (_, place):
+                file = input_file.fromPath(place, self.configuration)
+                with closing(file_reader.open(file)) as reader:
+                    return reader.getFileMetaData().getSchema().toString()
 
-    @cached_property
-    def _parquet_reader(self) -> Any:
-        return self._context._jvm.org.apache.parquet.hadoop.ParquetFileReader
+        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+            return list(pool.map(schema, paths))
 
     def write(self, path: str, content: Content) -> None:
-        with self._at(path) as (filesystem, place):
-            stream = filesystem.create(place)
-            try:
-                for piece in pieces_of(content):
-                    stream.write(bytearray(piece))
-            finally:
-                stream.close()
+        with self._at(path) as (filesystem, place), closing(filesystem.create(place)) as stream:
+            for piece in pieces_of(content):
+                stream.write(bytearray(piece))
+
+    def renames_over(self, path: str) -> bool:
+        """Only FileContext can. Off HDFS it deletes the old file first, and many connectors lack it."""
+        return scheme(path) == "hdfs"
 
     def move(self, source: str, target: str) -> None:
         with self._at(source) as (filesystem, old):
             new = self._hadoop.fs.Path(target)
-            if not filesystem.exists(new):
-                if not filesystem.rename(old, new):
-                    raise OSError(f"{source} cannot be renamed")
-            elif scheme(target) == "hdfs":  # only FileContext can rename over a file
+            if self.renames_over(target) and filesystem.exists(new):
                 rename = getattr(self._hadoop.fs, "Options$Rename")
                 options = self._context._gateway.new_array(rename, 1)
                 options[0] = rename.OVERWRITE
                 files = self._hadoop.fs.FileContext.getFileContext(filesystem.getUri(), self.configuration)
                 files.rename(old, new, options)
-            else:
-                # Off HDFS, FileContext deletes the old file before it renames, and many connectors lack it.
-                previous = hidden_beside(target)
-                swap(self, source, target, previous)
-                self.delete(previous)
+            elif filesystem.exists(new) or not filesystem.rename(old, new):
+                raise OSError(f"{source} cannot be renamed")
 
     def delete(self, path: str) -> None:
         with self._at(path) as (filesystem, place):

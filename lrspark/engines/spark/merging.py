@@ -5,12 +5,13 @@ from functools import partial
 
 from lrcore.dataset import total_of
 from lrspark.engines.spark import tasks, wire
-from lrspark.engines.spark.channels import Channel, FrameChannel, channel
-from lrspark.engines.spark.runtime import Broadcast, settings
+from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.channels import Channel, FrameChannel
+from lrspark.engines.spark.runtime import settings
 
 FAN = 32  # results that one task, or the driver, merges
-_DRIVER_BYTES = 256 << 20
-_SMALL_BYTES = 16 << 20
+_DRIVER_BYTES = 256 << 20  # of results at once: a quarter of Spark's default spark.driver.maxResultSize
+_SMALL_BYTES = 16 << 20  # so little in all that fetching it beats a shuffle, however many the partitions
 _NO_LIMIT = 2**62
 
 
@@ -50,5 +51,5 @@ def _merge_neighbours(results: Channel, fan: int, mergers: int) -> Channel:
         "value", f"{wire.PARTITION_SQL} div {fan} AS merger", f"{wire.HEADER_SQL} AS place"
     )
     gathered = keyed.repartition(mergers, "merger").sortWithinPartitions("place").select("value")
-    broadcast = Broadcast(results.spark, tasks.Pass(tasks.Stored(wire.RESULT, fan)), _NO_LIMIT)
-    return channel(results.spark, gathered).pipe(partial(tasks.run, broadcast))
+    work = backend(results.spark).broadcast(tasks.Pass(tasks.Stored(wire.RESULT, fan)), _NO_LIMIT)
+    return backend(results.spark).channel(gathered).pipe(partial(tasks.run, work))

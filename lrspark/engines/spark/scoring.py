@@ -11,13 +11,11 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from lrcore.dataset import Rows
 from lrcore.errors import DataError
-from lrspark.engines.source import Scorer
+from lrcore.score.scorer import Scorer
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.frames import Transfer, arrow_type, frame_schema
-from lrspark.engines.spark.runtime import Broadcast, is_connect, lasting_broadcast
-from lrspark.engines.spark.shipping import ship, with_code
-
-__all__ = ["frame_schema", "score_frame"]
+from lrspark.engines.spark.runtime import Broadcast
 
 
 def spark_field(field: pa.Field) -> types.StructField:
@@ -31,39 +29,29 @@ def spark_field(field: pa.Field) -> types.StructField:
 
 def score_frame(frame: Any, scorer: Scorer) -> Any:
     """The kept columns with their own types and metadata, then the scores. Works on a stream too."""
-    spark = frame.sparkSession
+    spark = backend(frame.sparkSession)
     with explained("planning the scoring"):
-        ship(spark)
+        spark.ship_code()
         available = {field.name: field for field in frame_schema(frame)}
         schema = pa.schema([available[name] for name in scorer.columns])
         transfer, sent = Transfer.plan(frame, schema, apart=scorer.kept)
         own = {field.name: field for field in frame.schema}
         fields = [*(own[name] for name in scorer.kept), *map(spark_field, scorer.added)]
         as_text = [arrow_type(field.dataType) is None for field in fields]
-        returned = types.StructType(
-            [
-                types.StructField(
-                    f"c{place}", types.StringType() if text else field.dataType, True, field.metadata
-                )
-                for place, (field, text) in enumerate(zip(fields, as_text, strict=True))
-            ]
-        )
+        returned = types.StructType()
+        for place, (field, text) in enumerate(zip(fields, as_text, strict=True)):
+            returned.add(f"c{place}", types.StringType() if text else field.dataType, True, field.metadata)
         # The model travels apart, so that DataFrames of any columns share it.
         bare: Any = copy(scorer)
         model = vars(bare).pop("model")
         task = partial(
-            _score_batches, lasting_broadcast(spark, model), lasting_broadcast(spark, (transfer, bare))
+            _score_batches, spark.lasting_broadcast(model), spark.lasting_broadcast((transfer, bare))
         )
-        scored = sent.mapInArrow(
-            with_code(task) if is_connect(spark) and frame.isStreaming else task, returned
-        )
+        scored = sent.mapInArrow(spark.for_stream(task) if frame.isStreaming else task, returned)
         if any(as_text):
-            scored = scored.select(
-                [
-                    scored[place].cast(fields[place].dataType) if text else scored[place]
-                    for place, text in enumerate(as_text)
-                ]
-            )
+            cells = [scored[place] for place in range(len(fields))]
+            typed = zip(cells, fields, as_text, strict=True)
+            scored = scored.select([cell.cast(own.dataType) if text else cell for cell, own, text in typed])
         return scored.toDF(*(field.name for field in fields))
 
 

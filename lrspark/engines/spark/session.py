@@ -14,6 +14,13 @@ from typing import Any
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.engines.resources import usable_cores
 
+_ON_LOOPBACK: dict[str, Any] = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+_LEAST_HEAP_MB, _CORE_HEAP_MB = 2048, 256  # in local mode the driver's heap is every task's too
+_CONNECTING_SECONDS = 10  # only a refusal is an error, and that comes at once
 # Spark falls back to its own, talkative profile unless the root logger has an appender.
 _SILENT_LOG = """
 rootLogger.level = warn
@@ -63,7 +70,7 @@ def _connect(url: str) -> Any:
         address.rpartition(":") if address.rpartition(":")[2].isdigit() else (address, "", "15002")
     )
     try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        socket.create_connection((host.strip("[]"), int(port)), timeout=_CONNECTING_SECONDS).close()
     except ConnectionRefusedError:  # the client would retry for ten minutes
         raise LrsparkError(
             f"No Spark Connect server listens at {address}. Start it, or check --master."
@@ -83,12 +90,14 @@ def _start(master: str | None, stack: ExitStack) -> Any:
         log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log4j2.properties")
         log.write_text(_SILENT_LOG)
         options = f"{os.environ.get('SPARK_SUBMIT_OPTS', '')} -Dlog4j2.configurationFile={log.as_uri()}"
-        stack.enter_context(_environment("SPARK_SUBMIT_OPTS", options))
+        _set_variable(stack, "SPARK_SUBMIT_OPTS", options)
         builder = builder.master(master).appName("lrspark").config("spark.ui.showConsoleProgress", "false")
         if master.startswith("local"):
-            stack.enter_context(_environment("PYSPARK_PYTHON", sys.executable))
-            stack.enter_context(_environment("SPARK_LOCAL_IP", "127.0.0.1"))
-            builder = builder.config(map=_local_settings())
+            _set_variable(stack, "PYSPARK_PYTHON", sys.executable)
+            _set_variable(stack, "SPARK_LOCAL_IP", "127.0.0.1")
+            heap = max(_LEAST_HEAP_MB, _CORE_HEAP_MB * usable_cores())
+            memory = os.environ.get("SPARK_DRIVER_MEMORY", f"{heap}m")
+            builder = builder.config(map=_ON_LOOPBACK).config("spark.driver.memory", memory)
     elif "PYSPARK_GATEWAY_PORT" in os.environ and "SPARK_REMOTE" not in os.environ:
         from pyspark import SparkConf, SparkContext
 
@@ -97,23 +106,7 @@ def _start(master: str | None, stack: ExitStack) -> Any:
     return builder.getOrCreate()
 
 
-def _local_settings() -> dict[str, Any]:
-    return {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{max(2048, 256 * usable_cores())}m"),
-    }
-
-
-@contextmanager
-def _environment(name: str, value: str) -> Iterator[None]:
+def _set_variable(stack: ExitStack, name: str, value: str) -> None:
     before = os.environ.get(name)
+    stack.callback(lambda: os.environ.pop(name) if before is None else os.environ.update({name: before}))
     os.environ[name] = value
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before

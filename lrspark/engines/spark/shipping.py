@@ -8,8 +8,6 @@ import os
 import pickle
 import sys
 import tempfile
-import threading
-import uuid
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -18,12 +16,8 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 PACKAGES = ("lrcore", "lrspark")
-
-_lock = threading.Lock()
-_shipped: WeakSet[Any] = WeakSet()
 
 
 def _contents(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
@@ -45,7 +39,7 @@ def archive() -> bytes:
 
 
 @cache
-def _saved() -> tuple[tempfile.TemporaryDirectory[str], str]:
+def saved() -> tuple[tempfile.TemporaryDirectory[str], str]:
     """For Connect, which uploads the zip and accepts the same one twice."""
     content = archive()
     folder = tempfile.TemporaryDirectory(prefix="lrspark-")
@@ -54,31 +48,11 @@ def _saved() -> tuple[tempfile.TemporaryDirectory[str], str]:
     return folder, str(path)
 
 
-def _saved_for(context: Any) -> str:
-    """A shared JVM outlives this process. It serves the file to late executors, and refuses a used name."""
-    path = Path(context._temp_dir, f"lrspark-{uuid.uuid4().hex[:12]}.zip")
-    path.write_bytes(archive())
-    return str(path)
-
-
-def ship(spark: Any) -> None:
-    from lrspark.engines.spark.runtime import is_connect
-
-    owner = spark if is_connect(spark) else spark.sparkContext
-    with _lock:
-        if owner not in _shipped:
-            if owner is spark:
-                spark.addArtifacts(_saved()[1], pyfile=True)
-            else:
-                owner.addPyFile(_saved_for(owner))
-            _shipped.add(owner)
-
-
 def with_code(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """The function, carrying the zip itself. A streaming query on Connect does not see the artifacts."""
     from pyspark import cloudpickle
 
-    path = _saved()[1]
+    path = saved()[1]
     name, code, pickled = os.path.basename(path), Path(path).read_bytes(), cloudpickle.dumps(function)
 
     # Nested, so that it is pickled by value. It may use nothing but the standard library.

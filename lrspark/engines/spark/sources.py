@@ -1,7 +1,8 @@
 """The Spark engine's sources: files that each task reads for itself, and DataFrames."""
 
 import pickle
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,21 +10,22 @@ import pyarrow as pa
 
 from lrcore.dataset import HEAD_ROWS
 from lrcore.errors import UsageError
-from lrspark.engines.source import Scorer, Tally, describe_files
-from lrspark.engines.spark.blocks import SparkBlocks, task_count
-from lrspark.engines.spark.channels import Batches, idle_tasks
+from lrcore.score.margins import Tally
+from lrspark.engines.source import WriteRequest, describe_files
+from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.blocks import Guard, SparkBlocks, task_count
 from lrspark.engines.spark.failures import explained
-from lrspark.engines.spark.file_blocks import FileBlocks, may_use_disks
+from lrspark.engines.spark.file_blocks import cache_for_files
 from lrspark.engines.spark.frames import Transfer, batch_rows, frame_schema
-from lrspark.engines.spark.lineage import input_places
-from lrspark.engines.spark.runtime import BATCH_ROWS, is_connect, job
+from lrspark.engines.spark.plans import input_places
+from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import OwnSplits
-from lrspark.engines.spark.writing import Scoring
+from lrspark.engines.spark.writing import write_scores
 from lrspark.engines.spark.zones import with_session_zone
 from lrspark.sources.files import Files
 from lrspark.sources.part import refuse_too_wide, untyped
 
-_DEFAULT_BATCH_ROWS = 10_000
+_DEFAULT_BATCH_ROWS = 10_000  # Spark's own
 
 
 class FileSource:
@@ -54,18 +56,19 @@ class FileSource:
         self._files.require(columns)
         with explained("planning a pass"):
             origin = OwnSplits(self._shares, list(columns), frozenset(levels), tall)
-            kind = FileBlocks if may_use_disks(self._spark, self._files.size) else SparkBlocks
-            return kind(self._spark, idle_tasks(self._spark, len(self._shares)), origin, len(self._shares))
+            count, cache = len(self._shares), cache_for_files(self._spark, self._files.size)
+            return SparkBlocks(
+                self._spark, backend(self._spark).idle_tasks(count), origin, count, keeps_in=cache
+            )
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
-        inputs = [*self._searched, *self._files.paths]
-        return Scoring(self.rows(scorer.columns), scorer, approve, inputs, {}).write(output, overwrite)
+    def write(self, request: WriteRequest) -> Tally | None:
+        return write_scores(self.rows(request.scorer.columns), request, [*self._searched, *self._files.paths])
 
 
 class FrameSource:
     """`as_text` names the columns that were cut from paths, whose type is therefore unknown."""
+
+    _guard: Guard = nullcontext
 
     def __init__(
         self, spark: Any, frame: Any, what: str, searched: Sequence[str] = (), as_text: Collection[str] = ()
@@ -90,9 +93,9 @@ class FrameSource:
         return Transfer.plan(self._frame, pa.schema([fields[name] for name in columns]))
 
     def head(self, columns: Sequence[str]) -> pa.Table:
-        with job(self._spark, "reading the first rows"):
+        with backend(self._spark).job("reading the first rows"):
             transfer, sent = self._plan(columns)
-            batches = _collected(self._spark, sent.limit(min(HEAD_ROWS, batch_rows(transfer.schema))))
+            batches = backend(self._spark).collect(sent.limit(min(HEAD_ROWS, batch_rows(transfer.schema))))
         if not any(batch.num_rows for batch in batches):
             return transfer.schema.empty_table()
         return transfer.table(pa.Table.from_batches(batches).combine_chunks())
@@ -101,23 +104,10 @@ class FrameSource:
         with explained("planning a pass"):
             transfer, sent = self._plan(columns)
         rows = min(_DEFAULT_BATCH_ROWS, batch_rows(transfer.schema) // 2)
-        return SparkBlocks(
-            self._spark, Batches(self._spark, sent, {BATCH_ROWS: rows}), partial(transfer, tall=tall)
-        )
+        feed = backend(self._spark).batches(sent, {BATCH_ROWS: rows})
+        return SparkBlocks(self._spark, feed, partial(transfer, tall=tall), guard=self._guard)
 
-    def write(
-        self, scorer: Scorer, output: str, overwrite: bool, approve: Callable[[Tally], None]
-    ) -> Tally | None:
+    def write(self, request: WriteRequest) -> Tally | None:
         with explained("listing the input"):
             inputs = [*self._searched, *input_places(self._frame)]
-        own = {field.name: field for field in self._frame.schema}
-        return Scoring(self.rows(scorer.columns), scorer, approve, inputs, own).write(output, overwrite)
-
-
-def _collected(spark: Any, limited: Any) -> list[pa.RecordBatch]:
-    """Spark 3.5 has no toArrow, so these are the calls under it."""
-    if is_connect(spark):
-        return limited._to_table()[0].to_batches()
-    # An Arrow collect would run every partition, where a plain one stops once it has enough rows.
-    rows = spark._jsparkSession.createDataFrame(limited._jdf.collectAsList(), limited._jdf.schema())
-    return type(limited)(rows, spark)._collect_as_arrow()
+        return write_scores(self.rows(request.scorer.columns), request, inputs, self._frame.schema.fields)

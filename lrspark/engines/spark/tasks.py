@@ -12,11 +12,11 @@ from pyspark import TaskContext
 
 from lrcore.dataset import merge, total_of
 from lrcore.errors import LrsparkError
+from lrspark.engines.source import Function
 from lrspark.engines.spark import wire
 from lrspark.engines.spark.failures import missing_library
 from lrspark.engines.spark.runtime import Broadcast
 
-Function = Callable[[Any], Any]
 # From a task's input to the partitions in it, each with its number and its blocks.
 Origin = Callable[[Iterator[Any]], Iterator[tuple[int, Iterator[Any]]]]
 
@@ -87,12 +87,12 @@ class Pass:
         yield from wire.records(wire.RESULT, partition, (total, size, 1))
 
 
-def run(broadcast: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
+def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
     """An error in the data is sent as a result, since Spark would retry it and then bury it in a trace."""
     try:
         if not find_spec("scipy"):  # only later passes import it
             raise missing_library("scipy")
-        yield from broadcast.open()(stream)
+        yield from work.open()(stream)
     except LrsparkError as error:
         yield from wire.records(wire.FAILURE, partition_number(), error)
     deque(stream, maxlen=0)  # Spark reuses a worker only if it has read all its input

@@ -12,7 +12,7 @@ import numpy as np
 from lrspark.engines.packing import pack, unpack
 
 FAILURE, RESULT, BLOCK = range(3)
-CHUNK_BYTES = 60_000
+CHUNK_BYTES = 60_000  # with its header, within PySpark's socket buffer of 64 KiB
 
 # Kind, partition, offset in the value, size of the value. Big-endian, so that records sort by their bytes.
 HEADER = struct.Struct(">BIQQ")

@@ -1,129 +1,114 @@
 """Scored rows as a folder of parts. Each attempt writes its own file, and only winners are published."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import types
 
-from lrcore.dataset import Rows, merge
+from lrcore.dataset import merge
 from lrcore.errors import LrsparkError, UsageError
-from lrspark.engines.source import Scorer, Tally
+from lrcore.score.margins import Tally
+from lrspark.engines.source import WriteRequest
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks, on_executor
 from lrspark.engines.spark.channels import Batches
 from lrspark.engines.spark.frames import arrow_type
-from lrspark.engines.spark.hadoop import HadoopStorage
-from lrspark.engines.spark.places import arrow_reaches, hadoop_uri, qualified, shares_our_disk
-from lrspark.engines.spark.runtime import Broadcast, is_connect, job, settings
+from lrspark.engines.spark.hadoop import hadoop_uri
+from lrspark.engines.spark.places import arrow_reaches, qualified
+from lrspark.engines.spark.runtime import Broadcast, settings
 from lrspark.engines.spark.scoring import spark_field
-from lrspark.engines.spark.tasks import partition_number
+from lrspark.engines.spark.tasks import Pass, partition_number
 from lrspark.output import delimited
 from lrspark.output.formats import Delimited, Format, Parquet, format_for
 from lrspark.output.guard import part_name, refuse_overlap
-from lrspark.output.publish import Staging, token
-from lrspark.output.storage import ArrowStorage, explaining, is_local
+from lrspark.output.publish import Staging, staged, token
+from lrspark.output.storage import ArrowStorage, explaining
 from lrspark.sources.spark_types import record_of, with_record
 
 # Spark 3.5 refuses to write an old date until it is told the calendar.
 _GREGORIAN = {f"spark.sql.parquet.{kind}RebaseModeInWrite": "CORRECTED" for kind in ("datetime", "int96")}
 
 
-@dataclass(frozen=True)
-class Scoring:
-    blocks: SparkBlocks
-    scorer: Scorer
-    approve: Callable[[Tally], None]
-    inputs: Sequence[str]
-    own_fields: dict[str, types.StructField]  # the Spark types of a DataFrame's columns
-
-    def write(self, output: str, overwrite: bool) -> Tally | None:
-        spark = self.blocks.spark
-        place = qualified(spark, output)
-        layout = format_for(place, self._schema())
-        if arrow_reaches(spark, place):
-            return self._through_arrow(layout, place, overwrite)
-        if is_connect(spark):
-            refuse_overlap(place, self.inputs)
-            if overwrite:
-                raise UsageError(
-                    f"Spark Connect cannot replace {place} safely, since it would delete the old output "
-                    "first. Write to a new path, without --overwrite."
-                )
-            return self._through_spark(layout, place)
-        storage = HadoopStorage(spark)
-        staging = Staging.open(storage, place, overwrite, self.inputs)
-        try:
-            tally = self._through_spark(layout, f"{staging.folder}/written")
-            with explaining(place):
-                names = sorted(
-                    name for name in storage.names(f"{staging.folder}/written") if name.startswith("part-")
-                )
-            staging.publish_parts(
-                {f"written/{name}": part_name(n, token(), layout.extension) for n, name in enumerate(names)}
+def write_scores(
+    blocks: SparkBlocks, request: WriteRequest, inputs: Sequence[str], own: Sequence[types.StructField] = ()
+) -> Tally | None:
+    """`own` gives the Spark types of a DataFrame's columns."""
+    spark, kept = blocks.spark, set(request.scorer.kept)
+    place = qualified(spark, request.output)
+    records = {field.name: field.jsonValue() for field in own if field.name in kept and _is_stored(field)}
+    fields = (with_record(f, records[f.name]) if f.name in records else f for f in request.scorer.schema)
+    layout = format_for(place, pa.schema(fields))
+    if arrow_reaches(spark, place):
+        return _through_arrow(blocks, request, layout, place, inputs)
+    if not (hadoop := backend(spark).hadoop):
+        refuse_overlap(place, inputs)
+        if request.overwrite:
+            raise UsageError(
+                f"Spark Connect cannot replace {place} safely, since it would delete the old output "
+                "first. Write to a new path, without --overwrite."
             )
-        finally:
-            staging.discard()
-        return tally
-
-    def _schema(self) -> pa.Schema:
-        own = {name: self.own_fields[name] for name in self.scorer.kept if name in self.own_fields}
-        return pa.schema(
-            with_record(field, own[field.name].jsonValue()) if _is_stored(own.get(field.name)) else field
-            for field in self.scorer.schema
+        return _through_spark(blocks, request, layout, place)
+    with staged(hadoop, place, request.overwrite, inputs) as staging:
+        tally = _through_spark(blocks, request, layout, f"{staging.folder}/written")
+        with explaining(place):
+            names = sorted(
+                name for name in hadoop.names(f"{staging.folder}/written") if name.startswith("part-")
+            )
+        staging.publish_parts(
+            {f"written/{name}": part_name(n, token(), layout.extension) for n, name in enumerate(names)}
         )
+    return tally
 
-    def _through_arrow(self, layout: Format, place: str, overwrite: bool) -> Tally | None:
-        spark = self.blocks.spark
-        is_ours = not is_connect(spark) or (is_local(place) and shares_our_disk(spark))
-        call: Any = (lambda function: function()) if is_ours else partial(on_executor, spark)
-        staging = call(partial(Staging.open, ArrowStorage(), place, overwrite, self.inputs))
-        try:
-            write_part = partial(_write_scores, staging, layout, self.scorer)
-            names, tally = self.blocks.fold_partitions(write_part) or ([], None)
-            if tally is not None:
-                self.approve(tally)
-            names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
-            call(partial(staging.publish_parts, {name: name for name in names}))
-        finally:
-            with suppress(LrsparkError):
-                call(staging.discard)
-        return tally
 
-    def _through_spark(self, layout: Format, folder: str) -> Tally | None:
-        """Spark's writer returns nothing from its tasks, so the tally takes a pass of its own."""
-        spark, feed = self.blocks.spark, self.blocks.feed
-        schema = types.StructType().add("c0", "string") if isinstance(layout, Delimited) else _sent(layout)
-        tally = self.blocks.map(self.scorer).fold(itemgetter(1))
+def _through_arrow(
+    blocks: SparkBlocks, request: WriteRequest, layout: Format, place: str, inputs: Sequence[str]
+) -> Tally | None:
+    call: Any = operator.call if backend(blocks.spark).sees(place) else partial(on_executor, blocks.spark)
+    staging = call(partial(Staging.open, ArrowStorage(), place, request.overwrite, inputs))
+    try:
+        writing = Pass(blocks.origin, (request.scorer,), partial(_write_partition, staging, layout))
+        names, tally = blocks.run(writing, "write_scores") or ([], None)
         if tally is not None:
-            self.approve(tally)
-        with job(spark, "writing scores"), settings(spark, feed.settings | _GREGORIAN):
-            count = self.blocks.partitions
-            frame = feed.frame if isinstance(feed, Batches) else spark.range(0, count, 1, count)
-            broadcast = Broadcast(spark, (self.blocks.origin, self.scorer, layout))
-            try:
-                scored = frame.mapInArrow(partial(_scored_batches, broadcast), schema)
-                if isinstance(layout, Delimited):
-                    # A session's limit on a file's rows would leave files without a header.
-                    scored.write.option("maxRecordsPerFile", 0).text(
-                        hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none"
-                    )
-                else:
-                    _restored(scored, layout).write.parquet(hadoop_uri(folder))
-            finally:
-                broadcast.destroy()
-        return tally
+            request.approve(tally)
+        names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
+        call(partial(staging.publish_parts, {name: name for name in names}))
+    finally:
+        with suppress(LrsparkError):
+            call(staging.discard)
+    return tally
 
 
-def _is_stored(own: types.StructField | None) -> bool:
+def _through_spark(blocks: SparkBlocks, request: WriteRequest, layout: Format, folder: str) -> Tally | None:
+    """Spark's writer returns nothing from its tasks, so the tally takes a pass of its own."""
+    spark, feed, count = blocks.spark, blocks.feed, blocks.partitions
+    schema = types.StructType().add("c0", "string") if isinstance(layout, Delimited) else _sent(layout)
+    tally = blocks.map(request.scorer).fold(operator.itemgetter(1))
+    if tally is not None:
+        request.approve(tally)
+    with blocks.running("writing scores"), settings(spark, _GREGORIAN):
+        frame = feed.frame if isinstance(feed, Batches) else spark.range(0, count, 1, count)
+        work = backend(spark).broadcast((blocks.origin, request.scorer, layout))
+        try:
+            scored = frame.mapInArrow(partial(_scored_batches, work), schema)
+            if isinstance(layout, Delimited):
+                # A session's limit on a file's rows would leave files without a header.
+                writer = scored.write.option("maxRecordsPerFile", 0)
+                writer.text(hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none")
+            else:
+                _restored(scored, layout).write.parquet(hadoop_uri(folder))
+        finally:
+            work.destroy()
+    return tally
+
+
+def _is_stored(own: types.StructField) -> bool:
     """Whether a DataFrame's column is written in its own type. Others that Arrow cannot carry become text."""
-    return own is not None and (
-        arrow_type(own.dataType) is not None or isinstance(own.dataType, types.YearMonthIntervalType)
-    )
+    return arrow_type(own.dataType) is not None or isinstance(own.dataType, types.YearMonthIntervalType)
 
 
 def _own_field(field: pa.Field) -> types.StructField:
@@ -151,16 +136,12 @@ def _restored(scored: Any, layout: Parquet) -> Any:
     return renamed.select(columns)
 
 
-def _write_scores(staging: Staging, layout: Format, scorer: Scorer, blocks: Iterator[Rows]) -> Any:
-    first = next(blocks, None)
-    if first is None:
-        return None
-    return _write_part(staging, layout, partition_number(), map(scorer, chain([first], blocks)))
+def _write_partition(staging: Staging, layout: Format, scored: Iterator[Any]) -> Any:
+    first = next(scored, None)
+    return first and _write_part(staging, layout, partition_number(), chain([first], scored))
 
 
-def _write_part(
-    staging: Staging, layout: Format, number: int, scored: Iterator[Any]
-) -> tuple[list[str], Tally]:
+def _write_part(staging: Staging, layout: Format, number: int, scored: Iterator[Any]) -> Any:
     name = part_name(number, token(), layout.extension)
     total = None
     # An OSError is left to Spark, which tries the task again.
@@ -171,14 +152,13 @@ def _write_part(
     return [name], total
 
 
-def _scored_batches(broadcast: Broadcast, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    origin, scorer, layout = broadcast.open()
+def _scored_batches(work: Broadcast, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    origin, scorer, layout = work.open()
     for _, blocks in origin(batches):
         tables = (scorer(rows)[0] for rows in blocks)
         if isinstance(layout, Delimited):
             texts = chain(
-                [delimited.header(layout.schema.names, layout.separator)],
-                map(layout.lines, tables),
+                [delimited.header(layout.schema.names, layout.separator)], map(layout.lines, tables)
             )
             # Spark's text writer ends each value with a line break.
             yield from (

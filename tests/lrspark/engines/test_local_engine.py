@@ -62,10 +62,10 @@ def test_blocks_past_the_budget_come_back_from_disk(monkeypatch):
     kept, _ = LocalBlocks.of(range(9)).keep(lambda seed: (block(seed), None))
     for seed, found in enumerate(kept.fold(lambda each: [each])):
         assert_same(found, block(seed))
-    assert 0 < len(kept.store._held) < 9
+    assert 0 < len(kept.cache._held) < 9
     kept.map(len).release()
     kept.release()
-    assert kept.store._file.closed
+    assert kept.cache._file.closed
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_DATA to bind")

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from engine_support import values
 from lrcore.dataset import InMemory
 from lrcore.errors import BadValue, LrsparkError
-from lrspark.engines.spark import merging, open_source, shipping, wire
+from lrspark.engines.spark import merging, shipping, wire
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.channels import RddChannel
-from lrspark.engines.spark.shipping import ship
+from lrspark.engines.spark.readers import open_source
 from lrspark.sources.options import ReadOptions
 
 pytestmark = pytest.mark.spark
@@ -28,7 +29,7 @@ def numbers(spark, count, partitions, where="true"):
 @pytest.fixture(autouse=True)
 def shipped(spark):
     """The code's zip stays in a session for good, so it must not depend on which test runs first."""
-    ship(spark)
+    backend(spark).ship_code()
 
 
 def state(spark):

@@ -13,8 +13,9 @@ import pytest
 import lrspark
 from engine_support import values
 from lrcore.errors import DataError
-from lrspark.engines.spark import file_blocks, merging, open_source, scratch
+from lrspark.engines.spark import file_blocks, merging, scratch
 from lrspark.engines.spark.blocks import on_executor
+from lrspark.engines.spark.readers import open_source
 from lrspark.sources import files
 from lrspark.sources.options import ReadOptions
 

@@ -12,11 +12,13 @@ from engine_support import Doubler, values, write
 from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError, UsageError
 from lrspark.engines.local import LocalSource
-from lrspark.engines.spark import open_source, shipping
+from lrspark.engines.spark import backends
+from lrspark.engines.spark.frames import frame_schema
 from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.places import overrides_access
+from lrspark.engines.spark.readers import open_source
 from lrspark.engines.spark.runtime import settings
-from lrspark.engines.spark.scoring import frame_schema, score_frame
+from lrspark.engines.spark.scoring import score_frame
 from lrspark.output.documents import check_writable, read_text, write_text
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
@@ -136,9 +138,8 @@ def test_a_parquet_part_that_lacks_a_column_is_named(spark, tmp_path):
 
 
 def test_a_second_python_on_the_same_jvm_ships_its_code(spark):
-    shipping.ship(spark)
-    shipping._shipped.clear()
-    shipping._saved.cache_clear()
+    backends.backend(spark).ship_code()
+    backends._shipped.clear()
     assert values(opened(spark, spark.range(1).toDF("x")).rows(["x"])) == [0]
 
 

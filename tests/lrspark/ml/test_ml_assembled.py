@@ -7,8 +7,8 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions
 
 from lrcore.errors import LrsparkError
+from lrspark.engines.spark.plans import assembled
 from lrspark.ml import LogisticEnsemble, SimpleLinearRegression
-from lrspark.ml.assembled import assembled
 
 pytestmark = pytest.mark.spark
 INPUTS = ["whole", "a b", "flag", "money"]

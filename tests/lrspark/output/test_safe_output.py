@@ -16,7 +16,8 @@ from engine_support import write
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource
-from lrspark.engines.spark import open_source
+from lrspark.engines.source import WriteRequest
+from lrspark.engines.spark.readers import open_source
 from lrspark.output import delimited
 from lrspark.output.documents import check_writable, read_text, write_text
 from lrspark.output.storage import ArrowStorage
@@ -80,7 +81,7 @@ def test_scores_follow_the_inputs_decimal_commas(opened, tmp_path, name, separat
     (tmp_path / "in.csv").write_text("x;price\n1;1,5\n2;1.234,25\n3;1,234\n")
     model = lrspark.train_simple(pa.table({"x": [0, 1, 2], "y": [0.125, 0.375, 0.625]}), "y")
     source = opened(tmp_path / "in.csv")
-    source.write(Scorer(model, source.schema), str(tmp_path / name), False, lambda tally: None)
+    source.write(WriteRequest(Scorer(model, source.schema), str(tmp_path / name), False, lambda tally: None))
     assert content(tmp_path / name).startswith(b"x;price;prediction\n1;1,5;0,37".replace(b";", separator))
     for column, expected in ("price", [1.5, 1234.25, 1.234]), ("prediction", [0.375, 0.625, 0.875]):
         same = lrspark.train_simple(pa.table({column: [0, 1], "y": [0, 1]}), "y")

@@ -10,7 +10,7 @@ import pytest
 from lrcore import dataset
 from lrcore.errors import DataError
 from lrspark.sources import files
-from lrspark.sources.discover import TableFolder
+from lrspark.sources.commits import TableFolder
 from lrspark.sources.file import UnreachableStorage, locate
 from lrspark.sources.options import ReadOptions
 
