@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -18,6 +20,10 @@ def spark():
     pytest.importorskip("pyspark")
     from lrspark.engines.spark.session import spark_session
 
-    with spark_session("local[2]") as session:
+    # Workers must run the code that is shipped to them, and not the checkout in their working folder.
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        patch.setenv("PYTHONSAFEPATH", "1")
+        session = stack.enter_context(spark_session("local[2]"))
+        patch.undo()  # the JVM has it now, and other tests' commands must not
         session.conf.set("spark.sql.shuffle.partitions", "4")
         yield session
