@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells
 from lrcore.columns.date_patterns import USUAL_FIRST_YEAR, compiled, split_first_year
-from lrcore.columns.dates import ISO, PLAIN_DAYS, PLAIN_MONTHS, ZONE, date_texts, read_dates
+from lrcore.columns.dates import ISO, PLAIN_DAYS, PLAIN_MONTHS, ZONE, read_dates
 from lrcore.columns.zones import NO_ZONE
 from lrcore.errors import DataError, UsageError
 
@@ -18,6 +18,7 @@ PATTERNS = (
     ISO, *PLAIN_DAYS, "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
     "%d-%b-%y", "%d %b %y", *_MONTHS,
 )  # fmt: skip
+_GIVEN = "given"  # among the counts, the pattern of --date-format
 _YEAR, _NAME = r"(1[6-9]|2[01])\d\d", "[A-Za-z]{3,9}"
 _MONTH = rf"([-/.]\d\d?[-/.]|[-/ ]?{_NAME}[-/ ]?)"
 _DAY_SHAPE = rf"(\d{{4}}{_MONTH}\d\d?|\d\d?{_MONTH}\d\d(\d\d)?|{_NAME} \d\d?,? \d{{4}})([T :,]+\d.*)?"
@@ -32,9 +33,8 @@ _NARROWEST_BREAK, _WIDE_BREAK = 4, 20  # from one year to the next that occurs
 
 @dataclass(frozen=True)
 class DateEvidence:
-    """Counts are of the texts that are distinct in their block."""
+    """Counts are of rows. Any model reads ISO dates, so no other usual pattern is tried on them."""
 
-    texts: int = 0
     read: Counter[str] = field(default_factory=Counter)  # by each pattern
     short_years: frozenset[tuple[str, int]] = frozenset()  # each pattern with its two-digit years
     disputed: dict[tuple[str, str], str] = field(default_factory=dict)  # a text that two patterns read apart
@@ -42,7 +42,6 @@ class DateEvidence:
 
     def __add__(self, other: "DateEvidence") -> "DateEvidence":
         return DateEvidence(
-            self.texts + other.texts,
             self.read + other.read,
             self.short_years | other.short_years,
             other.disputed | self.disputed,
@@ -50,20 +49,30 @@ class DateEvidence:
         )
 
 
-def date_evidence(cells: Cells, given: str | None) -> DateEvidence:
-    texts = date_texts(cells).drop_null().unique()
-    shaped = texts.filter(pc.match_substring_regex(texts, _SHAPE))
-    readings = {ISO: read_dates(shaped, ISO)} if len(shaped) else {}
-    if readings and np.isnan(readings[ISO]).any():
-        readings |= {pattern: read_dates(shaped, pattern) for pattern in PATTERNS[1:]}
+def date_evidence(texts: pa.Array, rows: np.ndarray, given: str | None) -> DateEvidence:
+    """Of trimmed texts, each with its number of rows."""
+    shaped = np.flatnonzero(pc.match_substring_regex(texts, _SHAPE).to_numpy(zero_copy_only=False))
+    if not (len(shaped) or given):
+        return DateEvidence()
+    # Minutes and seconds tell no patterns apart, and without them few texts are left to try.
+    coded = pc.replace_substring_regex(texts.take(shaped), r":\d\d(\.\d+)?", ":00").dictionary_encode()
+    hours, codes = coded.dictionary, coded.indices.to_numpy()
+    counts = np.bincount(codes, rows[shaped], len(hours))
+    is_iso = np.isfinite(read_dates(hours, ISO))
+    others = np.flatnonzero(~is_iso)
+    readings = {pattern: read_dates(hours.take(others), pattern) for pattern in PATTERNS[1:] if len(others)}
     readings = {pattern: values for pattern, values in readings.items() if np.isfinite(values).any()}
     disputed = {
-        (one, other): shaped[int(differ[0])].as_py()
+        (one, other): texts[int(shaped[np.argmax(codes == others[differ[0]])])].as_py()
         for one, other in combinations(readings, 2)
         if len(differ := np.flatnonzero(np.abs(readings[one] - readings[other]) > 0))
     }
-    if given and len(texts):
+    read = Counter({pattern: int(counts[others] @ np.isfinite(own)) for pattern, own in readings.items()})
+    read[ISO] = int(counts @ is_iso)
+    with_zone = _rows_with_zone(texts, rows) if given else _rows_with_zone(hours, counts)
+    if given:
         readings[given] = read_dates(texts, given)
+        read[_GIVEN] = int(rows @ np.isfinite(readings[given]))
     known = {pattern: values[np.isfinite(values)] for pattern, values in readings.items()}
     short_years = frozenset(
         (pattern, (year + 1970) % 100)
@@ -71,20 +80,22 @@ def date_evidence(cells: Cells, given: str | None) -> DateEvidence:
         if (own := compiled(pattern)) and "y" in own.fields
         for year in np.unique(values.astype("M8[ms]").astype("M8[Y]").astype(int)).tolist()
     )
-    with_zone = pc.sum(pc.match_substring_regex(texts, _STATES_ZONE), min_count=0).as_py() if known else 0
-    read = Counter({pattern: len(values) for pattern, values in known.items()})
-    return DateEvidence(len(texts), read, short_years, disputed, with_zone)
+    return DateEvidence(read, short_years, disputed, with_zone)
 
 
-def decide_pattern(evidence: DateEvidence, name: str, given: str | None) -> str | None:
-    """The pattern that reads most of the texts, or None when they are not dates."""
-    if given and evidence.read[given] * 2 > evidence.texts:
+def _rows_with_zone(texts: pa.Array, rows: np.ndarray) -> int:
+    return int(rows @ pc.match_substring_regex(texts, _STATES_ZONE).to_numpy(zero_copy_only=False))
+
+
+def decide_pattern(evidence: DateEvidence, rows: int, name: str, given: str | None) -> str | None:
+    """The pattern that reads most of the rows that have a value, or None when they are not dates."""
+    if given and evidence.read[_GIVEN] * 2 > rows:
         _check_fields(given)
         return _with_first_year(given, evidence, name)
-    most = max(evidence.read[pattern] for pattern in PATTERNS)
-    best, *rivals = [pattern for pattern in PATTERNS if evidence.read[pattern] == most]
+    most = max(evidence.read[pattern] for pattern in PATTERNS[1:])
+    best, *rivals = [pattern for pattern in PATTERNS[1:] if evidence.read[pattern] == most] if most else [ISO]
     # Seasons, ranges and codes can pass for months, so nearly all must fit.
-    if most <= evidence.texts * (0.9 if best in _MONTHS else 0.5):
+    if most + evidence.read[ISO] <= rows * (0.9 if best in _MONTHS else 0.5):
         return None
     for rival in rivals:
         if text := evidence.disputed.get((best, rival)):
@@ -95,9 +106,9 @@ def decide_pattern(evidence: DateEvidence, name: str, given: str | None) -> str 
     return _with_first_year(best, evidence, name)
 
 
-def decide_zone(evidence: DateEvidence, pattern: str) -> str | None:
+def decide_zone(evidence: DateEvidence, rows: int, pattern: str) -> str | None:
     own = compiled(pattern)
-    return None if evidence.with_zone * 2 > evidence.texts or (own and "s" in own.fields) else NO_ZONE
+    return None if evidence.with_zone * 2 > rows or (own and "s" in own.fields) else NO_ZONE
 
 
 def _check_fields(pattern: str) -> None:

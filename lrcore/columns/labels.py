@@ -11,18 +11,17 @@ from lrcore.columns.booleans import TRUTHS, are_booleans, synonyms
 from lrcore.columns.cells import MISSING_TOKENS, Cells, is_bytes, is_text
 from lrcore.columns.levels import MISSING, Levels, loosely, spelt, to_levels
 from lrcore.columns.names import folded, listed
+from lrcore.columns.numbers import is_plain_number
 from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError
 
 Label = str | int | float | bool
 
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
-
 
 def label_text(label: Label) -> str:
     """One spelling for each class: 1, 1.0 and "+1" are the same."""
     text = spelt(str(label))
-    if not _NUMBER.fullmatch(text):
+    if not is_plain_number(text):
         return text
     if text.lstrip("+-").isdigit():
         return str(int(text))
@@ -54,7 +53,7 @@ def tokens_that_mean_missing(texts: Collection[str]) -> set[str]:
     """NA beside yes and no is a missing label. Beside EU, AS and SA it is a class."""
     tokens = {text for text in texts if is_missing_label(text)}
     rest = [text for text in texts if text not in tokens]
-    if len(rest) == 2 or (len(rest) > 2 and all(map(_NUMBER.fullmatch, rest))):
+    if len(rest) == 2 or (len(rest) > 2 and all(map(is_plain_number, rest))):
         return tokens - {"None", "none", "-"}
     return tokens & {MISSING, "?"}
 
@@ -68,7 +67,7 @@ def boolean_spellings(texts: Collection[str]) -> dict[str, str]:
 
 
 def _natural_key(text: str) -> tuple:
-    if _NUMBER.fullmatch(text):
+    if is_plain_number(text):
         return 0, float(text), text
     parts = re.split(r"([0-9]+)", text.casefold())
     return 1, [int(part) if position % 2 else part for position, part in enumerate(parts)], text
@@ -112,7 +111,7 @@ def typed_classes(texts: Sequence[str], field: pa.Field) -> tuple[Label, ...]:
         return tuple(texts)
     if set(texts) == {"true", "false"}:
         return tuple(text == "true" for text in texts)
-    if not all(map(_NUMBER.fullmatch, texts)):
+    if not all(map(is_plain_number, texts)):
         return tuple(texts)
     is_whole = not pa.types.is_floating(kind) and all(text.lstrip("-").isdigit() for text in texts)
     if is_whole and any(abs(int(text)) >= 2**63 for text in texts):

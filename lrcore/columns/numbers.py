@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import replace
+from math import isfinite
 
 import numpy as np
 import pyarrow as pa
@@ -12,19 +13,34 @@ from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import Cells, blank_missing, floats, is_double, is_text
 from lrcore.errors import DataError
 
-_PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf|[iI]nfinity|INF)$"
-_WRITTEN = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+])?[$€£¥]? ?(?P<inner>-)?(?P<digits>[\d.,' ]*\d\.?)(?P<power>e[-+]?\d+)?"
-    r" ?(?P<unit>[$€£¥%])?(?P<after>-)?(?(open)\))",
-    re.ASCII,
-)
-_GROUPED = {
-    mark: re.compile(
-        rf"(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d*)?", re.ASCII
-    )
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_CAST = rf"^({_PLAIN}|[-+]?(?i:inf|infinity))$"  # what Arrow reads by itself
+_PADDED = re.compile(r"[-+]?0\d")
+# The grammar of a number for each decimal mark, in the syntax that Python and Arrow share.
+_WRITTEN = {
+    mark: r"(?P<open>\()?(?P<sign>[-+])?[$€£¥]? ?(?P<inner>-)?"
+    rf"(?P<digits>(\d+|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d*)?|[{mark}]\d+)"
+    r"(?P<power>[eE][-+]?\d+)? ?(?P<unit>[$€£¥%])?(?P<after>-)?(?P<close>\))?"
     for mark, other in (".,", ",.")
 }
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+
+
+def is_plain_number(text: str) -> bool:
+    """As a program writes one. With a leading zero it is a code."""
+    return bool(re.fullmatch(_PLAIN, text, re.ASCII)) and not _PADDED.match(text) and isfinite(float(text))
+
+
+def are_padded(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """For each trimmed text, whether it starts with a zero and another digit, and its length in bytes."""
+    _, offsets, content = texts.buffers()
+    kind = np.dtype(np.int64 if pa.types.is_large_string(texts.type) else np.int32)
+    starts = np.frombuffer(offsets, kind, len(texts) + 1, kind.itemsize * texts.offset)
+    letters, widths = np.frombuffer(content, np.uint8), np.diff(starts)
+    is_padded = (letters.take(starts[:-1], mode="clip") == ord("0")) & (widths > 1)
+    second = letters[starts[:-1][is_padded] + 1]
+    is_padded[is_padded.copy()] = (second >= ord("0")) & (second <= ord("9"))
+    return is_padded, widths
 
 
 def written_number(text: str, decimal: str) -> float | None:
@@ -32,8 +48,8 @@ def written_number(text: str, decimal: str) -> float | None:
     text = unicodedata.normalize("NFKC", text).lower().replace("−", "-").replace("’", "'")
     if text in _BOOLEANS:
         return _BOOLEANS[text]
-    parts = _WRITTEN.fullmatch(text)
-    if not parts or not _GROUPED[decimal].fullmatch(parts["digits"]):
+    parts = re.fullmatch(_WRITTEN[decimal], text, re.ASCII)
+    if not parts or bool(parts["open"]) != bool(parts["close"]):
         return None
     signs = [sign for sign in parts.group("open", "sign", "inner", "after") if sign]
     if len(signs) > 1:
@@ -43,9 +59,21 @@ def written_number(text: str, decimal: str) -> float | None:
     return -value if signs and signs != ["+"] else value
 
 
-def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where missing or unreadable, and the rows that are unreadable."""
-    texts = blank_missing(texts)
+def _may_be_written(texts: pa.Array, decimal: str, with_booleans: bool) -> np.ndarray:
+    """Spares Python the words. Other scripts' digits and signs have yet to be normalised."""
+    words = "|(?i:true|false)" * with_booleans
+    flags = pc.match_substring_regex(texts, f"^({_WRITTEN[decimal]}{words})$")
+    if not pc.all(is_ascii := pc.string_is_ascii(texts)).as_py():
+        is_foreign = pc.and_not(pc.match_substring_regex(texts, r"^[\PLeE]+$"), is_ascii)
+        flags = pc.or_(flags, is_foreign)
+    return flags.to_numpy(zero_copy_only=False)
+
+
+def read_numbers(texts: pa.Array, decimal: str, with_booleans: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where missing or unreadable, and the rows that are unreadable.
+
+    The texts are as `blank_missing` gives them.
+    """
     # With a decimal comma, a point can only be a thousands mark, which the slow path checks.
     direct = texts
     if decimal == ",":
@@ -53,12 +81,13 @@ def read_numbers(texts: pa.Array, decimal: str) -> tuple[np.ndarray, np.ndarray]
     try:
         return floats(direct), np.empty(0, np.intp)
     except pa.ArrowInvalid:
-        plain = pc.match_substring_regex(direct, _PLAIN).fill_null(True)
+        plain = pc.match_substring_regex(direct, _CAST).fill_null(True)
     values = floats(pc.if_else(plain, direct, pa.scalar(None, direct.type))).copy()
     rows = np.flatnonzero(~plain.to_numpy(zero_copy_only=False))
-    written = texts.take(rows).dictionary_encode()
+    tried = rows[_may_be_written(texts.take(rows), decimal, with_booleans)]
+    written = texts.take(tried).dictionary_encode()
     distinct = np.array([written_number(text, decimal) for text in written.dictionary.to_pylist()], float)
-    values[rows] = distinct[written.indices.to_numpy()]
+    values[tried] = distinct[written.indices.to_numpy()]
     return values, rows[np.isnan(values[rows])]
 
 
@@ -91,7 +120,7 @@ def to_numbers(cells: Cells) -> np.ndarray:
             raise DataError(
                 f"Column {cells.name!r} should hold numbers, but its type is {array.type}."
             ) from None
-    values, unreadable = read_numbers(array, cells.decimal or ".")
+    values, unreadable = read_numbers(blank_missing(array), cells.decimal or ".")
     if len(unreadable):
         raise cells.refuse(
             int(unreadable[0]),

@@ -29,11 +29,12 @@ def _sparse_rows(array: pa.Array) -> np.ndarray:
     return pc.struct_field(array, "type").fill_null(1).to_numpy() == 0
 
 
-def is_ragged(cells: Cells) -> bool:
-    """Whether these are lists of any length, such as a basket's items, and not vectors with a bad row."""
-    if pa.types.is_struct(cells.array.type):
-        return False
-    return bool(np.bincount(_lengths(cells.array)).max() < 0.9 * len(cells.array))
+def shapes(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: how many numbers it lists, whether it is sparse, and the size that it states or 0."""
+    lengths = _lengths(_lists(Cells("", array)))
+    is_struct = pa.types.is_struct(array.type)
+    sizes = pc.struct_field(array, "size").fill_null(0).to_numpy() if is_struct else lengths
+    return lengths, _sparse_rows(array), sizes
 
 
 def declared_size(cells: Cells) -> int:

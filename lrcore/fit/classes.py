@@ -9,15 +9,15 @@ from lrcore.columns.labels import (
     Label,
     order_classes,
     refuse_many_classes,
-    tokens_that_mean_missing,
     typed_classes,
 )
 from lrcore.context import RunContext
-from lrcore.dataset import Data, Rows
+from lrcore.dataset import Rows
 from lrcore.errors import DataError
 from lrcore.families import Classes
 from lrcore.profile.counts import Counts
 from lrcore.profile.labelled import labelled
+from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, count_classes
 from lrcore.settings import Settings
@@ -27,15 +27,14 @@ def _class_counts(roles: Roles, rows: Rows) -> Counts:
     return count_classes(labelled(roles, rows))
 
 
-def with_balanced_classes(data: Data, roles: Roles) -> Roles:
+def balance_classes(reader: Reader) -> None:
     """One pass over the target alone, to give every class the same total weight."""
-    alone = replace(roles, columns=(), holdout=None, apparent_ids={})
-    counts = alone.rows(data).fold(partial(_class_counts, alone))
+    counts = reader.fold(lambda roles: partial(_class_counts, roles), with_columns=False)
     totals = dict(zip(counts.names.to_pylist(), counts.weights.tolist(), strict=True)) if counts else {}
-    missing = tokens_that_mean_missing(totals)
-    totals = {text: weight for text, weight in totals.items() if text not in missing}
     even = sum(totals.values()) / max(len(totals), 1)
-    return replace(roles, class_weights={text: even / weight for text, weight in totals.items()})
+    reader.roles = replace(
+        reader.roles, class_weights={text: even / weight for text, weight in totals.items()}
+    )
 
 
 def family_of_classes(

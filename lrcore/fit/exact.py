@@ -22,10 +22,7 @@ from lrcore.fit.records import FitRecords
 from lrcore.fit.refinement import refine
 from lrcore.model.fit import Fit
 from lrcore.model.model import LINEAR, Model
-from lrcore.profile.clipping import clip_limits
 from lrcore.profile.moments import ratio
-from lrcore.profile.roles import assign_roles
-from lrcore.profile.stage import Stager
 from lrcore.score.drift import training_bins
 from lrcore.settings import Settings
 from lrcore.solvers.least_squares import LeastSquares
@@ -63,10 +60,8 @@ def _why_no_inference(fit: LeastSquares) -> str:
 
 
 def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
-    roles = assign_roles(data, settings, context, has_classes=False)
-    clip = clip_limits(data, roles) if settings.clip else None
-    stager = Stager(roles, settings.max_levels, settings.seed, clip, is_exact=True)
-    profile, encoding, scaling, found = gather(data, stager, settings, context)
+    stager, profile, encoding, scaling, found = gather(data, settings, context)
+    roles = stager.roles
 
     terms, statistics = encoding.names(), pooled(found.state, len(found.keys))
     fits = LeastSquares(statistics, max(settings.l2, default=0.0), scaling, settings.intercept)

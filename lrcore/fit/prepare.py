@@ -14,12 +14,12 @@ from lrcore.context import RunContext
 from lrcore.dataset import Blocks, Data, Rows
 from lrcore.errors import UsageError
 from lrcore.families import Family
-from lrcore.fit.classes import family_of_classes, with_balanced_classes
+from lrcore.fit.classes import balance_classes, family_of_classes
 from lrcore.profile.clipping import clip_limits
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.numbers import Limits
-from lrcore.profile.revision import revised
-from lrcore.profile.roles import Roles, assign_roles
+from lrcore.profile.reader import Reader
+from lrcore.profile.roles import Roles
 from lrcore.profile.sample import DEALING, THINNING, block_random
 from lrcore.profile.stage import Profile, Stager
 from lrcore.profile.staged import Staged
@@ -154,20 +154,24 @@ def read_table(
     """With no family, the target is of classes. An exact table stays in float64."""
     if validation and settings.holds_out:
         raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
-    roles = assign_roles(data, settings, context, has_classes=family is None)
-    roles = with_balanced_classes(data, roles) if settings.class_weight else roles
-    clip = clip_limits(data, roles) if settings.clip else None
-    passes = settings.clip + bool(settings.class_weight)
-    while True:
-        context.progress("Reading and profiling the data")
-        stager = Stager(roles, settings.max_levels, settings.seed, clip, is_exact, validates=True)
-        blocks, found = roles.rows(data).keep(partial(_stage, stager, _sample_rows(settings, roles)))
-        caches.callback(blocks.release)
-        (profile, gathered), passes = found or (Profile(), None), passes + 1
-        roles = revised(roles, profile, context)
-        if roles.columns == stager.roles.columns and roles.missing_labels <= stager.roles.missing_labels:
-            break
-        blocks.release()
+    reader = Reader(data, settings, context, has_classes=family is None)
+    if settings.class_weight:
+        balance_classes(reader)
+    clip = clip_limits(reader) if settings.clip else None
+    stager_of = partial(
+        Stager,
+        max_levels=settings.max_levels,
+        seed=settings.seed,
+        limits=clip,
+        is_exact=is_exact,
+        validates=True,
+    )
+    context.progress("Reading and profiling the data")
+    blocks, found = reader.keep(
+        lambda roles: partial(_stage, stager_of(roles), _sample_rows(settings, roles))
+    )
+    caches.callback(blocks.release)
+    roles, (profile, gathered) = reader.roles, found or (Profile(), None)
     profile.counts.check(roles.target, context)
     family = family or family_of_classes(profile, roles, data.schema.field(roles.target), settings, context)
     whole = Staged.stacked(gathered.blocks) if gathered and gathered.blocks else None
@@ -179,11 +183,9 @@ def read_table(
         plan_validation(settings, profile, is_search, has_data=bool(validation)),
         blocks,
         whole and whole.take(block_random(settings.seed, (), DEALING).permutation(whole.rows)),
-        _validation_blocks(validation, replace(stager, roles=roles), family, context, caches)
-        if validation
-        else None,
+        _validation_blocks(validation, stager_of(roles), family, context, caches) if validation else None,
         Thinner(min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed),
-        passes,
+        reader.passes,
         caches,
     )
 

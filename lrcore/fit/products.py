@@ -14,9 +14,11 @@ from lrcore.context import RunContext
 from lrcore.dataset import Data, Rows
 from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
 from lrcore.limits import Memory
+from lrcore.profile.clipping import clip_limits
 from lrcore.profile.labelled import labelled
 from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.numbers import checked_tiles, stacked
+from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, Stager
 from lrcore.settings import Settings
@@ -103,13 +105,17 @@ def summarise(
 
 
 def gather(
-    data: Data, stager: Stager, settings: Settings, context: RunContext
-) -> tuple[Profile, Encoding, Scaling, Grouped[Comoments]]:
+    data: Data, settings: Settings, context: RunContext
+) -> tuple[Stager, Profile, Encoding, Scaling, Grouped[Comoments]]:
     """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
-    roles = stager.roles
+    reader = Reader(data, settings, context)
+    clip = clip_limits(reader) if settings.clip else None
+    stager_of = partial(
+        Stager, max_levels=settings.max_levels, seed=settings.seed, limits=clip, is_exact=True
+    )
     context.progress("Profiling the columns")
-    profile, found = roles.rows(data).fold(partial(summarise, stager, None, context.memory)) or (None, None)
-    profile = profile or Profile()
+    summary = reader.fold(lambda roles: partial(summarise, stager_of(roles), None, context.memory))
+    roles, stager, (profile, found) = reader.roles, stager_of(reader.roles), summary or (Profile(), None)
     profile.counts.check(roles.target, context)
     encoding, scaling = learn_encoding(
         roles, profile, settings, stager.limits, context, with_references=not any(settings.l2)
@@ -126,4 +132,4 @@ def gather(
         filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
         _, found = roles.rows(data).fold(partial(summarise, stager, filling, context.memory)) or (None, None)
     assert found is not None
-    return profile, encoding, scaling, found
+    return stager, profile, encoding, scaling, found

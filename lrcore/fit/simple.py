@@ -29,7 +29,8 @@ from lrcore.profile.clipping import clip_limits
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits, checked_tiles, stacked
-from lrcore.profile.roles import LEFT_OUT, Roles, assign_roles, notice_left_out
+from lrcore.profile.reader import Reader
+from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.score.drift import dense_bins
 from lrcore.settings import Settings
@@ -84,11 +85,12 @@ def _widths(names: list[str], rows: Rows) -> _Widths:
     )
 
 
-def _with_dense_vectors(data: Data, roles: Roles) -> Roles:
-    """Sparse vectors have no stated width, so a pass over them alone comes first."""
-    names = [column.name for column in roles.sparse]
-    found = data.rows(names).fold(partial(_widths, names)) if names else None
-    widths = dict(zip(names, found.widths.tolist(), strict=True)) if found else {}
+def _with_dense_vectors(data: Data, known: dict[str, int], roles: Roles) -> Roles:
+    """Sparse vectors have no stated width, so a pass over them alone comes first, and adds to those known."""
+    names = [column.name for column in roles.sparse if column.name not in known]
+    if names and (found := data.rows(names).fold(partial(_widths, names))):
+        known.update(zip(names, found.widths.tolist(), strict=True))
+    widths = {column.name: known.get(column.name, 0) for column in roles.sparse}
     columns = (*roles.dense, *(Column(name, VECTOR, width=width) for name, width in widths.items() if width))
     terms = sum(column.width for column in columns)
     limits.refuse_above(limits.COLUMNS, terms, "attributes", "Use `train logistic`, or fewer.")
@@ -124,12 +126,14 @@ def _notice_choice(context: RunContext, fits: BestLines, overall: dict[str, Any]
 
 def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     settings.check_for(SIMPLE)
-    roles = assign_roles(data, settings, context, has_classes=False, numbers_only=True)
-    sparse = {column.name for column in roles.columns if column.kind == SPARSE}
-    roles = _with_dense_vectors(data, roles)
-    clip = clip_limits(data, roles) if settings.clip else None
+    reader = Reader(data, settings, context, numbers_only=True)
+    densify = partial(_with_dense_vectors, data, {})
+    clip = clip_limits(reader, densify) if settings.clip else None
     context.progress("Summing each attribute's statistics")
-    summary = roles.rows(data).fold(partial(summarise, roles, clip, settings.seed, memory=context.memory))
+    summary = reader.fold(
+        lambda roles: partial(summarise, densify(roles), clip, settings.seed, memory=context.memory)
+    )
+    roles, sparse = densify(reader.roles), {column.name for column in reader.roles.sparse}
     counts, found, sample = summary or (RowCounts(), None, None)
     counts.check(roles.target, context)
     assert found is not None and sample is not None

@@ -1,5 +1,6 @@
 """The limits to which --clip holds each dense term."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from lrcore.columns.block import tiles
 from lrcore.columns.column import BOOLEAN
-from lrcore.dataset import Data, Rows
+from lrcore.dataset import Rows
 from lrcore.profile.labelled import labelled
 from lrcore.profile.numbers import LARGEST, Limits
+from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 
 _CLIPPED_SHARE = 1e-4
@@ -31,7 +33,7 @@ class _Extremes:
     @classmethod
     def of(cls, roles: Roles, rows: Rows) -> "_Extremes | None":
         rows = labelled(roles, rows).rows
-        if not rows.table.num_rows:
+        if not (rows.table.num_rows and roles.dense):
             return None
         with rows.naming_origin():
             sides = [
@@ -44,9 +46,10 @@ class _Extremes:
         return _Extremes(self.rows + other.rows, self._least(np.hstack([self.lowest, other.lowest])))
 
 
-def clip_limits(data: Data, roles: Roles) -> Limits | None:
+def clip_limits(reader: Reader, as_fitted: Callable[[Roles], Roles] = lambda roles: roles) -> Limits | None:
     """One pass: limits that cut 0.01% of rows from each end, at least one and at most 1,000."""
-    extremes = roles.rows(data).fold(partial(_Extremes.of, roles)) if roles.dense else None
+    extremes = reader.fold(lambda roles: partial(_Extremes.of, as_fitted(roles)))
+    roles = as_fitted(reader.roles)
     if extremes is None:
         return None
     cut = min(int(np.ceil(extremes.rows * _CLIPPED_SHARE)), extremes.lowest.shape[1] - 1)

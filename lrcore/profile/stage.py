@@ -53,7 +53,6 @@ class Profile(MergedByField):
     offset: float | None = None  # its weighted sum
     repeats: Repeats | None = None
     times: Sample | None = None  # of --holdout-time
-    id_sightings: dict[str, int] = field(default_factory=dict)
 
     def target_moments(self, classes: Sequence[Label]) -> tuple[np.ndarray, float]:
         """The target's mean and variance. For classes, the share of each, in this order."""
@@ -126,7 +125,6 @@ class Stager:
             else float((block.offsets * (1 if weights is None else weights)).sum()),
             repeats,
             times,
-            roles.id_sightings(table),
         )
 
     def _lots(

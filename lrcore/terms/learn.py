@@ -26,7 +26,6 @@ from lrcore.terms.scaling import Scaling
 from lrcore.terms.term import Term
 
 CONSTANT = "the same value in every row"
-_FREQUENT_ROWS = 5
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 
 
@@ -85,13 +84,6 @@ class _Learner:
         levels = counts.names.to_pylist()
         if len(levels) == 1 and not counts.overflowed and (levels == [MISSING] or not self.keeps_constants):
             self.left_out[LEFT_OUT[kinds.EMPTY] if levels == [MISSING] else CONSTANT].append(column.name)
-            return None
-        known = counts.rows[1:] if levels[0] == MISSING else counts.rows
-        known_rows = profile.counts.used - (counts.rows.sum() - known.sum())
-        is_identifier = len(known) >= kinds.FEWEST_IDENTIFIERS and known[known > 1].sum() < 0.2 * known_rows
-        # Under a low --max-levels, even frequent levels may cover few rows.
-        if is_identifier and known.min() < _FREQUENT_ROWS and column.name not in self.roles.chosen:
-            self.left_out[LEFT_OUT[kinds.IDENTIFIER]].append(column.name)
             return None
         shares, rows, reference = counts.weights / profile.weight, counts.rows, None
         if counts.overflowed:

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from column_support import infer_column
 from lrcore.columns.cells import Cells
-from lrcore.columns.kinds import infer_column
 from lrcore.columns.labels import class_numbers, order_classes, to_labels, tokens_that_mean_missing
 from lrcore.columns.levels import KEY_SEPARATOR, lookalikes, spelt, to_keys, to_levels
 from lrcore.columns.names import Names

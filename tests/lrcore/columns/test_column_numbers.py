@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from column_support import infer_column
 from lrcore.columns.block import tiles
 from lrcore.columns.cells import MISSING_TOKENS, Cells
 from lrcore.columns.column import Column
 from lrcore.columns.dates import to_milliseconds
-from lrcore.columns.kinds import infer_column
 from lrcore.columns.numbers import to_numbers
 from lrcore.columns.vectors import to_dense, to_sparse
 from lrcore.errors import BadValue, DataError

@@ -1,8 +1,6 @@
 """Patterns, centuries and zones, against Python's own calendar."""
 
 import datetime as dt
-from functools import reduce
-from operator import add
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -12,11 +10,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lrspark
+from column_support import column_of, infer_column
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import Column
-from lrcore.columns.date_forms import PATTERNS, date_evidence, decide_pattern
+from lrcore.columns.date_forms import PATTERNS
 from lrcore.columns.dates import to_milliseconds
-from lrcore.columns.kinds import infer_column
 from lrcore.columns.zones import to_clock, to_instants
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
@@ -72,7 +70,7 @@ def test_two_digit_years_form_one_run_in_any_order(first, last):
     days = [dt.datetime(year, 1, 15) for year in range(first, last + 1)]
     written = [f"{day:%d-%b-%y}" for day in days]
     pieces = np.array_split(np.random.default_rng(first).permutation(written), 7)
-    pattern = decide_pattern(reduce(add, (date_evidence(text(piece), None) for piece in pieces)), "c", None)
+    pattern = column_of(list(map(text, pieces))).date_format
     assert pattern == infer_column(text(written)).date_format
     assert_array_equal(to_milliseconds(text(written), pattern), list(map(milliseconds, days)))
 

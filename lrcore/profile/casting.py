@@ -1,0 +1,164 @@
+"""From the settings and the columns' kinds to their roles, and what the user is told about them."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcore import limits
+from lrcore.columns import kinds
+from lrcore.columns.cells import Cells
+from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, TEXT, Column
+from lrcore.columns.levels import lookalikes
+from lrcore.columns.names import Names, listed
+from lrcore.context import RunContext
+from lrcore.errors import DataError, UsageError
+from lrcore.profile.decision import FEWEST_VARIED
+from lrcore.profile.evidence import Evidence
+from lrcore.profile.roles import LEFT_OUT, Roles, default_weight, notice_left_out
+from lrcore.settings import Settings
+
+_NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
+_UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
+_NUMBERED = (kinds.SERIAL, kinds.CODE)
+
+
+def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
+    given: dict[str, str] = {}
+    wanted = {CATEGORICAL: settings.categorical, TEXT: settings.text, NUMERIC: settings.numeric}
+    for kind, typed in wanted.items():
+        for name in map(names.__getitem__, typed):
+            if given.setdefault(name, kind) != kind:
+                raise UsageError(f"Column {name!r} cannot be both {given[name]} and {kind}.")
+    return given
+
+
+def _candidates(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> list[str]:
+    """The columns that may become features."""
+    names = Names(available)
+    asked = dict.fromkeys(names[name] for name in settings.features)
+    if roles.target in asked or roles.target in (roles.weight, roles.offset, *roles.by):
+        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
+    excluded = {names[name] for name in settings.exclude}
+    if not asked:
+        excluded.update(roles.names)
+        # Unless no column has a name, as in Spark's reading of a file with no header.
+        if not _UNNAMED.fullmatch(roles.target):
+            unnamed = [name for name in available if name not in excluded and _UNNAMED.fullmatch(name)]
+            notice_left_out(context, unnamed, _NO_NAME)
+            excluded.update(unnamed)
+    candidates = [name for name in asked or available if name not in excluded]
+    limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
+    return candidates
+
+
+def _measurement_in(texts: pa.Array) -> str | None:
+    """One of the values, if they are many different numbers that share a unit, such as "9.8 GB"."""
+    if len(texts) < FEWEST_VARIED:
+        return None
+    units = pc.extract_regex(texts, r"^[-+]?\d[\d.,]*\s?(?P<unit>[\pL°][\pL/²³]*)$")
+    return texts[0].as_py() if not units.null_count and len(units.field("unit").unique()) == 1 else None
+
+
+def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: set[str]) -> None:
+    pairs = {name: lookalikes(Cells(name, texts)) for name, texts in values.items() if name in used}
+    if alike := {name: pair for name, pair in pairs.items() if pair}:
+        one, other = next(iter(alike.values()))
+        context.notice(
+            f"Levels in {listed(alike)} look alike, such as {one!r} and {other!r}, and are kept apart. "
+            "If they mean the same, spell them in one way."
+        )
+    if found := {name: value for name, texts in values.items() if (value := _measurement_in(texts))}:
+        context.notice(
+            f"Values in {listed(found)} have a unit, as in {next(iter(found.values()))!r}, so they are not "
+            "read as numbers. Remove the unit to fit them as numbers."
+        )
+
+
+class Casting:
+    def __init__(
+        self,
+        schema: pa.Schema,
+        settings: Settings,
+        context: RunContext,
+        has_classes: bool,
+        numbers_only: bool,
+    ) -> None:
+        names = Names(schema.names)
+        holdout = settings.holdout_group or settings.holdout_time
+        self.roles = Roles(
+            names[settings.target],
+            has_classes=has_classes,
+            weight=names[settings.weight] if settings.weight else default_weight(schema),
+            offset=names[settings.offset] if settings.offset else None,
+            by=tuple(names[name] for name in settings.by),
+            holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
+        )
+        self._time = names[settings.holdout_time] if settings.holdout_time else None
+        self._candidates = _candidates(self.roles, schema.names, settings, context)
+        self._given = _given_kinds(settings, names)
+        self._keeps_ids, self._numbers_only = bool(settings.features), numbers_only
+        self._inferred = [name for name in self._candidates if name not in self._given]
+        self.undeclared = list(dict.fromkeys([*self._inferred, *filter(None, [self._time])]))
+
+    def _feature(self, name: str, decided: dict[str, Column]) -> Column | str:
+        """The column as it is fitted, or the reason why it is not."""
+        column = Column(name, self._given[name]) if name in self._given else decided[name]
+        if column.kind in _NUMBERED and (
+            self._numbers_only or (self._keeps_ids and column.kind == kinds.SERIAL)
+        ):
+            return Column(name, NUMERIC)
+        if column.kind == kinds.CODE or (column.kind == kinds.IDENTIFIER and self._keeps_ids):
+            column = Column(name, CATEGORICAL)
+        if self._numbers_only and column.kind in (CATEGORICAL, TEXT, kinds.IDENTIFIER):
+            return "not numeric"
+        return LEFT_OUT.get(column.kind, column)
+
+    def _time_column(self, name: str, decided: dict[str, Column]) -> Column | None:
+        column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
+        return column if column.kind in (NUMERIC, DATETIME) else None
+
+    def cast(self, roles: Roles, decided: dict[str, Column]) -> Roles:
+        features = (self._feature(name, decided) for name in self._candidates)
+        return replace(
+            roles,
+            columns=tuple(column for column in features if isinstance(column, Column)),
+            holdout=self._time_column(self._time, decided) if self._time else roles.holdout,
+        )
+
+    def announce(
+        self, decided: dict[str, Column], evidence: dict[str, Evidence], context: RunContext
+    ) -> None:
+        """For the final decision."""
+        if self._time and not self._time_column(self._time, decided):
+            raise DataError(
+                f"--holdout-time needs dates or numbers, but column {self._time!r} is "
+                f"{decided[self._time].kind}. If it holds dates, give their pattern, such as "
+                "--date-format '%Y-%m'."
+            )
+        left_out, used, numbered, values = defaultdict(list), set(), defaultdict(list), {}
+        for name in self._inferred:
+            feature, kind = self._feature(name, decided), decided[name].kind
+            if isinstance(feature, str):
+                left_out[feature].append(name)
+            elif kind in _NUMBERED:
+                numbered[feature.kind].append(name)
+            else:
+                used.add(name)
+            if kind in (CATEGORICAL, kinds.IDENTIFIER) and (distinct := evidence[name].distinct):
+                values[name] = distinct.commonest_first()
+        for reason, names in left_out.items():
+            notice_left_out(context, names, reason)
+        if names := numbered[CATEGORICAL]:
+            context.notice(
+                f"Took {listed(names)} as categorical: whole numbers under the name of an id or a code "
+                "(fit one as a quantity with --numeric)."
+            )
+        if names := numbered[NUMERIC]:
+            context.notice(
+                f"Fitted {listed(names)} as a quantity, though the name is that of an id or a code. "
+                "Leave it out with --exclude, or confirm it with --numeric."
+            )
+        _notice_spellings(context, values, used)
