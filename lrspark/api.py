@@ -16,11 +16,11 @@ from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.settings import Settings, as_tuple
 from lrspark import scoring
+from lrspark.documents import Destination, read_text
 from lrspark.engines.source import Source
 from lrspark.hosting import hosting
 from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
 from lrspark.output import kinds
-from lrspark.output.documents import Destination, read_text
 
 Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))

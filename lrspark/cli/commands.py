@@ -10,9 +10,9 @@ from typing import Any
 from lrcore.model.model import Model
 from lrspark import api
 from lrspark.cli import render
-from lrspark.cli.console import show
+from lrspark.console import show
+from lrspark.documents import Destination
 from lrspark.output import kinds
-from lrspark.output.documents import Destination
 from lrspark.output.guard import refuse_overlap
 
 Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text

@@ -9,8 +9,8 @@ from typing import Any
 
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.cli.config import read_config
-from lrspark.cli.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
 from lrspark.cli.parser import build_parsers
+from lrspark.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
 
 _INTERRUPTED = 130
 _REQUIRED = {

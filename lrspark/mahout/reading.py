@@ -13,7 +13,7 @@ from lrcore.dataset import merge
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
-from lrspark.cli.console import tell
+from lrspark.console import tell
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.files import open_files
 from lrspark.sources.grammar import grammar, holds

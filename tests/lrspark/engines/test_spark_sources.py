@@ -11,6 +11,7 @@ from pyspark.ml.linalg import Vectors
 from engine_support import Doubler, values, write
 from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError, UsageError
+from lrspark.documents import check_writable, read_text, write_text
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import backends
 from lrspark.engines.spark.frames import frame_schema
@@ -19,7 +20,6 @@ from lrspark.engines.spark.places import overrides_access
 from lrspark.engines.spark.readers import open_source
 from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.scoring import score_frame
-from lrspark.output.documents import check_writable, read_text, write_text
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
 

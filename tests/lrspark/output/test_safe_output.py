@@ -15,11 +15,11 @@ import lrspark
 from engine_support import write
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrcore.score.scorer import Scorer
+from lrspark.documents import check_writable, read_text, write_text
 from lrspark.engines.local import LocalSource
 from lrspark.engines.source import WriteRequest
 from lrspark.engines.spark.readers import open_source
 from lrspark.output import delimited
-from lrspark.output.documents import check_writable, read_text, write_text
 from lrspark.output.storage import ArrowStorage
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
