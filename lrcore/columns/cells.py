@@ -116,5 +116,7 @@ def floats(array: pa.Array) -> np.ndarray:
     if not is_double(array.type):
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+        if len(array) > 1024:  # Arrow reports a failure only after trying every cell, slowly
+            array[:16].cast(pa.float64(), safe=False)
         array = array.cast(pa.float64(), safe=False)
     return (array.fill_null(np.nan) if array.null_count else array).to_numpy()

@@ -32,8 +32,11 @@ class Distinct:
         )._lowest()
 
     def _lowest(self) -> "Distinct":
-        _, first, places = np.unique(self.hashes, return_index=True, return_inverse=True)
-        first, rows = first[:SAMPLED_VALUES], np.bincount(places, self.rows)[:SAMPLED_VALUES].copy()
+        ordered = np.sort(self.hashes)  # much quicker than sorting their places
+        highest = ordered[:-1][ordered[:-1] < ordered[1:]][SAMPLED_VALUES - 1 : SAMPLED_VALUES]
+        kept = np.flatnonzero(self.hashes <= highest[0]) if len(highest) else np.arange(len(ordered))
+        _, first, places = np.unique(self.hashes[kept], return_index=True, return_inverse=True)
+        first, rows = kept[first], np.bincount(places, self.rows[kept])
         return Distinct(self.hashes[first], self.texts.take(first), rows, self.is_number[first])
 
     def estimate(self, each: np.ndarray | float = 1.0) -> float:
