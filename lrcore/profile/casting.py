@@ -59,7 +59,8 @@ def _measurement_in(texts: pa.Array) -> str | None:
     if len(texts) < FEWEST_VARIED:
         return None
     units = pc.extract_regex(texts, r"^[-+]?\d[\d.,]*\s?(?P<unit>[\pL°][\pL/²³]*)$")
-    return texts[0].as_py() if not units.null_count and len(units.field("unit").unique()) == 1 else None
+    has_one_unit = not units.null_count and len(units.field("unit").unique()) == 1
+    return pc.min(texts).as_py() if has_one_unit else None
 
 
 def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: set[str]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lrcore.profile.fingerprints import of_names
 
@@ -45,4 +46,5 @@ class Distinct:
         return float(np.broadcast_to(each, self.rows.shape).sum()) / share
 
     def commonest_first(self) -> pa.Array:
-        return self.texts.take(np.argsort(-self.rows, kind="stable"))
+        order = [("rows", "descending"), ("text", "descending")]
+        return self.texts.take(pc.sort_indices(pa.table({"rows": self.rows, "text": self.texts}), order))

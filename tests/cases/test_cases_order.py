@@ -120,9 +120,9 @@ def test_copies_stay_on_one_side_at_every_size(engine, sample_rows):
 
 def test_a_level_spelt_missing_is_not_the_missing_level(engine):
     table = {"c": ["(missing)", None, "a"] * 20, "x": np.arange(60.0), "y": [1.0, 5.0, 0.0] * 20}
-    model = engine.linear(table, l2=1e-9, features="c")
-    assert len(model.coefficients) == 3
-    for model in (model, engine.linear(table, l2=0, features="x", by="c")):
+    by_level = engine.linear(table, l2=1e-9, features="c")
+    assert len(by_level.coefficients) == 3
+    for model in (by_level, engine.linear(table, l2=0, features="x", by="c")):
         lrspark.save(model, path := engine.path(".json"))
         scores = engine.score(lrspark.load(path), table)["prediction"]
         np.testing.assert_allclose(scores, table["y"], atol=1e-6)
@@ -186,8 +186,6 @@ def models_of(train, data, **sizes):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_order_partition_format_or_size_changes_a_kind_or_a_model(engine, seed, monkeypatch, tmp_path):
-    if engine.spark and seed > 1:
-        pytest.skip("Spark's executors keep their own limits, so two formats are enough")
     random = np.random.default_rng(seed)
     table = every_kind(random)
     (tmp_path / "local").mkdir()
