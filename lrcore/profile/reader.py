@@ -66,6 +66,8 @@ class _Survey:
         try:
             kept, total = self.work(rows)
         except DataError as error:
+            if not (self.guesses or self.target):
+                raise
             return None, (evidence, labels, _Failure(error), None)
         return kept, (evidence, labels, None, total)
 
