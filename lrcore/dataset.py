@@ -98,7 +98,7 @@ class Data(Protocol):
     def schema(self) -> pa.Schema: ...
 
     def head(self, columns: Sequence[str]) -> pa.Table:
-        """Up to HEAD_ROWS rows, from which the columns' kinds are inferred."""
+        """Up to HEAD_ROWS rows, from which the columns' kinds are guessed."""
 
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
         """The named columns, in non-empty blocks. Those in `levels` may arrive dictionary-encoded.

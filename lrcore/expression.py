@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.columns.column import Column
+from lrcore.columns.column import DAY, Column, Gap
 from lrcore.errors import DataError
 
 
@@ -30,6 +30,8 @@ class Expr:
         return apply("subtract", self, other)
 
     def __mul__(self, other: "Operand") -> "Expr":
+        if other is ONE:
+            return self
         return other if self is ONE and isinstance(other, Expr) else apply("multiply", self, other)
 
     def __truediv__(self, other: "Operand") -> "Expr":
@@ -55,6 +57,9 @@ def apply(operation: str, *operands: Operand, constant: Any = None) -> Expr:
 
 def number(column: Column, position: int = 0) -> Expr:
     """A dense column's value, which is not finite where it is missing."""
+    if isinstance(column, Gap):
+        start, end = map(number, column.between)
+        return (end - start) / DAY
     return Expr("number", constant=(column, position))
 
 
@@ -91,6 +96,7 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "greatest": lambda *values: reduce(np.maximum, values),
     "clip": lambda value, low, high: np.minimum(np.maximum(value, low), high),
     "if_known": lambda value, then, otherwise: np.where(np.isfinite(value), then, otherwise),
+    "position": lambda value, knots: np.interp(value, knots, np.arange(len(knots))),
     "item": lambda index, table: np.take(table, np.asarray(index, np.intp)),
 }
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from lrcore.columns.labels import Label, class_names
-from lrcore.expression import ONE, ZERO, Evaluation, Expr, apply
+from lrcore.expression import ONE, ZERO, Evaluation, Expr, apply, clip
 from lrcore.link import probabilities
 from lrcore.metrics.classification import ClassTotals
 from lrcore.metrics.regression import RegressionTotals
@@ -37,6 +37,7 @@ class Family(ABC):
 
     name: ClassVar[str]  # in the model file
     can_separate: ClassVar[bool] = False  # whether, with no penalty, the loss may have no minimum
+    is_quadratic: ClassVar[bool] = False  # whether the Hessian is the same at every point
 
     classes: tuple[Label, ...] = ()  # of two, the positive one is last
     threshold: float = 0.5
@@ -100,6 +101,7 @@ class Gaussian(Family):
     """Least squares: the loss is half the squared error."""
 
     name = "gaussian"
+    is_quadratic = True
 
     def derivatives(
         self, margins: np.ndarray, targets: np.ndarray, with_curvature: bool = False
@@ -118,6 +120,27 @@ class Gaussian(Family):
 
     def reported(self, mean_loss: float) -> float:
         return (2 * mean_loss) ** 0.5
+
+
+class LogGaussian(Family):
+    """Least squares on exp(margin), for a target such as a price, whose effects multiply."""
+
+    name = "log gaussian"
+    reported = Gaussian.reported
+
+    def derivatives(
+        self, margins: np.ndarray, targets: np.ndarray, with_curvature: bool = False
+    ) -> Derivatives:
+        means = np.exp(np.minimum(margins, _EXP_LIMIT, out=margins), out=margins)
+        errors = means - targets
+        # The curvature is Gauss and Newton's, which is never negative.
+        return Derivatives(errors[:, 0] ** 2 / 2, errors * means, means**2 if with_curvature else None)
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean)
+
+    def mean_expression(self, margins: Sequence[Expr]) -> list[Expr]:
+        return [apply("exp", clip(margins[0], -_EXP_LIMIT, _EXP_LIMIT))]
 
 
 class Classes(Family):

@@ -7,7 +7,11 @@ from typing import Any
 from lrcore.errors import UsageError
 
 _NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by")
+LINES, CURVES, PAIRS = SHAPES = "lines", "curves", "pairs"
+
 _CHOICES = {
+    "shape": (None, *SHAPES),
+    "missing": ("indicator", "mean", "drop"),
     "class_weight": (None, "balanced"),
     "select": ("log_loss", "auc"),
     "scaling": ("population", "sample", "none"),
@@ -35,7 +39,7 @@ _HOLDING_OUT = ("folds", "holdout", "holdout_time", "holdout_group")
 _NOT_FOR = {
     "logistic": ("by",),
     "linear": _LOGISTIC_ONLY,
-    "simple": (*_LOGISTIC_ONLY, *_HOLDING_OUT, "intercept", "l2", "categorical", "text"),
+    "simple": (*_LOGISTIC_ONLY, *_HOLDING_OUT, "intercept", "l2", "shape", "missing", "categorical", "text"),
 }
 THRESHOLD_RULES = ("f1", "youden")
 
@@ -79,6 +83,8 @@ class Settings:
     class_weight: str | None = None
     l2: tuple[float, ...] = ()
     l1: tuple[float, ...] = ()
+    shape: str | None = None
+    missing: str = "indicator"
     intercept: bool = True
     scaling: str = "population"  # the standard deviation on which penalties are measured
     polish: bool = True
@@ -108,6 +114,10 @@ class Settings:
             raise UsageError(
                 "--holdout-time holds out the latest rows, so it cannot go with --folds or --holdout-group."
             )
+        if self.richest_shape != LINES and (self.by or not self.polish):
+            raise UsageError(
+                f"--shape {self.shape} cannot go with --by or --no-polish, which fit lines only."
+            )
         if self.holdout and self.folds:
             raise UsageError("Give --holdout or --folds, not both.")
 
@@ -134,6 +144,20 @@ class Settings:
     def holds_out(self) -> bool:
         """Whether a flag says how."""
         return any(getattr(self, name) for name in _HOLDING_OUT)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the textbook fit, with no penalty."""
+        return bool(self.l2 or self.l1) and not any(self.l2 + self.l1)
+
+    @property
+    def holds_trends(self) -> bool:
+        """Whether a date's trend is flat beyond its range in training."""
+        return not self.is_plain
+
+    @property
+    def richest_shape(self) -> str:
+        return self.shape or (LINES if self.l2 or self.l1 or self.by or not self.polish else PAIRS)
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults, as JSON values."""

@@ -50,6 +50,7 @@ class Request:
         for gap, counts, most in (
             ("unseen", tally.unseen, self.max_unseen),
             ("missing", tally.missing, self.max_missing),
+            ("out-of-range", tally.outside, None),
         ):
             if not counts:
                 continue
@@ -76,6 +77,7 @@ def write_scores(request: Request, source: Source, output: str, overwrite: bool)
         "output": output,
         "missing": dict(tally.missing),
         "unseen": dict(tally.unseen),
+        "outside": dict(tally.outside),
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from lrcore.errors import DataError
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
 CATEGORICAL, TEXT, SPARSE = "categorical", "text", "sparse"
 
+DAY = 86_400_000  # in milliseconds, which times are counted in
+
 
 @dataclass(frozen=True)
 class Column:
@@ -32,6 +34,11 @@ class Column:
     @property
     def is_dense(self) -> bool:
         return self.kind in DENSE_KINDS
+
+    @property
+    def sources(self) -> tuple["Column", ...]:
+        """The columns of the table that it is read from."""
+        return (self,)
 
     def names(self) -> list[str]:
         return [f"{self.name}[{i}]" for i in range(self.width)] if self.kind == VECTOR else [self.name]
@@ -70,7 +77,9 @@ class Column:
         return {name: value for name, value in vars(self).items() if name == "name" or value != usual[name]}
 
     @classmethod
-    def from_json(cls, entry: dict[str, Any], kind: str | None = None) -> Self:
+    def from_json(cls, entry: dict[str, Any], kind: str | None = None) -> "Column":
+        if "between" in entry:
+            return Gap.of(*(Column.from_json(end, DATETIME) for end in entry["between"]))
         column = cls(**entry)
         texts = (
             column.name,
@@ -84,6 +93,28 @@ class Column:
         ):
             raise ValueError("a column has the wrong width")
         return column
+
+
+@dataclass(frozen=True)
+class Gap(Column):
+    """The days from one time to another. It holds on later rows, where the times' own trends do not."""
+
+    between: tuple[Column, ...] = ()
+
+    @classmethod
+    def of(cls, start: Column, end: Column) -> "Gap":
+        return cls(f"days({start.name} to {end.name})", between=(start, end))
+
+    @property
+    def sources(self) -> tuple[Column, ...]:
+        return self.between
+
+    def numbers(self, table: pa.Table) -> np.ndarray:
+        start, end = (column.numbers(table) for column in self.between)
+        return (end - start) / DAY
+
+    def to_json(self) -> dict[str, Any]:
+        return {"between": [column.to_json() for column in self.between]}
 
 
 def spans_of(columns: Sequence[Column]) -> list[slice]:

@@ -56,7 +56,9 @@ class _Compiler:
         if expression not in self._uses:
             template = _TEMPLATES.get(expression.operation, "")
             for place, operand in enumerate(expression.operands):
-                self._count(operand, template.count(f"{{{place}}}") or 1)
+                self._count(
+                    operand, template.count(f"{{{place}}}") or 1 + (expression.operation == "position")
+                )
         self._uses[expression] += uses
 
     def text(self, expression: Expr) -> tuple[str, int]:
@@ -89,9 +91,23 @@ class _Compiler:
                 return self._add(operands)
             case "greatest":
                 return f"greatest({', '.join(operands)})"
+            case "position":
+                return self._position(operands[0], constant, 0, len(constant) + 1)
             case "item":
                 return sql.item(sql.array(map(sql.number, constant)), f"CAST({operands[0]} AS INT)")
         return _TEMPLATES[expression.operation].format(*operands, largest=sql.number(sys.float_info.max))
+
+    def _position(self, value: str, knots: Sequence[float], first: int, stop: int) -> str:
+        """A binary search among the pieces from `first` to `stop`. Piece 0 lies before the first knot."""
+        number = self._sql.number
+        if stop - first > 1:
+            half = (first + stop) // 2
+            below, above = self._position(value, knots, first, half), self._position(value, knots, half, stop)
+            return f"CASE WHEN {value} < {number(knots[half - 1])} THEN {below} ELSE {above} END"
+        if first in (0, len(knots)):
+            return number(max(first - 1, 0))
+        start, end = knots[first - 1 : first + 1]
+        return f"({number(first - 1)} + ({value} - {number(start)}) / {number(end - start)})"
 
 
 def compile_model(model: Model, inputs: Inputs, add: Add = balanced_sum) -> Program:

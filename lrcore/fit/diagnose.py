@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lrcore.columns.column import Gap
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.families import Family
@@ -106,6 +107,9 @@ def collinear_terms(encoding: Encoding, sample: Examples, is_whole: bool) -> lis
     if not is_whole:
         # Columns whose variation lies in a few rows can agree in a sample by chance.
         values[(values**2).max(axis=1) > 0.1 * (values**2).sum(axis=1)] = 0
+    values[[isinstance(encoding.lines[owner].column, Gap) for owner in encoding.owners[:terms]]] = (
+        0  # by design
+    )
     gram = values @ values.T
     names = [name for line in encoding.lines for name in line.names()]
     return [names[term] for term in np.flatnonzero((gram.diagonal() > 0) & ~independent_terms(gram[None])[0])]

@@ -17,7 +17,7 @@ from lrcore.fit.diagnose import aliased_coefficients, level_classes, plain_gram
 from lrcore.fit.members import Member, are_a_step_away, are_ranked, best, held_out_totals, require_auc
 from lrcore.fit.prepare import Encoded
 from lrcore.penalties import Penalty
-from lrcore.settings import THRESHOLD_RULES, Settings
+from lrcore.settings import LINES, THRESHOLD_RULES, Settings
 from lrcore.solvers.examples import Examples, Passes
 from lrcore.solvers.hessian import HessianEstimator
 from lrcore.solvers.newton import EXACT, Newton, judging_tolerance, tolerance
@@ -26,7 +26,10 @@ from lrcore.solvers.sgd import Epoch, Schedule
 from lrcore.solvers.state import SolverState
 
 _RATES = (0.1, 0.3, 1.0)  # of SGD. A search that will be polished does without the first
+_FORGETTING = 3e-7  # a tolerance that leaves a fold no trace of a start that saw its held-out rows
 _COEFFICIENTS_AT_ONCE = 16_000_000  # of all the members that share a pass
+# Curves and pairs make the Hessian dear, so it is estimated from fewer rows.
+_HESSIAN_PRODUCTS, _ROWS_A_TIED_COEFFICIENT = 10**10, 4
 _BYTES_A_TERM = 500  # its name, counts, scaling and curvature
 _BYTES_A_COEFFICIENT = 200  # of one member: its steps, gradients and history, and a thread's copies
 
@@ -39,12 +42,20 @@ class Ensemble:
         self.encoded, self.settings, self.is_plain, self.context = encoded, settings, is_plain, context
         self.problem, self.plan, self.sample = encoded.problem, encoded.table.plan, encoded.sample
         self.passes = Passes(encoded.parts, encoded.passes)
+        self.shape = LINES
         self.members: list[Member] = []
         self.null_loss = np.inf  # with no terms
         self.level_classes: np.ndarray | None = None
         self.aliased = np.empty(0, int)
         self._size = encoded.table.profile.counts.used, self.problem.start.size
         self._held_out_pull: Any = 0.0
+
+    def with_terms(self, encoded: Encoded, shape: str) -> "Ensemble":
+        """An ensemble of another shape on the same rows. Its members start from this one's, not from SGD."""
+        other = Ensemble(encoded, self.settings, False, self.context)
+        other.shape = shape
+        other.ready(self.null_loss, encoded.sample)
+        return other
 
     def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:
         """All penalties at once, unless their coefficients would crowd the memory."""
@@ -102,7 +113,10 @@ class Ensemble:
 
     def ready(self, null_loss: float, sample: Examples) -> None:
         self.null_loss, self.sample = null_loss, sample
-        hessian = HessianEstimator(self.problem, sample, self.encoded.table.is_whole, self.is_plain)
+        tied, has_all_rows = max(1, int(self.problem.is_tied.sum())), self.encoded.table.is_whole
+        if (most := max(_ROWS_A_TIED_COEFFICIENT * tied, _HESSIAN_PRODUCTS // tied**2)) < sample.rows:
+            sample, has_all_rows = sample.take(np.linspace(0, sample.rows - 1, most).astype(int)), False
+        hessian = HessianEstimator(self.problem, sample, has_all_rows, self.is_plain)
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 
     def judge(self, members: Sequence[Member], is_search: bool) -> None:
@@ -168,6 +182,20 @@ class Ensemble:
         self.members += members
         return members
 
+    def enter(self, penalty: Penalty, start: np.ndarray) -> Member:
+        """A shape's one member, from its pilot's fit."""
+        member = Member(
+            penalty,
+            [self._judged_state(penalty, fold, start) for fold in range(self.plan.folds)],
+            shape=self.shape,
+        )
+        for state in member.states if self.plan.folds > 1 else ():
+            state.tolerance = min(state.tolerance, _FORGETTING)
+        self.newton.hessian.keep_for(member.states)
+        self.rank([member], f"Polishing the {self.shape}")
+        self.members.append(member)
+        return member
+
     def rank(self, rivals: Sequence[Member], stage: str) -> None:
         for state in (state for member in rivals for state in member.states):
             state.owes_a_step = True
@@ -199,6 +227,8 @@ class Ensemble:
             start = member.proposal + self._held_out_pull
             member.refit = member.refit or self._final_state(member.penalty, self.plan.final_fold, start)
         finals, stage = [member.refit for member in winners if member.refit], "Refitting on all rows"
+        if self.shape != LINES:
+            self.newton.hessian.keep_for(finals)
         measured = self.newton.round(finals, stage, also=partial(held_out_totals, family, points))
         self.newton.minimise(finals, stage)
         for member, ((loss, weight), totals) in zip(winners, measured, strict=True):

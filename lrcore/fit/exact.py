@@ -24,7 +24,7 @@ from lrcore.model.fit import Fit
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.moments import ratio
 from lrcore.score.drift import training_bins
-from lrcore.settings import Settings
+from lrcore.settings import LINES, Settings
 from lrcore.solvers.least_squares import LeastSquares
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.scaling import typical_effects
@@ -78,6 +78,7 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
 
     fit = Fit(
         rows=overall["rows"],
+        shape=LINES,
         l2=fits.l2,
         r2=overall["r2"],
         training=training_metrics(fits.null_error[0], each.error.sum(), fits.weight[0]),

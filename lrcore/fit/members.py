@@ -10,6 +10,7 @@ from lrcore.errors import DataError
 from lrcore.families import Family
 from lrcore.model.fit import Standing
 from lrcore.penalties import Penalty
+from lrcore.settings import LINES
 from lrcore.solvers.examples import Examples
 from lrcore.solvers.state import SolverState
 
@@ -26,6 +27,7 @@ class Member:
     states: list[SolverState] = field(default_factory=list)  # dropped once it is beaten
     rate: float | None = None  # of SGD. None if it started from another member
     resample: int = 0
+    shape: str = LINES
     is_interpolated: bool = False
     sgd_loss: float | None = None
     polished_loss: float | None = None
@@ -63,7 +65,12 @@ class Member:
         def shown(loss: float | None) -> float | None:
             return family.reported(loss) if loss is not None and np.isfinite(loss) else None
 
-        entry: Any = {"l2": self.penalty.l2, "l1": self.penalty.l1, "learning_rate": self.rate}
+        entry: Any = {
+            "shape": self.shape,
+            "l2": self.penalty.l2,
+            "l1": self.penalty.l1,
+            "learning_rate": self.rate,
+        }
         optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
         entry |= {name: value for name, value in optional.items() if value}
         return entry | {

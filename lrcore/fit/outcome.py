@@ -108,7 +108,12 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
 
 
 def to_model(
-    ensemble: Ensemble, winner: Member, board: Sequence[Member], threshold: float, context: RunContext
+    ensemble: Ensemble,
+    winner: Member,
+    board: Sequence[Member],
+    threshold: float,
+    passes: int,
+    context: RunContext,
 ) -> Model:
     table, encoding, scaling = ensemble.encoded.table, ensemble.encoded.encoding, ensemble.encoded.scaling
     family, final, point = ensemble.problem.family, winner.refit, _point(ensemble, winner)
@@ -123,7 +128,7 @@ def to_model(
         training = training_metrics(2 * ensemble.null_loss, 2 * final.at.loss, 1)
     board = sorted(board, key=lambda member: (member.polished_loss is None, member.demerit))
     selection = Selection(
-        ensemble.passes.made,
+        passes,
         bool(final and final.has_converged and not len(separated)),
         table.plan.describe(),
         [member.standing(family, member is winner) for member in board],
@@ -131,6 +136,7 @@ def to_model(
     )
     fit = Fit(
         rows=table.profile.counts.used,
+        shape=winner.shape,
         l1=winner.penalty.l1,
         l2=winner.penalty.l2,
         selection=selection,

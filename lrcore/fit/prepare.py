@@ -30,7 +30,7 @@ from lrcore.terms.designer import Designer
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.learn import learn_encoding
 from lrcore.terms.scaling import Scaling
-from lrcore.validation import ValidationPlan, plan_validation
+from lrcore.validation import CONTENT, ValidationPlan, plan_validation
 
 _SAMPLE_CELLS = 12_000_000  # the driver's sample has fewer rows when they are wide
 
@@ -79,6 +79,16 @@ class TrainingTable:
         repeats = self.profile.repeats
         case = repeats and repeats.are_counts and repeats.case_weight
         return round(self.profile.weight / case) if case else self.profile.counts.used
+
+    @property
+    def copies(self) -> float:
+        """How many times the average row stands in the table, if equal rows are copies."""
+        repeats = self.profile.repeats
+        return repeats.copies if repeats and self.plan.lots_by == CONTENT else 1.0
+
+    def of_sample(self, sample: Staged) -> "TrainingTable":
+        """For fits on the driver that read no other rows."""
+        return replace(self, whole=sample, validation=None)
 
     def straight_terms(
         self, settings: Settings, is_plain: bool, context: RunContext
@@ -277,7 +287,9 @@ def encode(
     passes: int,
     context: RunContext,
 ) -> Encoded:
-    designer, dense = Designer(table.roles.dense, encoding, scaling), table.profile.dense
+    low, high = encoding.limits or encoding.seen
+    is_narrowed = bool((low > encoding.seen[0]).any() or (high < encoding.seen[1]).any())
+    designer, dense = Designer(table.roles.dense, encoding, scaling, is_narrowed), table.profile.dense
     encoder, sample = ExampleEncoder(designer, table.family, table.plan, table.roles.target), None
     if table.whole:
         sample = encoder.of_sample([table.whole])
@@ -290,7 +302,8 @@ def encode(
         table.caches.callback(blocks.release)
         parts, sample, passes = [blocks], encoder.of_sample(drawn or []), passes + 1
     if table.validation:
-        parts.append(table.validation.keep(encoder.held_out)[0])
+        clipping = replace(encoder, designer=Designer(table.roles.dense, encoding, scaling, clips=True))
+        parts.append(table.validation.keep(clipping.held_out)[0])
         table.caches.callback(parts[-1].release)
     return Encoded(
         table, encoding, scaling, _problem(table, encoding, scaling, settings), encoder, parts, sample, passes

@@ -90,7 +90,7 @@ def summarise(
     keys, groups = groups_in(block, stager.roles.by)
     staged, profile = stager.stage(block)
     assert staged is not None
-    if not filling and (staged.has_missing or staged.sparse or len(staged.dense) > _MOST_TERMS_AT_ONCE):
+    if not filling and (staged.has_missing or staged.others or len(staged.dense) > _MOST_TERMS_AT_ONCE):
         return profile, None
     design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)
     target = block.target if block.offsets is None else block.target - block.offsets

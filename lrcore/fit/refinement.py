@@ -1,5 +1,6 @@
 """One more pass for a least-squares fit whose sums of products have lost too many digits."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,9 +36,7 @@ def refine(fit: LeastSquares, data: Data, stager: Stager, encoding: Encoding, sc
     mixes = np.column_stack([fit.slopes[0], basis[:, :dense]])
     starts = -centre[dense:] @ mixes[dense:]
     starts[0] += fit.target_mean[0] * fit.has_intercept
-    centred = Scaling(
-        centre, np.ones(len(centre)), scaling.mean, scaling.mean_square, scaling.rows, scaling.is_scaled
-    )
+    centred = replace(scaling, centre=centre, scale=np.ones(len(centre)))
     designer = Designer(stager.roles.dense, encoding, centred)
     products = partial(_residual_products, stager, designer, np.vstack([starts, mixes]))
     statistics = stager.roles.rows(data).fold(products)

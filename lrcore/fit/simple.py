@@ -98,12 +98,16 @@ def _with_dense_vectors(data: Data, known: dict[str, int], roles: Roles) -> Role
 
 
 def _encoding(
-    roles: Roles, sparse: set[str], winners: set[str], means: np.ndarray, clip: Limits | None
+    roles: Roles, sparse: set[str], winners: set[str], lines: Lines, clip: Limits | None
 ) -> Encoding:
     spans = zip(roles.dense, spans_of(roles.dense), strict=True)
     used = [(column, span) for column, span in spans if winners.intersection(column.names())]
     return Encoding(
-        tuple(line_of(column, span, means, clip) for column, span in used if column.name not in sparse),
+        tuple(
+            line_of(column, span, lines.x.mean[:, 0], lines.extent, clip)
+            for column, span in used
+            if column.name not in sparse
+        ),
         tuple(
             SparseVector(Column(column.name, SPARSE), column.width)
             for column, _ in used
@@ -147,7 +151,7 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     notice_wild(context, roles.dense, sample, totals.lines.extent)
 
     winners = {terms[term] for term in {*fits.winners.tolist(), *each.winners.tolist()} if term >= 0}
-    encoding = _encoding(roles, sparse, winners, totals.lines.x.mean[:, 0], clip)
+    encoding = _encoding(roles, sparse, winners, totals.lines, clip)
     fit = Fit(
         rows=overall["rows"],
         best_line=BestLine(overall["attribute"], overall["slope"], fits.ranking()),

@@ -15,9 +15,11 @@ from lrcore.fit.exact import fit_exactly
 from lrcore.fit.members import Member, best, require_auc
 from lrcore.fit.outcome import to_model
 from lrcore.fit.prepare import encode, read_table
+from lrcore.fit.shapes.proposals import propose_shapes
+from lrcore.fit.shapes.screening import CLEAR_WIN
 from lrcore.model.model import LINEAR, LOGISTIC, Model
 from lrcore.penalties import NO_PENALTY, Penalty
-from lrcore.settings import Settings
+from lrcore.settings import LINES, Settings
 
 _OVERFITTED = 0.1  # the share by which the weakest penalty's loss exceeds the best, if weaker ones are futile
 
@@ -60,6 +62,34 @@ def search(ensemble: Ensemble) -> Member:
     return best(rivals)
 
 
+def compete_in_shape(lines: Ensemble, leader: Member) -> list[tuple[Ensemble, Member]]:
+    """The best member of each shape that is worth trying, the simplest first."""
+    entrants, table, settings = [(lines, leader)], lines.encoded.table, lines.settings
+    for pilot in (
+        propose_shapes(lines, leader, settings.richest_shape) if settings.richest_shape != LINES else ()
+    ):
+        ensemble, terms = pilot.ensemble, pilot.ensemble.encoded
+        if not table.is_whole:
+            full = replace(table, family=terms.table.family)
+            ensemble = lines.with_terms(
+                encode(full, terms.encoding, terms.scaling, settings, 0, lines.context), ensemble.shape
+            )
+        entrants.append((ensemble, ensemble.enter(pilot.penalty, pilot.point)))
+        if settings.select == "auc":
+            ensemble.measure_auc(ensemble.members)
+    return entrants
+
+
+def select(entrants: Sequence[tuple[Ensemble, Member]]) -> tuple[Ensemble, Member]:
+    """The simplest shape that no other clearly beats."""
+    shortfalls = [member.loss if member.auc is None else 1 - member.auc for _, member in entrants]
+    return next(
+        entrant
+        for entrant, own in zip(entrants, shortfalls, strict=True)
+        if own * (1 - CLEAR_WIN) <= min(shortfalls)
+    )
+
+
 def fit_ensemble(
     data: Data,
     family: Family | None,
@@ -70,22 +100,25 @@ def fit_ensemble(
     keeps_each: bool = False,
 ) -> list[Model]:
     """The best model, or one for each penalty given. With no family, the target is of classes."""
-    is_search, is_plain = not keeps_each and len(given) != 1, list(given) == [NO_PENALTY]
+    has_shapes = settings.richest_shape != LINES and not keeps_each
+    is_search = not keeps_each and (len(given) != 1 or has_shapes)
+    is_plain, is_exact = (
+        list(given) == [NO_PENALTY] and not is_search,
+        NO_PENALTY in given or family is not None,
+    )
     with ExitStack() as caches:
-        is_exact = NO_PENALTY in given or family is not None
         table = read_table(data, validation, family, settings, is_search, is_exact, context, caches)
         encoded = encode(
             table, *table.straight_terms(settings, is_plain, context), settings, table.passes, context
         )
-        if not encoded.is_lazy:
+        if not (encoded.is_lazy or has_shapes):
             table.blocks.release()
-        ensemble = Ensemble(encoded, settings, is_plain, context)
-        if not given:
-            winners = [search(ensemble)]
-        elif is_search:
-            winners = [best(compete(ensemble, given, True))]
+        ensemble = lines = Ensemble(encoded, settings, is_plain, context)
+        if is_search:
+            entrants = compete_in_shape(lines, best(compete(lines, given, True)) if given else search(lines))
+            ensemble, *winners = select(entrants)
         else:
-            rivals = compete(ensemble, given, False)
+            rivals, entrants = compete(lines, given, False), []
             winners = [best([member for member in rivals if member.penalty == own]) for own in given]
         threshold = ensemble.refit(winners)
     if is_search and len(table.family.classes) == 2:
@@ -94,17 +127,19 @@ def fit_ensemble(
         context,
         encoded.encoding,
         table.family,
-        ensemble.sample,
-        ensemble.level_classes,
+        lines.sample,
+        lines.level_classes,
         table.is_whole,
         not is_plain,
     )
-    boards = [
-        [member for member in ensemble.members if is_search or member.penalty == own.penalty]
-        for own in winners
-    ]
+    ensembles = [lines, *(other for other, _ in entrants[1:])]
+    members, passes = (
+        [member for each in ensembles for member in each.members],
+        sum(each.passes.made for each in ensembles),
+    )
+    boards = [[member for member in members if is_search or member.penalty == own.penalty] for own in winners]
     return [
-        to_model(ensemble, winner, board, threshold, replace(context, notices=list(context.notices)))
+        to_model(ensemble, winner, board, threshold, passes, replace(context, notices=list(context.notices)))
         for winner, board in zip(winners, boards, strict=True)
     ]
 
@@ -127,6 +162,7 @@ def train_each(
     """One logistic model for each (l2, l1), all from the same passes."""
     settings.check_for(LOGISTIC)
     distinct = sorted({Penalty(*pair) for pair in given})
+    settings = replace(settings, l2=(0.0,)) if distinct == [NO_PENALTY] else settings
     models = dict(
         zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)
     )
@@ -138,6 +174,7 @@ def train_linear(
 ) -> Model:
     """With nothing to choose or to hold out, least squares is solved exactly from sums of products."""
     settings.check_for(LINEAR)
-    if settings.by or (len(settings.l2) == 1 and not (settings.holds_out or validation)):
+    has_choice = settings.holds_out or validation or settings.richest_shape != LINES
+    if settings.by or (len(settings.l2) == 1 and not has_choice):
         return fit_exactly(data, settings, context)
     return fit_ensemble(data, Gaussian(), settings, _given_penalties(settings), context, validation)[0]

@@ -12,7 +12,7 @@ from lrcore.families import FAMILIES, Classes
 from lrcore.model.fit import Fit
 from lrcore.model.migrations import MIGRATIONS
 from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
-from lrcore.terms import hashed  # noqa: F401  (a model file may name its terms)
+from lrcore.terms import hashed, smooth  # noqa: F401  (a model file may name their terms)
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.numbers import Line
 from lrcore.terms.term import TERMS

@@ -7,6 +7,7 @@ from typing import Any, NotRequired, Self, TypedDict
 class Standing(TypedDict):
     """A member's line on the leaderboard. Its losses are on held-out rows, and None where not measured."""
 
+    shape: NotRequired[str]
     l2: float
     l1: float
     learning_rate: float | None
@@ -43,6 +44,7 @@ class Fit:
     """Parts that do not apply are None."""
 
     rows: int | None = None
+    shape: str | None = None
     l1: float | None = None
     l2: float | None = None
     selection: Selection | None = None

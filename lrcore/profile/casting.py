@@ -96,6 +96,8 @@ class Casting:
             offset=names[settings.offset] if settings.offset else None,
             by=tuple(names[name] for name in settings.by),
             holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
+            has_gaps=settings.holds_trends and not numbers_only,
+            drops_incomplete=settings.missing == "drop",
         )
         self._time = names[settings.holdout_time] if settings.holdout_time else None
         self._candidates = _candidates(self.roles, schema.names, settings, context)

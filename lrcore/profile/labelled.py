@@ -26,14 +26,19 @@ class RowCounts(MergedByField):
     used: int = 0
     no_target: int = 0
     no_weight: int = 0
+    incomplete: int = 0  # left out for a missing number
 
     def check(self, target: str, context: RunContext) -> None:
         if not self.used:
+            if self.incomplete:
+                raise DataError("Every row has a missing number, so --missing drop leaves nothing to use.")
             if self.no_weight:
                 raise DataError("Every row with a target has weight 0, so there is nothing to use.")
             if self.no_target:
                 raise DataError(f"No row has a value for the target {target!r}. Check the input.")
             raise DataError("The data has no rows. Check the input.")
+        if self.incomplete:
+            context.notice(f"Left out the rows with a missing number: {self.incomplete:,}.")
         if self.no_target:
             rows = "1 row" if self.no_target == 1 else f"{self.no_target:,} rows"
             context.notice(f"Ignored {rows} with no value for {target!r}.")
@@ -103,6 +108,9 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
                 rows, roles.weight, known, 0, "every weight must be a finite number, 0 or more"
             )
         kept = known if weights is None else known & (weights > 0)
+        weighed = int(np.count_nonzero(kept))
+        for column in roles.dense if roles.drops_incomplete else ():
+            kept = kept & ~np.isnan(column.numbers(rows.table)).any(axis=0)
         if roles.offset:
             offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
     given = weights
@@ -110,7 +118,7 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)
     used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
-    counts = RowCounts(used, len(kept) - with_target, with_target - used)
+    counts = RowCounts(used, len(kept) - with_target, with_target - weighed, weighed - used)
     if used < len(kept):
         rows = subset(rows, kept)
         target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]

@@ -108,6 +108,12 @@ class Repeats:
         )
         return chosen, cells, outcomes, self.rows[chosen].astype(float)
 
+    @property
+    def copies(self) -> float:
+        """How many equal rows the average row has, itself included."""
+        rows = self._sample[3]
+        return float(rows @ rows / rows.sum())
+
     def are_observations(self, levels_alone: int) -> bool:
         """Whether equal rows are separate observations, from which the same rows must be predicted.
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations, islice
 
 import pyarrow as pa
 
 from lrcore.columns import kinds
-from lrcore.columns.column import CATEGORICAL, Column
+from lrcore.columns.column import CATEGORICAL, DATETIME, Column, Gap
 from lrcore.columns.labels import boolean_spellings, tokens_that_mean_missing
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
@@ -14,6 +15,8 @@ from lrcore.context import RunContext
 from lrcore.dataset import Blocks, Data, Rows
 
 WEIGHT_METADATA = b"lrspark.weight"  # a source whose format has row weights names their column here
+
+_MOST_GAPS = 28  # all those among eight dates
 
 LEFT_OUT = {
     kinds.EMPTY: "no values",
@@ -35,10 +38,14 @@ class Roles:
     missing_labels: frozenset[str] = frozenset()
     label_spellings: dict[str, str] = field(default_factory=dict)  # each with the class that it means
     class_weights: dict[str, float] = field(default_factory=dict)
+    has_gaps: bool = False  # whether the days between dates are columns too
+    drops_incomplete: bool = False  # whether a row with a missing number is left out
 
     @property
     def dense(self) -> list[Column]:
-        return [column for column in self.columns if column.is_dense]
+        dense = [column for column in self.columns if column.is_dense]
+        dates = [column for column in dense if column.kind == DATETIME and self.has_gaps]
+        return dense + [Gap.of(*pair) for pair in islice(combinations(dates, 2), _MOST_GAPS)]
 
     @property
     def sparse(self) -> list[Column]:

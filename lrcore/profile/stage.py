@@ -11,7 +11,7 @@ import numpy as np
 
 from lrcore import limits
 from lrcore.columns.cells import Cells
-from lrcore.columns.column import CATEGORICAL, TEXT
+from lrcore.columns.column import CATEGORICAL, DATETIME, TEXT
 from lrcore.columns.labels import Label, label_text
 from lrcore.columns.levels import to_levels
 from lrcore.dataset import MergedByField, Rows
@@ -27,6 +27,7 @@ from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.profile.staged import Staged
 
 _SMALL_BLOCK_CELLS = 1 << 18  # halving so little memory is not worth the lost digits
+_PROBES, _DRAGGED = 64, 10  # rows that show a column's quartiles, and how many of their ranges is far
 _FLOAT32_EXPONENT = 30  # within which squares and their sums stay far from its limits
 
 
@@ -90,11 +91,19 @@ class Stager:
         roles, weights, table, rows = self.roles, block.weights, block.rows.table, block.counts.used
         prints = None
         if self.validates:
-            prints = Fingerprints(rows, sum(column.width for column in roles.columns), self.seed)
+            prints = Fingerprints(
+                rows, sum(column.width for column in roles.dense) + len(roles.sparse), self.seed
+            )
         with block.rows.naming_origin():
             dense, shift, scale, dense_profile, sample = self._pack_dense(block, prints)
             parsed = {column.name: column.parse(Cells.of(table, column.name)) for column in roles.sparse}
             lots, repeats, times = self._lots(block, prints, parsed)
+            # Float32 could not tell a time's hour, which the calendar's parts need.
+            times_read = {
+                column.name: np.array(column.numbers(table)[0])
+                for column in roles.dense
+                if column.kind == DATETIME and self.validates
+            }
         staged = Staged(
             block.rows.key,
             tuple(roles.dense),
@@ -102,7 +111,7 @@ class Stager:
             shift,
             scale,
             bool(dense_profile and dense_profile.missing.any()),
-            parsed,
+            parsed | times_read,
             block.target,
             weights,
             block.given_weights,
@@ -176,6 +185,8 @@ class Stager:
             weights = tile.clear_missing(None if block.weights is None else block.weights[None])
             moments = Moments.centring(values, weights, groups)
             shift[tile.span] = moments.centre[:, 0]
+            if dense.dtype == np.float32:
+                _recentre(values, shift[tile.span], sample.values[tile.span, :_PROBES])
             # Float32 has a narrow range. A power of two brings values into it and costs no digits.
             exponent = np.frexp(np.maximum(tile.extent.high - tile.extent.low, 0))[1]
             if np.abs(exponent).max() > _FLOAT32_EXPONENT:
@@ -188,6 +199,17 @@ class Stager:
             dense[tile.span] = values
             parts.append((DenseProfile(moments, tile.extent, missing), len(values)))
         return dense, shift, scale, widened(stacked(parts), width), sample
+
+
+def _recentre(values: np.ndarray, centres: np.ndarray, probes: np.ndarray) -> None:
+    """Wild values can drag a mean so far that float32 would blur the rest. Such a column takes its median."""
+    ordered = np.sort(probes, axis=1)
+    low, median, high = np.take_along_axis(
+        ordered, (~np.isnan(ordered)).sum(axis=1, keepdims=True) * [1, 2, 3] // 4, axis=1
+    ).T
+    for place in np.flatnonzero((np.abs(median - centres) > _DRAGGED * (high - low)) & (high > low)):
+        values[place] -= median[place] - centres[place]
+        centres[place] = median[place]
 
 
 def count_classes(block: Labelled) -> Counts:

@@ -60,7 +60,7 @@ class Staged:
     shift: np.ndarray
     scale: np.ndarray
     has_missing: bool
-    sparse: dict[str, Any]  # the other columns, parsed
+    others: dict[str, Any]  # the other columns, parsed, and times in full precision
     target: Any  # Levels for classes, otherwise numbers
     weights: np.ndarray | None
     given_weights: np.ndarray | None  # before classes were balanced
@@ -72,16 +72,18 @@ class Staged:
         return self.dense.shape[1]
 
     def numbers(self, column: Column) -> np.ndarray:
+        if column.name in self.others:
+            return self.others[column.name][None]
         span = spans_of(self.dense_columns)[self.dense_columns.index(column)]
         return self.dense[span] * self.scale[span, None] + self.shift[span, None]
 
     def parsed(self, column: Column) -> Any:
-        return self.sparse[column.name]
+        return self.others[column.name]
 
     def take(self, rows: np.ndarray) -> "Staged":
-        sparse = {name: _taken(values, rows) for name, values in self.sparse.items()}
+        others = {name: _taken(values, rows) for name, values in self.others.items()}
         by_row = {name: _taken(getattr(self, name), rows) for name in _BY_ROW}
-        return replace(self, dense=self.dense.take(rows, axis=1), sparse=sparse, **by_row)
+        return replace(self, dense=self.dense.take(rows, axis=1), others=others, **by_row)
 
     @classmethod
     def stacked(cls, parts: Sequence["Staged"]) -> "Staged":
@@ -96,9 +98,9 @@ class Staged:
                 part.dense, (part.scale / scale).astype(dense.dtype)[:, None], out=own, casting="same_kind"
             )
             own += ((part.shift - shift) / scale).astype(dense.dtype)[:, None]
-        sparse = {name: _stacked([part.sparse[name] for part in parts]) for name in largest.sparse}
+        others = {name: _stacked([part.others[name] for part in parts]) for name in largest.others}
         by_row = {name: _stacked([getattr(part, name) for part in parts]) for name in _BY_ROW}
         has_missing = any(part.has_missing for part in parts)
         return replace(
-            largest, key=(0, 0), dense=dense, scale=scale, has_missing=has_missing, sparse=sparse, **by_row
+            largest, key=(0, 0), dense=dense, scale=scale, has_missing=has_missing, others=others, **by_row
         )

@@ -136,6 +136,7 @@ class Evaluator:
                 for key in in_natural_order(totals.segments)
             }
         result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
+        result["outside"] = dict(totals.tally.outside)
         drift = stability(self.model.fit.profile or {}, totals.labelled_bins or totals.bins)
         return result | {"drift": drift, "notices": context.notices}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore.columns.block import TableBlock, tiles
-from lrcore.columns.column import Column
+from lrcore.columns.column import Column, Gap
 from lrcore.columns.levels import positions, to_keys
 from lrcore.dataset import MergedByField
 from lrcore.model.model import Model
@@ -18,11 +18,12 @@ from lrcore.terms.term import Term, evaluation
 
 @dataclass(frozen=True)
 class Tally(MergedByField):
-    """How many rows were scored, and for each column how many were missing or unseen."""
+    """How many rows were scored, and for each column how many were missing, unseen or out of range."""
 
     rows: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
+    outside: Counter[str] = field(default_factory=Counter)  # the range of training
     skipped: object = None  # as in Rows
 
     def count(self, column: str, missing: int, unseen: int = 0) -> None:
@@ -48,18 +49,33 @@ class Margins:
         """The values of the lines, as their expressions give them, but many at a time."""
         encoding = self.coefficients.encoding
         for span, tile in tiles(self.block, encoding.line_columns):
+            (low, high), seen = (
+                (tile.min(axis=1, initial=np.inf), tile.max(axis=1, initial=-np.inf)),
+                encoding.seen[:, span],
+            )
+            if not ((low >= seen[0]) & (high <= seen[1])).all():
+                self._count(
+                    self.tally.outside,
+                    span,
+                    ((tile < seen[0, :, None]) | (tile > seen[1, :, None])) & np.isfinite(tile),
+                )
             if encoding.limits:
                 np.clip(tile, encoding.limits[0][span, None], encoding.limits[1][span, None], out=tile)
-            if not np.isfinite(tile.sum()):
+            if not np.isfinite([low, high]).all():
                 missing = ~np.isfinite(tile)
                 np.copyto(tile, encoding.fill[span, None], where=missing)
-                for owner, count in zip(
-                    encoding.owners[span].tolist(), missing.sum(axis=1).tolist(), strict=True
-                ):
-                    # A vector counts as missing as often as its emptiest position.
-                    name = encoding.lines[owner].name
-                    self.tally.count(name, max(0, count - self.tally.missing[name]))
+                self._count(self.tally.missing, span, missing)
             yield span, tile
+
+    def _count(self, counts: Counter[str], span: slice, cells: np.ndarray) -> None:
+        """A vector counts as often as its worst position."""
+        encoding = self.coefficients.encoding
+        for owner, count in zip(
+            encoding.owners[span].tolist(), np.count_nonzero(cells, axis=1).tolist(), strict=True
+        ):
+            column = encoding.lines[owner].column
+            if count > counts[column.name] and not isinstance(column, Gap):
+                counts[column.name] = count
 
     def other_effects(self) -> Iterator[tuple[Term, np.ndarray]]:
         """The part of each other term: (rows, outputs)."""

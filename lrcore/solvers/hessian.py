@@ -3,6 +3,8 @@
 It comes from the driver's sample of rows, or from a pass where the sample will not do.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lrcore.penalties import Penalty
@@ -48,11 +50,21 @@ class HessianEstimator:
         return self.is_exact or self._distrusts_sample
 
     def is_stale(self, reference: SolverState) -> bool:
+        if self.problem.family.is_quadratic and self._hessian is not None and not reference.is_slow:
+            return False
         if self.is_exact or self._estimated_at != reference.penalty:
             return True
         if not self._is_cheap:
             return reference.moved > _STALE_IF_DEAR
         return reference.moved > STALE or self._has_all_rows or reference.is_slow
+
+    def keep_for(self, states: Sequence[SolverState]) -> None:
+        """These states, of one penalty, start where the last estimate was made, if there is one."""
+        if self._hessian is not None:
+            if self._estimated_at != states[0].penalty:
+                self._estimated_at, self._penalised = states[0].penalty, {}
+            for state in states:
+                state.moved = 0.0
 
     def estimate(self, reference: SolverState, from_pass: np.ndarray | None) -> None:
         """At the point where the reference now is."""

@@ -42,7 +42,7 @@ class LeastSquares:
         self._grams = grams = products[:, 1:, 1:]
         penalised = grams * (self.varies[:, :, None] & self.varies[:, None, :])
         variances = np.einsum("iig->gi", statistics.products)[:, 1:]
-        ridge = l2 * np.where(scaling.is_scaled, variances, self.weight[:, None])
+        ridge = l2 * scaling.leniency**2 * np.where(scaling.is_scaled, variances, self.weight[:, None])
         _diagonals(penalised)[:] += ridge * self.varies
         self.usable = independent_terms(penalised)
         if not l2:  # rounding can let more terms pass for independent than the rows allow

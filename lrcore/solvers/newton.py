@@ -45,9 +45,13 @@ class Newton:
     progress: Callable[[str], None]
 
     def minimise(
-        self, states: Sequence[SolverState], stage: str, is_settled: Callable[[], bool] = lambda: False
+        self,
+        states: Sequence[SolverState],
+        stage: str,
+        is_settled: Callable[[], bool] = lambda: False,
+        rounds: int | None = None,
     ) -> None:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(rounds or _MOST_ROUNDS):
             if all(state.is_done for state in states) or is_settled():
                 return
             self.round(states, stage)

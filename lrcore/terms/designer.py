@@ -14,7 +14,11 @@ from lrcore.terms.term import side_by_side
 
 
 class Designer:
-    def __init__(self, staged_columns: list[Column], encoding: Encoding, scaling: Scaling) -> None:
+    def __init__(
+        self, staged_columns: list[Column], encoding: Encoding, scaling: Scaling, clips: bool = False
+    ) -> None:
+        """Lines need clipping only where their limits lie within the rows' own range."""
+        self._limits = encoding.limits if clips else None
         self._encoding, lines = encoding, len(encoding.fill)
         names = {line.name for line in encoding.lines}
         used = np.zeros(sum(column.width for column in staged_columns), bool)
@@ -29,10 +33,18 @@ class Designer:
 
     def is_free(self, has_missing: bool) -> bool:
         """Whether a design is only a view of its staged block, and so not worth caching."""
-        return isinstance(self._used, slice) and not has_missing and not self._encoding.others
+        return (
+            isinstance(self._used, slice)
+            and not has_missing
+            and not self._encoding.others
+            and not self._limits
+        )
 
     def __call__(self, staged: Staged) -> Design:
         dense, shift, scale = staged.dense[self._used], staged.shift[self._used], staged.scale[self._used]
+        if self._limits:
+            low, high = (((side - shift) / scale).astype(dense.dtype)[:, None] for side in self._limits)
+            dense = np.clip(dense, low, high)
         if staged.has_missing:
             fills = ((self._encoding.fill - shift) / scale).astype(dense.dtype)
             dense = np.where(np.isnan(dense), fills[:, None], dense)

@@ -64,6 +64,15 @@ class Encoding:
         return np.concatenate(lows), np.concatenate(highs)
 
     @cached_property
+    def seen(self) -> np.ndarray:
+        """(2, coefficients of lines): the range of each in training, where it is known."""
+        ranges = [
+            np.add.outer([-np.inf, np.inf], line.fill) if line.seen is None else line.seen
+            for line in self.lines
+        ]
+        return np.hstack([np.empty((2, 0)), *ranges])
+
+    @cached_property
     def categorical(self) -> list[tuple[Categorical, slice]]:
         return [(term, span) for term, span in self if isinstance(term, Categorical)]
 

@@ -1,13 +1,14 @@
 """From the profile to each column's straight terms, and to the scale on which they are fitted."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
 from lrcore import limits
 from lrcore.columns import kinds
-from lrcore.columns.column import BOOLEAN, CATEGORICAL, TEXT, Column, spans_of
+from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, TEXT, VECTOR, Column, Gap, spans_of
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
@@ -20,17 +21,28 @@ from lrcore.profile.stage import Profile
 from lrcore.settings import Settings
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
-from lrcore.terms.numbers import Line
+from lrcore.terms.numbers import Line, Missing
 from lrcore.terms.ragged import TEXT_LENGTH, SparseVector, Text
 from lrcore.terms.scaling import Scaling
 from lrcore.terms.term import Term
 
 CONSTANT = "the same value in every row"
+_GAP_LENIENCY = 0.1  # so that a gap, and not the trends of its two times, takes the effect that they share
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 
 
-def line_of(column: Column, span: slice, means: np.ndarray, clip: Limits | None) -> Line:
-    return Line(column, means[span], *((clip[0][span], clip[1][span]) if clip else ()))
+def line_of(
+    column: Column, span: slice, means: np.ndarray, extent: Extent, flat_beyond: Limits | None
+) -> Line:
+    low, high = (flat_beyond[0][span], flat_beyond[1][span]) if flat_beyond else (None, None)
+    seen = np.array([extent.low[span, 0], extent.high[span, 0]])
+    return Line(
+        column,
+        means[span],
+        low,
+        high,
+        seen if np.isfinite(seen).all() and not isinstance(column, Gap) else None,
+    )
 
 
 class _Learner:
@@ -53,19 +65,33 @@ class _Learner:
         deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
         is_constant = ~varies & (means != 0) & self.keeps_constants
         is_used, is_scaled, terms = np.zeros(len(means), bool), np.ones(len(means)), []
+        leniency = np.ones(len(means))
         for column, span in zip(columns, spans_of(columns), strict=True):
             if (varies | is_constant)[span].any():
                 is_used[span] = True
                 is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
-                terms.append(line_of(column, span, means, clip))
-            else:
+                is_trend = column.kind == DATETIME and self.settings.holds_trends
+                extent = summary.extent.low[:, 0], summary.extent.high[:, 0]
+                terms.append(
+                    line_of(column, span, means, summary.extent, clip or (extent if is_trend else None))
+                )
+                leniency[span] = _GAP_LENIENCY if isinstance(column, Gap) else 1
+            elif not isinstance(column, Gap):
                 is_known = summary.moments.weight[span].any()
                 self.left_out[CONSTANT if is_known else LEFT_OUT[kinds.EMPTY]].append(column.name)
         centre = means if self.settings.intercept else np.zeros(len(means))
         scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
         scale[is_constant], is_scaled[is_constant] = 1, False
         mean_square = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
-        parts = centre, scale, means, mean_square, np.full(len(means), self.profile.counts.used), is_scaled
+        parts = (
+            centre,
+            scale,
+            means,
+            mean_square,
+            np.full(len(means), self.profile.counts.used),
+            is_scaled,
+            leniency,
+        )
         self.scalings.append(Scaling(*(part[is_used] for part in parts)))
         return terms
 
@@ -74,6 +100,25 @@ class _Learner:
         summaries = self.profile.sparse or {}
         terms = [learn.get(c.kind, self._vector)(c, summaries[c.name]) for c in self.roles.sparse]
         return [term for term in terms if term]
+
+    def gappy(self, lines: Sequence[Line]) -> list[tuple[Column, int]]:
+        """The columns of these lines that have missing values, each with its first position."""
+        names, columns, summary = {line.name for line in lines}, self.roles.dense, self.profile.dense
+        return [
+            (column, span.start)
+            for column, span in zip(columns, spans_of(columns), strict=True)
+            if column.name in names
+            and not isinstance(column, Gap)
+            and summary
+            and summary.missing[span].any()
+        ]
+
+    def indicator(self, column: Column, position: int) -> Missing:
+        summary = self.profile.dense
+        assert summary
+        share = np.maximum(1 - summary.moments.weight[position] / self.profile.weight, 0)
+        self.scalings.append(Scaling.unscaled(share, share, summary.missing[position]))
+        return Missing(column)
 
     def _named(self, counts: Counts) -> Counts:
         counts = counts.tidy()
@@ -120,7 +165,9 @@ class _Learner:
         is_scaled = (mean != present) | (square != present) | (self.settings.scaling == "sample")
         scale = np.where(varies, np.where(is_scaled, np.sqrt(np.abs(variance)), 1), np.inf)
         scale[is_constant], is_scaled[is_constant] = 1, False
-        self.scalings.append(Scaling(np.zeros(len(mean)), scale, mean, square / scale**2, rows, is_scaled))
+        self.scalings.append(
+            Scaling(np.zeros(len(mean)), scale, mean, square / scale**2, rows, is_scaled, np.ones(len(mean)))
+        )
         return SparseVector(column, len(mean))
 
 
@@ -146,7 +193,19 @@ def learn_encoding(
 ) -> tuple[Encoding, Scaling]:
     """With references, each categorical's commonest level gets no term, as a fit with no penalty requires."""
     learner = _Learner(roles, profile, settings, with_references)
-    encoding = Encoding(tuple(learner.dense(clip)), tuple(learner.sparse()))
+    lines = learner.dense(clip)
+    gappy = learner.gappy(lines)
+    marked = [
+        (column, place)
+        for column, place in gappy
+        if settings.missing == "indicator" and column.kind != VECTOR
+    ]
+    encoding = Encoding(tuple(lines), (*(learner.indicator(*each) for each in marked), *learner.sparse()))
+    if gappy:
+        also = ", and gave them a term of their own" if marked else ""
+        context.notice(
+            f"Filled the missing values of {listed(column.name for column, _ in gappy)} with the mean{also}."
+        )
     for reason, names in learner.left_out.items():
         notice_left_out(context, names, reason)
     if not encoding.width:

@@ -20,6 +20,7 @@ class Line(OfOneColumn):
     fill: np.ndarray  # stands in for a missing value: the training mean
     low: np.ndarray | None = None  # the line is flat beyond these
     high: np.ndarray | None = None
+    seen: np.ndarray | None = None  # (2, positions): the least and greatest values in training
 
     @property
     def width(self) -> int:
@@ -38,7 +39,7 @@ class Line(OfOneColumn):
         ]
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {"fill": self.fill, "low": self.low, "high": self.high}
+        arrays = {"fill": self.fill, "low": self.low, "high": self.high, "seen": self.seen}
         return {"column": self.column.to_json()} | {
             name: values.tolist() for name, values in arrays.items() if values is not None
         }
@@ -46,11 +47,21 @@ class Line(OfOneColumn):
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
         column = Column.from_json(entry["column"])
-        names = ("fill", "low", "high") if "low" in entry or "high" in entry else ("fill",)
-        arrays = [np.array(entry[name], float).reshape(column.width) for name in names]
-        if not column.is_dense or not np.isfinite(arrays).all():
-            raise ValueError("a line is not on finite numbers")
-        return cls(column, *arrays)
+        names = [
+            "fill",
+            *["low", "high"] * ("low" in entry or "high" in entry),
+            *["seen"] * ("seen" in entry),
+        ]
+        shapes = {"seen": (2, column.width)}
+        if not column.is_dense:
+            raise ValueError("a line is not on numbers")
+        return cls(
+            column,
+            **{
+                name: np.asarray_chkfinite(entry[name], float).reshape(shapes.get(name, column.width))
+                for name in names
+            },
+        )
 
 
 @dataclass(frozen=True)

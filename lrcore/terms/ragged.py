@@ -10,7 +10,7 @@ import numpy as np
 from lrcore.columns.block import Block
 from lrcore.columns.column import SPARSE, TEXT, Column
 from lrcore.expression import Evaluation, Inexpressible
-from lrcore.terms.term import Entry, OfOneColumn, kept_entries
+from lrcore.terms.term import Entry, OfOneColumn
 from lrcore.terms.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 
 # A text has this Euclidean length, about that of one standardised column per word of a short sentence.
 TEXT_LENGTH = 3.0
+
+
+def _kept_entries(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: int) -> "csr_array":
+    """A matrix without the entries whose place is negative."""
+    from scipy.sparse import csr_array  # slow to import, and most scoring does without
+
+    if not (kept := places >= 0).all():
+        starts = np.concatenate([[0], np.cumsum(kept)])[starts].astype(starts.dtype)
+        values, places = values[kept], places[kept]
+    return csr_array((values, places, starts), shape=(len(starts) - 1, width))
 
 
 class Ragged(OfOneColumn):
@@ -68,7 +78,7 @@ class Text(Ragged):
     def matrix(self, block: Block) -> "csr_array":
         words = block.parsed(self.column)
         places = self._vocabulary.find(words.names)[words.present.indices]
-        matrix = kept_entries(self.idf[places], places, words.present.indptr, self.width)
+        matrix = _kept_entries(self.idf[places], places, words.present.indptr, self.width)
         counts = np.diff(matrix.indptr)
         rows = np.repeat(np.arange(len(counts)), counts)
         matrix.data *= TEXT_LENGTH / np.sqrt(np.bincount(rows, matrix.data**2))[rows]
@@ -109,7 +119,7 @@ class SparseVector(Ragged):
     def matrix(self, block: Block) -> "csr_array":
         given = block.parsed(self.column)
         usable = (given.indices < self.size) & np.isfinite(given.data)
-        return kept_entries(given.data, np.where(usable, given.indices, -1), given.indptr, self.size)
+        return _kept_entries(given.data, np.where(usable, given.indices, -1), given.indptr, self.size)
 
     def gaps(self, block: Block) -> tuple[int, int]:
         given = block.parsed(self.column)

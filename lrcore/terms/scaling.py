@@ -18,6 +18,7 @@ class Scaling:
     mean_square: np.ndarray  # of the scaled term
     rows: np.ndarray  # in which it is not zero
     is_scaled: np.ndarray
+    leniency: np.ndarray  # the share of the usual penalty that falls on its coefficient
 
     @classmethod
     def joined(cls, parts: list["Scaling"]) -> "Scaling":
@@ -30,7 +31,15 @@ class Scaling:
 
     @classmethod
     def unscaled(cls, mean: np.ndarray, mean_square: np.ndarray, rows: np.ndarray) -> "Scaling":
-        return cls(np.zeros(len(mean)), np.ones(len(mean)), mean, mean_square, rows, np.zeros(len(mean)))
+        return cls(
+            np.zeros(len(mean)),
+            np.ones(len(mean)),
+            mean,
+            mean_square,
+            rows,
+            np.zeros(len(mean)),
+            np.ones(len(mean)),
+        )
 
     def spreads(self) -> np.ndarray:
         """Each term's standard deviation, to about three digits."""
@@ -43,9 +52,11 @@ class Scaling:
     def penalty_factors(self, settings: Settings, weight: float) -> np.ndarray:
         """What each fitted coefficient is multiplied by before it is penalised."""
         if settings.scaling == "none":
-            return np.where(np.isfinite(self.scale), 1 / self.scale, 1)
+            return self.leniency * np.where(np.isfinite(self.scale), 1 / self.scale, 1)
         is_sample = settings.scaling == "sample" and weight > 1
-        return np.where(self.is_scaled, np.sqrt(weight / (weight - 1)) if is_sample else 1.0, 1.0)
+        return self.leniency * np.where(
+            self.is_scaled, np.sqrt(weight / (weight - 1)) if is_sample else 1.0, 1.0
+        )
 
     def in_original_units(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From (1 + terms, outputs), intercept first, to intercepts and slopes."""

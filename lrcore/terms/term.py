@@ -44,35 +44,30 @@ def evaluation(block: Block) -> Evaluation:
     return Evaluation(partial(_read, block))
 
 
-def kept_entries(values: np.ndarray, places: np.ndarray, starts: np.ndarray, width: int) -> "csr_array":
-    """A matrix without the entries whose place is negative."""
-    from scipy.sparse import csr_array  # slow to import, and most scoring does without
-
-    if not (kept := places >= 0).all():
-        starts = np.concatenate([[0], np.cumsum(kept)])[starts].astype(starts.dtype)
-        values, places = values[kept], places[kept]
-    return csr_array((values, places, starts), shape=(len(starts) - 1, width))
-
-
 def side_by_side(terms: Sequence["Term"], block: Block, dtype: Any = np.float64) -> "csr_array":
     """The matrix of these terms. Indicators alone take one byte a value, which keeps caches small."""
+    from scipy.sparse import csr_array  # slow to import, and most scoring does without
+
     values, start, entries = evaluation(block), 0, []
     for term in terms:
         entries += [(entry, start, term.width) for entry in term.entries(block, values)]
         start += term.width
     are_ones = all(np.ndim(entry.value) == 0 and entry.value == 1 for entry, _, _ in entries)
     places = np.empty((len(entries), block.rows), np.int32)
-    cells = np.ones(places.shape, np.int8 if are_ones else dtype)
+    cells = np.empty(places.shape, np.int8 if are_ones else dtype)
     for (entry, first, width), own_places, own_cells in zip(entries, places, cells, strict=True):
-        np.add(entry.place, first, out=own_places, casting="unsafe")
-        if np.any(is_nowhere := (own_places == first + width) | (entry.value == 0)):
-            own_places[is_nowhere] = -1
-        if not are_ones:
-            own_cells[:] = entry.value
+        own_places[:], own_cells[:] = entry
+        if own_places.max(initial=0) == width:
+            own_cells *= own_places < width
+            np.minimum(own_places, width - 1, out=own_places)
+        own_places += first
     starts = np.arange(0, places.size + 1, len(entries), dtype=np.int32)
-    return kept_entries(
-        (cells if are_ones else transposed(cells)).ravel(), transposed(places).ravel(), starts, start
+    matrix = csr_array(
+        (transposed(cells).ravel(), transposed(places).ravel(), starts), shape=(block.rows, start)
     )
+    if not cells.all():
+        matrix.eliminate_zeros()
+    return matrix
 
 
 class Term(ABC):
@@ -141,7 +136,7 @@ class OfOneColumn(Term):
 
     @property
     def inputs(self) -> tuple[Column, ...]:
-        return (self.column,)
+        return self.column.sources
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from lrcore.settings import SHAPES
 from lrspark import __version__
 from lrspark.sources.options import FORMATS, QUOTINGS, READERS
 
@@ -92,6 +93,16 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     if kind != "simple":
         add(
             "--l2", **PENALTIES, help="one value, or several to search (default: searched; 0 gives inference)"
+        )
+        add(
+            "--shape",
+            choices=SHAPES,
+            help="the richest that may compete (default: pairs; lines with a penalty)",
+        )
+        add(
+            "--missing",
+            choices=("indicator", "mean", "drop"),
+            help="for a missing number (default: indicator)",
         )
         add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     if kind == "logistic":

@@ -14,7 +14,7 @@ from lrcore.columns.names import listed
 from lrcore.errors import DataError, UsageError
 from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
-from lrcore.settings import Settings
+from lrcore.settings import LINES, Settings
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
@@ -69,6 +69,8 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
             self._require(name, not (is_search and self._given(name)), "0 when searchRegParam is on")
         settings = Settings(
             **self._roles(frame),
+            shape=LINES,
+            missing="mean",
             intercept=self.getFitIntercept(),
             scaling="sample" if self.getStandardization() else "none",
             seed=self.getSeed() % 2**63,

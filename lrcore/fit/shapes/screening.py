@@ -1,0 +1,137 @@
+"""The curves and the pairs that a fit's residuals ask for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from lrcore.columns.block import Block
+from lrcore.fit.shapes.evidence import PRECISIONS, Residuals, for_any, log_bayes_factors
+from lrcore.fit.shapes.grids import Grid, NumberGrid
+from lrcore.terms.axes import Axis, Knots
+from lrcore.terms.smooth import Smooth
+from lrcore.terms.term import evaluation
+
+CLEAR_WIN = 1e-3  # the share of the loss that a richer shape must save
+
+# Log Bayes factors: that a shape is worth trying at all, and then that a curve or a pair belongs in it.
+_FOR_A_SHAPE, _FOR_A_CURVE, _FOR_A_PAIR = 2.0, 0.0, 4.0
+# A term gets more points as its evidence grows, since the solver's work grows with the cube of them all.
+_STRONG, _OVERWHELMING = 15.0, 100.0
+_CURVE_POINTS, _PAIR_CELLS = (16, 32, 64), (48, 64, 128)
+_SCREENED_POINTS = 7  # along each side of a pair
+_FINALISTS, _MOST_PAIRS = 48, 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    term: Smooth
+    strength: float  # of its penalty, to start from
+
+
+def _tier(factors: np.ndarray) -> int:
+    return int(np.searchsorted([_STRONG, _OVERWHELMING], factors.max()))
+
+
+def _chosen(
+    found: Sequence[tuple[Smooth, np.ndarray]], tried: int, residuals: Residuals, room: int
+) -> list[Candidate]:
+    """Of these terms and their factors, strongest first: those that matter, in `room` coefficients."""
+    factors = np.array([own for _, own in found]).reshape(-1, len(PRECISIONS))
+    if (
+        for_any(factors, tried) < _FOR_A_SHAPE
+        or factors.max(axis=1).clip(0).sum() < CLEAR_WIN * residuals.nats / 2
+    ):
+        return []
+    chosen = []
+    for term, own in found:
+        if own.max() > (_FOR_A_CURVE if len(term.axes) == 1 else _FOR_A_PAIR) and term.width <= room:
+            chosen.append(Candidate(term, PRECISIONS[own.argmax()] * residuals.strength_unit))
+            room -= term.width
+    return chosen
+
+
+def _curve_factors(axis: Axis, block: Block, residuals: Residuals) -> np.ndarray:
+    entries, size = Smooth((axis,)).entries(block, evaluation(block)), axis.size
+    known = np.ones((size, 1))
+    if isinstance(axis, Knots):
+        known = np.column_stack([known, np.subtract(axis.knots, axis.knots[size // 2]) / np.ptp(axis.knots)])
+    places, factors = entries[0].place.astype(np.intp), np.zeros(len(PRECISIONS))
+    for slope, curvature in zip(residuals.slopes, residuals.curvatures, strict=True):
+        # The second entry of a row is always at the next point.
+        slopes, hessian = np.zeros(size), np.zeros((size, size))
+        for step, (_, value) in enumerate(entries):
+            slopes += np.roll(np.bincount(places, slope * value, size), step)
+            hessian += np.diag(np.roll(np.bincount(places, curvature * value**2, size), step))
+        if entries[1:]:
+            beside = np.bincount(places, curvature * entries[0].value * entries[1].value, size)[:-1]
+            hessian += np.diag(beside, 1) + np.diag(beside, -1)
+        factors += log_bayes_factors(slopes, hessian, axis.covariance(), known)
+    return factors
+
+
+def screen_curves(grids: Sequence[Grid], block: Block, residuals: Residuals, room: int) -> list[Candidate]:
+    found = []
+    for grid in grids:
+        if axis := grid.curve(_CURVE_POINTS[0]):
+            factors = _curve_factors(axis, block, residuals)
+            found.append((Smooth((grid.curve(_CURVE_POINTS[_tier(factors)]) or axis,)), factors))
+    found.sort(key=lambda entry: -entry[1].max())
+    return _chosen(found, len(found), residuals, room) if found else []
+
+
+def _pair(one: Grid, other: Grid, cells: int) -> Smooth:
+    """A side with few values leaves more points to the other."""
+    one, other = sorted((one, other), key=lambda grid: grid.axis(_CURVE_POINTS[1]).size)
+    first = one.axis(int(cells**0.5))
+    return Smooth((first, other.axis(min(_CURVE_POINTS[1], max(_SCREENED_POINTS, cells // first.size)))))
+
+
+def _cell_sums(axes: Sequence[Axis], block: Block, residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and curvatures in the cells of every pair at once: (outputs, points of all axes, the same)."""
+    weights = np.zeros((sum(axis.size for axis in axes), block.rows), np.float32)
+    first, rows = 0, np.arange(block.rows)
+    for axis in axes:
+        for place, value in Smooth((axis,)).entries(block, evaluation(block)):
+            weights[first + place.astype(np.intp), rows] = value
+        first += axis.size
+    slopes = [(weights * own.astype(np.float32)) @ weights.T for own in residuals.slopes]
+    roots = (weights * np.sqrt(own, dtype=np.float32) for own in residuals.curvatures)
+    return np.array(slopes, float), np.array([root @ root.T for root in roots], float)
+
+
+def screen_pairs(grids: Sequence[Grid], block: Block, residuals: Residuals, room: int) -> list[Candidate]:
+    grids = [grid for grid in grids if not (isinstance(grid, NumberGrid) and grid.is_date)]
+    axes = [grid.axis(_SCREENED_POINTS) for grid in grids]
+    if len(axes) < 2:
+        return []
+    slopes, curvatures = _cell_sums(axes, block, residuals)
+    ends = np.cumsum([axis.size for axis in axes])
+    starts, covariances = np.r_[0, ends[:-1]], [axis.covariance() for axis in axes]
+
+    def by_pair(cells: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.add.reduceat(cells.sum(axis=0), starts, axis=0), starts, axis=1)
+
+    # A score test is quick for all pairs at once, and picks those that get a Bayes factor.
+    roots = block_diag(*(root - root.mean(axis=0) for root in map(np.linalg.cholesky, covariances)))
+    variances = (roots**2).sum(axis=1)
+    scores = by_pair((roots.T @ slopes @ roots) ** 2) / (
+        by_pair(curvatures * np.outer(variances, variances)) + 1e-30
+    )
+    pairs, found = sorted(combinations(range(len(axes)), 2), key=lambda pair: -scores[pair]), []
+    for one, other in pairs[:_FINALISTS]:
+        cells = slice(None), slice(starts[one], ends[one]), slice(starts[other], ends[other])
+        sizes, covariance = (axes[one].size, axes[other].size), np.kron(covariances[one], covariances[other])
+        margins = np.hstack(
+            [np.eye(sizes[0]).repeat(sizes[1], axis=0), np.tile(np.eye(sizes[1]), (sizes[0], 1))]
+        )
+        factors = sum(
+            log_bayes_factors(slope.ravel(), np.diag(curvature.ravel()), covariance, margins)
+            for slope, curvature in zip(slopes[cells], curvatures[cells], strict=True)
+        )
+        found.append((grids[one], grids[other], np.asarray(factors)))
+    found.sort(key=lambda entry: -entry[2].max())
+    terms = [(_pair(one, other, _PAIR_CELLS[_tier(own)]), own) for one, other, own in found[:_MOST_PAIRS]]
+    return _chosen(terms, len(pairs), residuals, room)

@@ -1,0 +1,164 @@
+"""Axes: the points along a column at which a curve, or one side of a pair, has a coefficient."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lrcore.columns.column import CATEGORICAL, DAY, Column
+from lrcore.expression import ONE, apply, clip, if_known, item, number
+from lrcore.terms.levels import Categorical
+from lrcore.terms.term import Entry
+
+# For each part of the calendar: its period in days, and how far into it 1970 began.
+PERIODS = {"hour": (1.0, 0.0), "weekday": (7.0, 3.0), "season": (365.2425, 0.0)}
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_CYCLE_MEMORY = 0.15  # the share of a cycle over which its effect is expected to last
+_LEVEL_VARIANCE = 0.3  # of a curve's mean height, beside 1 for its bends
+
+
+@dataclass(frozen=True)
+class Axis(ABC):
+    kind: ClassVar[str]
+
+    column: Column
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """One for each point."""
+
+    @property
+    def size(self) -> int:
+        return len(self.labels())
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """A row's weight on the points. Where its value is missing or unknown, it has none."""
+
+    @abstractmethod
+    def covariance(self) -> np.ndarray:
+        """How alike the effects at the points are expected to be."""
+
+    def to_json(self) -> dict[str, Any]:
+        own = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+        return own | {"kind": self.kind, "column": self.column.to_json()}
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self: ...
+
+
+@lru_cache(maxsize=128)
+def _random_walk(size: int) -> np.ndarray:
+    """Its covariance about its own mean, with a mean variance of 1."""
+    covariance = np.minimum.outer(np.arange(size), np.arange(size)).astype(float)
+    covariance -= covariance.mean(axis=0)
+    covariance -= covariance.mean(axis=1, keepdims=True)
+    return covariance / covariance.diagonal().mean()
+
+
+@dataclass(frozen=True)
+class Knots(Axis):
+    """A number: straight between knots, and flat beyond them."""
+
+    kind = "knots"
+
+    knots: tuple[float, ...]
+
+    @property
+    def name(self) -> str:
+        return f"curve({self.column.name})"
+
+    def labels(self) -> list[str]:
+        return [f"{knot:.15g}" for knot in self.knots]
+
+    def entries(self) -> list[Entry]:
+        value = number(self.column)
+        position = apply("position", if_known(value, value, self.knots[0]), constant=self.knots)
+        left = clip(apply("floor", position), 0, len(self.knots) - 2)
+        share = position - left
+        return [Entry(left, if_known(value, ONE - share, 0)), Entry(left + 1, share)]
+
+    def covariance(self) -> np.ndarray:
+        return _random_walk(len(self.knots)) + _LEVEL_VARIANCE
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        column, knots = Column.from_json(entry["column"]), np.asarray_chkfinite(entry["knots"], float)
+        if not column.is_dense or knots.ndim != 1 or len(knots) < 2 or (np.diff(knots) <= 0).any():
+            raise ValueError("a curve's knots do not rise")
+        return cls(column, tuple(knots.tolist()))
+
+
+@dataclass(frozen=True)
+class Cycle(Axis):
+    """A time's place in its day, week or year, in equal steps. Times with a zone count in UTC."""
+
+    kind = "cycle"
+
+    part: str
+    steps: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.part}({self.column.name})"
+
+    def labels(self) -> list[str]:
+        if self.part == "weekday":
+            return list(_WEEKDAYS)
+        minutes = np.arange(self.steps) * PERIODS[self.part][0] * 1440 / self.steps
+        starts = np.datetime_as_string(minutes.round().astype("M8[m]"))
+        return [start[-5:] if self.part == "hour" else start[5:10] for start in starts]
+
+    def entries(self) -> list[Entry]:
+        value, (days, start) = number(self.column), PERIODS[self.part]
+        step = apply("floor", (if_known(value, value, 0) + start * DAY) / (days * DAY / self.steps))
+        within = clip(step - apply("floor", step / self.steps) * self.steps, 0, self.steps - 1)
+        return [Entry(within, if_known(value, 1, 0))]
+
+    def covariance(self) -> np.ndarray:
+        apart = np.abs(np.subtract.outer(np.arange(self.steps), np.arange(self.steps))) / self.steps
+        return np.exp(-np.minimum(apart, 1 - apart) / _CYCLE_MEMORY)
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        axis = cls(Column.from_json(entry["column"], "datetime"), entry["part"], int(entry["steps"]))
+        if axis.part not in PERIODS or not 1 < axis.steps <= 366 or axis.size != axis.steps:
+            raise ValueError("a part of the calendar is not as written")
+        return axis
+
+
+@dataclass(frozen=True)
+class Choices(Axis):
+    """Some levels of a categorical column."""
+
+    kind = "levels"
+
+    levels: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    def labels(self) -> list[str]:
+        return list(map(Categorical(self.column, self.levels).shown, self.levels))
+
+    def entries(self) -> list[Entry]:
+        [(place, _)], count = Categorical(self.column, self.levels).expression(), len(self.levels)
+        return [Entry(item([*range(count), 0], place), item([1] * count + [0], place))]
+
+    def covariance(self) -> np.ndarray:
+        return np.eye(len(self.levels))
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        return cls(Column.from_json(entry["column"], CATEGORICAL), tuple(map(str, entry["levels"])))
+
+
+AXES: dict[str, type[Axis]] = {axis.kind: axis for axis in (Knots, Cycle, Choices)}
