@@ -24,6 +24,7 @@ LEAST_ROWS = 1000
 TEST_ROWS = 200_000
 LEVELS = (50_000, 30_000, 20_000, 10_000, 6000, 4000, 2000, 1000, 800, 500)
 LEVELS += (300, 150, 100, 60, 40, 24, 12, 7, 4, 3)
+BENT_LEVELS = (3, 6, 12, 40, 200)
 
 
 def named(prefix, columns):
@@ -77,6 +78,46 @@ def clicks(truth, rng, rows, correlation=0.0):
         margins += truth.normal(0, 0.3, levels)[codes]
         names = pa.array([f"{name:08x}" for name in truth.choice(2**32, levels, replace=False)])
         made[f"c{number}"] = names.take(codes)
+    return made | {"y": draw_class(rng, margins)}
+
+
+def bent_rows(truth, rng, rows):
+    """The columns of `bent`, and each row's true margin."""
+    loadings = truth.normal(size=(20, 5))
+    loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+    z = (loadings @ rng.normal(size=(5, rows)) + rng.normal(size=(20, rows))) * 0.5**0.5
+    x = z.copy()
+    x[::3] = np.exp(x[::3])
+    x *= truth.permutation(np.geomspace(0.01, 1000, 20))[:, None]
+    gaps = rng.random(rows) < 0.15
+    made = named("x", x) | {"x7": pa.array(x[7], mask=gaps)}
+    straight = truth.normal(0, 0.3, 8) @ z[[5, 8, 10, 11, 13, 14, 16, 17]] + np.where(gaps, 0.6, 0.3 * z[7])
+    codes = [zipf(levels, rng.random(rows)) for levels in BENT_LEVELS]
+    for number, levels in enumerate(BENT_LEVELS):
+        straight += truth.normal(0, 0.35, levels)[codes[number]]
+        made[f"c{number}"] = pa.array([f"k{level}" for level in range(levels)]).take(codes[number])
+    curves = (
+        0.5 * z[0]  # the logarithm of a skewed column
+        + 0.3 * (z[1] ** 2 - 1)
+        + 0.5 * np.sin(2 * z[2])
+        + 0.8 * (z[3] > 0.5)
+        + 0.7 * np.maximum(z[4] - 0.3, 0)
+    )
+    interactions = (
+        0.4 * z[5] * z[8]
+        + 0.9 * ((z[9] > 0) & (z[10] < 0.3))
+        + truth.normal(0, 0.4, BENT_LEVELS[1])[codes[1]] * z[11]
+    )
+    return made, 1.6 * straight + curves + interactions - 0.9
+
+
+def bent(truth, rng, rows):
+    """Correlated numbers, every third one skewed, and gaps in x7 that bear on the class.
+
+    Five effects are curves or steps and three are interactions.
+    The true model's log loss is 0.47, and that of straight lines 0.53.
+    """
+    made, margins = bent_rows(truth, rng, rows)
     return made | {"y": draw_class(rng, margins)}
 
 
@@ -148,6 +189,7 @@ class Table:
 narrow = partial(numbers, columns=20)
 TABLES = {
     "dense": Table(numbers, 4_000_000),
+    "bent": Table(bent, 2_000_000),
     "clicks": Table(clicks, 2_000_000),
     "clicks_correlated": Table(partial(clicks, correlation=0.8), 2_000_000),
     "clicks_small": Table(clicks, 20_000),
