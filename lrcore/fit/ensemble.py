@@ -28,8 +28,6 @@ from lrcore.solvers.state import SolverState
 _RATES = (0.1, 0.3, 1.0)  # of SGD. A search that will be polished does without the first
 _FORGETTING = 3e-7  # a tolerance that leaves a fold no trace of a start that saw its held-out rows
 _COEFFICIENTS_AT_ONCE = 16_000_000  # of all the members that share a pass
-# Curves and pairs make the Hessian dear, so it is estimated from fewer rows.
-_HESSIAN_PRODUCTS, _ROWS_A_TIED_COEFFICIENT = 10**10, 4
 _BYTES_A_TERM = 500  # its name, counts, scaling and curvature
 _BYTES_A_COEFFICIENT = 200  # of one member: its steps, gradients and history, and a thread's copies
 
@@ -113,10 +111,7 @@ class Ensemble:
 
     def ready(self, null_loss: float, sample: Examples) -> None:
         self.null_loss, self.sample = null_loss, sample
-        tied, has_all_rows = max(1, int(self.problem.is_tied.sum())), self.encoded.table.is_whole
-        if (most := max(_ROWS_A_TIED_COEFFICIENT * tied, _HESSIAN_PRODUCTS // tied**2)) < sample.rows:
-            sample, has_all_rows = sample.take(np.linspace(0, sample.rows - 1, most).astype(int)), False
-        hessian = HessianEstimator(self.problem, sample, has_all_rows, self.is_plain)
+        hessian = HessianEstimator(self.problem, sample, self.encoded.table.is_whole, self.is_plain)
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 
     def judge(self, members: Sequence[Member], is_search: bool) -> None:

@@ -4,12 +4,14 @@ It comes from the driver's sample of rows, or from a pass where the sample will 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
+from lrcore.families import Derivatives
 from lrcore.penalties import Penalty
 from lrcore.solvers.examples import Examples
-from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
+from lrcore.solvers.preconditioner.coarse_space import LEAST_CURVATURE, CoarseSpace, Projected
 from lrcore.solvers.preconditioner.low_rank import Spectrum
 from lrcore.solvers.preconditioner.matrix import CoarseMatrix, Preconditioner
 from lrcore.solvers.problem import Problem
@@ -18,6 +20,8 @@ from lrcore.solvers.state import SolverState
 STALE = 2e-3  # the fall of the objective after which the Hessian is estimated again
 _STALE_IF_DEAR = 5e-2
 _CHEAP_SIZE = 300  # slots times outputs for which an estimate costs about as much as a pass
+# Curves and pairs make an estimate dear, so it takes only so many multiplications, or rows for each of them.
+_MOST_PRODUCTS, _ROWS_A_TIED_COEFFICIENT = 4 * 10**9, 3
 _MISLEADING = 3  # the factor by which a wild value puts the sample's mean square off
 _LEAST_SEEN = 0.3  # of a sparse slot's known curvature, which the sample may have missed by chance
 
@@ -28,7 +32,8 @@ class HessianEstimator:
         self.problem, self._sample, self._has_all_rows = problem, sample, has_all_rows
         self.space = space = CoarseSpace.choose(problem, sample.design, self._has_all_rows, wants_exact)
         self.is_exact = wants_exact and space.is_complete
-        self._projected = space.project(sample.design)
+        tied = int(problem.is_tied.sum())
+        self._most_rows = max(_ROWS_A_TIED_COEFFICIENT * tied, _MOST_PRODUCTS // max(tied, 1) ** 2)
         self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if self.is_exact else 1e-10
         self._distrusts_sample = self._misses_dense_mass()
         self._spectrum = None
@@ -71,7 +76,7 @@ class HessianEstimator:
         hessian = self._sampled(reference) if from_pass is None else from_pass
         if from_pass is None and not self._has_all_rows:
             self._top_up(hessian, reference)
-        elif self.space.is_complete:
+        elif self.space.is_complete and self._most_rows >= self._sample.rows:
             reference.secants = []  # the Hessian is exact, and old steps could only spoil it
         self._hessian, self._estimated_at, self._penalised = hessian, reference.penalty, {}
         reference.moved = 0.0
@@ -100,6 +105,10 @@ class HessianEstimator:
         assert hessian is not None
         return hessian[0]
 
+    @cached_property
+    def _projected(self) -> Projected:
+        return self.space.project(self._sample.design)
+
     @property
     def _is_cheap(self) -> bool:
         return self.space.size * self.problem.family.outputs <= _CHEAP_SIZE
@@ -108,7 +117,7 @@ class HessianEstimator:
         """A wild value, in the sample or out of it, makes its curvature wrong."""
         if self.space.wide or self._has_all_rows:
             return False
-        values, weights = self._projected.dense[: self._sample.design.first_sparse], self._sample.row_weights
+        values, weights = self._sample.design.scaled_dense(), self._sample.row_weights
         seen = np.einsum("tr,tr,r->t", values, values, weights) / weights.sum()
         known = self.problem.mean_square[: len(values), 0]
         return bool(((seen > _MISLEADING * known) | (seen < known / _MISLEADING)).any())
@@ -116,8 +125,31 @@ class HessianEstimator:
     def _sampled(self, state: SolverState) -> np.ndarray:
         sample = self._sample
         at_point = self.problem.family.derivatives(sample.margins(state.point[None]), sample.targets, True)
-        weights = sample.weights_where(sample.folds != state.fold)
-        return self._projected.hessian(at_point, weights) / (float(weights.sum()) or 1)
+        # Folds share the estimate, and each must find curvature in the rows that only it trains on.
+        is_shared = sample.folds.min() >= 0 and not self.is_exact
+        weights = sample.weights_where(is_shared | (sample.folds != state.fold))
+        total = float(weights.sum()) or 1
+        if sample.rows <= self._most_rows:
+            return self._projected.hessian(at_point, weights) / total
+        rows, chances = self._by_leverage(
+            at_point, weights, total * self.problem.ridge(state.penalty).diagonal
+        )
+        thinned = Derivatives(*(None if part is None else part[..., rows] for part in at_point))  # type: ignore[arg-type]
+        return self.space.project(sample.design.take(rows)).hessian(thinned, weights[rows] / chances) / total
+
+    def _by_leverage(
+        self, at_point: Derivatives, weights: np.ndarray, ridge: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fewer rows, and the chance that each had. One that few others resemble is sure to be among them."""
+        assert at_point.curvature is not None
+        design, curvatures = self._sample.design, at_point.curvature[0].mean(axis=0) * weights
+        assert design.sparse is not None
+        dense, sparse = design.scaled_dense() ** 2, design.sparse.power(2)
+        inverse = 1 / (np.r_[dense @ curvatures, curvatures @ sparse] + ridge[:, 0] + LEAST_CURVATURE)
+        leverages = curvatures * (inverse[: len(dense)] @ dense + sparse @ inverse[len(dense) :])
+        chances = np.minimum(leverages * (self._most_rows / leverages.sum()), 1)
+        rows = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+        return rows, chances[rows].astype(weights.dtype)
 
     def _diagonal(self, hessian: np.ndarray, state: SolverState) -> np.ndarray:
         """Measured for sparse terms once a pass has done so. Otherwise from the intercept's curvature."""

@@ -91,19 +91,6 @@ class Pilot:
             loss / dispersion,
         )
 
-    @property
-    def is_multiplicative(self) -> bool:
-        """Tukey's test: whether residuals rise with the square of the prediction."""
-        margins, (slopes,), weights = (
-            self.sample.margins(self.point[None])[0, 0],
-            self.residuals.slopes,
-            self._weights,
-        )
-        centred = margins - np.average(margins, weights=weights)
-        squares = centred**2 - np.average(centred**2, weights=weights)
-        squares -= centred * (squares * centred @ weights) / (centred**2 @ weights or 1)
-        return bool(-slopes @ squares > 3 * np.sqrt(slopes**2 @ squares**2))
-
     def effect_sizes(self, grids: Sequence[Grid]) -> np.ndarray:
         """About how far each grid's own terms move the margins."""
         encoded, sizes = self.ensemble.encoded, dict[tuple[Column, str | None], float]()

@@ -20,6 +20,7 @@ _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessia
 _LEAST_ROOM = 64  # for each output, however many there are
 _CURVED_COLUMNS, _PAIRED_COLUMNS = 200, 24  # those with the largest effects
 _GLANCE_ROWS = 16_000  # enough to see a gain that would be a clear win
+_FOR_A_PRODUCT = 6.0  # nats by which effects that multiply must beat those that add, which read more simply
 _LEAST_NOISE = 1e-12  # of the target's variance. Below it, residuals are the penalty's and rounding's
 
 
@@ -82,6 +83,11 @@ def _extended(
     penalty, point = pilot.penalty, ensemble.problem.start.copy()
     if table.family == before.problem.family:
         point[: len(pilot.point)] = pilot.point
+        # A line keeps its slope, though its limits change its scale.
+        lines, old = len(encoding.fill), before.encoded.scaling.scale
+        point[1 : 1 + lines, :] *= np.divide(
+            scaling.scale[:lines], old[:lines], out=np.ones(lines), where=np.isfinite(old[:lines])
+        )[:, None]
     else:
         # A margin's unit was the target's, and is now a share of it.
         mean = float(np.exp(point[0, 0]))
@@ -90,31 +96,38 @@ def _extended(
     return Pilot(ensemble, ensemble.sample, penalty, point).tuned()
 
 
-def _richer(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid], shape: str) -> list[Pilot]:
-    pilots = []
-    if curves := _curves(pilot, grids):
-        pilots.append(pilot := _extended(pilot, table, curves, _bodies(grids, curves), CURVES))
-    elif pilot.ensemble.shape == CURVES:
-        pilots.append(pilot)
-    if shape == PAIRS and (pairs := _pairs(pilot, grids)):
-        pilots.append(_extended(pilot, table, pairs, {}, PAIRS))
-    return pilots
+def _with_curves(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
+    curves = _curves(pilot, grids)
+    return _extended(pilot, table, curves, _bodies(grids, curves), CURVES) if curves else pilot
+
+
+def _may_multiply(pilot: Pilot) -> bool:
+    """Whether effects on the target might multiply, as those on a price do."""
+    table, settings = pilot.ensemble.encoded.table, pilot.ensemble.settings
+    is_positive = isinstance(table.family, Gaussian) and pilot.sample.targets.min() >= 0
+    return is_positive and settings.intercept and not table.roles.offset
 
 
 def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
     """Up to this shape, the simpler first. None is proposed unless the residuals ask for it."""
-    table, pilot = lines.encoded.table, Pilot(lines, lines.sample, leader.penalty, leader.proposal)
-    if leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(pilot, shape):
+    table, straight = lines.encoded.table, Pilot(lines, lines.sample, leader.penalty, leader.proposal)
+    if leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
         return []
-    table, grids = table if table.is_whole else table.of_sample(pilot.rows), _grids(pilot)
-    pilots = _richer(pilot, table, grids, shape)
-    is_positive = isinstance(table.family, Gaussian) and lines.sample.targets.min() >= 0
-    if is_positive and lines.settings.intercept and not table.roles.offset and pilot.is_multiplicative:
-        table = replace(table, family=LogGaussian())
-        straight = _extended(
-            pilot, table, [], _bodies(grids), CURVES
-        )  # exp would magnify a line that ran off
-        rivals = _richer(straight, table, grids, shape)
-        if rivals[-1].expected_loss < [pilot, *pilots][-1].expected_loss:
-            return rivals
-    return pilots
+    table, grids = table if table.is_whole else table.of_sample(straight.rows), _grids(straight)
+    curved = [_with_curves(straight, table, grids)]
+    if _may_multiply(straight):
+        logged = replace(table, family=LogGaussian())
+        # The exponential would magnify a line that ran off, so all keep to their columns' bodies.
+        product = _with_curves(_extended(straight, logged, [], _bodies(grids), CURVES), logged, grids)
+        if (1 - product.expected_loss / curved[0].expected_loss) * curved[0].residuals.nats > _FOR_A_PRODUCT:
+            curved.append(product)
+    leading, paired = curved[-1], []
+    for pilot in curved if shape == PAIRS else ():
+        pairs, own_table = _pairs(pilot, grids), replace(table, family=pilot.ensemble.problem.family)
+        # What looks like a product of curves may be a single pair.
+        if (
+            pairs
+            and pilot.expected_loss * (1 - pairs[0].evidence / pilot.residuals.nats) < leading.expected_loss
+        ):
+            paired.append(_extended(pilot, own_table, pairs, {}, PAIRS))
+    return [leading] * (leading is not straight) + sorted(paired, key=lambda pilot: pilot.expected_loss)[:1]

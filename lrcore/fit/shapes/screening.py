@@ -22,6 +22,7 @@ _FOR_A_SHAPE, _FOR_A_CURVE, _FOR_A_PAIR = 2.0, 0.0, 4.0
 _STRONG, _OVERWHELMING = 15.0, 100.0
 _CURVE_POINTS, _PAIR_CELLS = (16, 32, 64), (48, 64, 128)
 _SCREENED_POINTS = 7  # along each side of a pair
+_LOOSEST_START = 4.0  # a precision. From a looser one, the first Newton steps overshoot
 _FINALISTS, _MOST_PAIRS = 48, 20
 
 
@@ -29,6 +30,7 @@ _FINALISTS, _MOST_PAIRS = 48, 20
 class Candidate:
     term: Smooth
     strength: float  # of its penalty, to start from
+    evidence: float  # its log Bayes factor
 
 
 def _tier(factors: np.ndarray) -> int:
@@ -48,7 +50,11 @@ def _chosen(
     chosen = []
     for term, own in found:
         if own.max() > (_FOR_A_CURVE if len(term.axes) == 1 else _FOR_A_PAIR) and term.width <= room:
-            chosen.append(Candidate(term, PRECISIONS[own.argmax()] * residuals.strength_unit))
+            chosen.append(
+                Candidate(
+                    term, max(PRECISIONS[own.argmax()], _LOOSEST_START) * residuals.strength_unit, own.max()
+                )
+            )
             room -= term.width
     return chosen
 
