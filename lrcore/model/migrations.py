@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from lrcore.columns.column import CATEGORICAL, DENSE_KINDS
+from lrcore.columns.column import DENSE_KINDS
+from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
+from lrcore.terms.term import TERMS, Term
 
 Document = dict[str, Any]
 
@@ -17,24 +19,37 @@ def _term_of_feature(feature: Document) -> Document:
     return term | {"kind": "line", "column": column | {"width": len(feature["fill"])}}
 
 
+def _names_in_version_1(term: Term) -> list[str]:
+    if not isinstance(term, Categorical):
+        return term.names()
+    return [f"{term.name}={level or '(missing)'}" for level in [*term.levels, *["(other)"] * term.pooled]]
+
+
+def _rename_coefficients(document: Document, entries: list[Document]) -> None:
+    """Where two had one name, what was stored under it belongs to the last."""
+    terms = tuple(TERMS[entry["kind"]].from_json(entry) for entry in entries)
+    if any(term.width != len(entry["coefficients"][0]) for term, entry in zip(terms, entries, strict=True)):
+        raise ValueError("a column has the wrong number of coefficients")  # too many, perhaps, to name
+    old = [name for term in terms for name in _names_in_version_1(term)]
+    now = dict(zip(old, Encoding(others=terms).names(), strict=True))
+    if document["groups"] and len(now) < len(old):
+        raise ValueError("two terms had one name, so its groups lost a coefficient")
+    details = document["details"]
+    tests = details.get("inference") or {}
+    places = [(tests, label) for label in tests] if len(document["classes"]) > 2 else [(details, "inference")]
+    places += [(group, key) for group in document["groups"] for key in ("coefficients", "inference")]
+    for holder, key in places:
+        if holder.get(key):
+            holder[key] = {now.get(name, name): value for name, value in holder[key].items()}
+
+
 def _from_version_1(document: Document) -> Document:
     """It had one feature for each column, no family, and one name for a missing level and for `(missing)`."""
     terms = sorted(map(_term_of_feature, document["features"]), key=lambda term: term["kind"] != "line")
     if len({term["column"]["name"] for term in terms}) < len(terms):
         raise ValueError("a column is there twice")
-    renamed: dict[str, str] = {}
-    for term in (
-        Categorical.from_json(entry) for entry in terms if entry["kind"] == CATEGORICAL and document["by"]
-    ):
-        old = [f"{term.name}={level or '(missing)'}" for level in term.levels] + [
-            f"{term.name}=(other)"
-        ] * term.pooled
-        if len(set(old)) < len(old):
-            raise ValueError(f"its groups lost a level of {term.name!r}")
-        renamed |= {before: now for before, now in zip(old, term.names(), strict=True) if before != now}
-    for group in document["groups"] if renamed else ():
-        for key in {"coefficients", "inference"} & group.keys():
-            group[key] = {renamed.get(name, name): value for name, value in group[key].items()}
+    if document["groups"] or document["details"].get("inference"):
+        _rename_coefficients(document, terms)
     family = {0: "gaussian", 2: "binomial"}.get(len(document["classes"]), "multinomial")
     return document | {"terms": terms, "family": family}
 
