@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore.columns.names import Names
-from lrcore.dataset import merge
+from lrcore.dataset import total_of
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
@@ -25,6 +25,7 @@ from lrspark.sources.skipped import Skipped
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _CELL = re.compile(rb"[ \t]*+(?:(%b)[ \t]*+|([^,]*+))(?:,|\Z)" % _QUOTED)
 _EMPTY_ROW = rb'(?:^|[\r\n])[,"]+(?:[\r\n]|$)'
+_EMPTY = "row{s} of empty cells"
 _BARE_CELL = rb'(?:%b|(?![ \t"])[^,]*+(?<![ \t]))' % _QUOTED
 
 
@@ -38,6 +39,7 @@ class _MahoutText(QuotedText):
 
     width: int = 1
     overfull: set[str] = field(default_factory=set)  # files in which a cell was dropped
+    emptied: list[Skipped] = field(default_factory=list)
 
     def chunks(self, piece: Piece) -> Iterator[tuple[int, bytes]]:
         for offset, chunk in super().chunks(piece):
@@ -52,6 +54,8 @@ class _MahoutText(QuotedText):
         tidied = bytearray(chunk)
         for offset, row in grammar(b",").rows(chunk):
             if not row.strip(b' \t,"'):  # no label, so no example
+                if row.strip():
+                    self.emptied.append(Skipped.of(_EMPTY, row, self.file))
                 tidied[offset : offset + len(row)] = b"\n" * len(row)
             elif not tidy_row.fullmatch(row):
                 found = [quoted or plain.rstrip(b" \t") for quoted, plain in _CELL.findall(row)]
@@ -78,11 +82,11 @@ class Examples:
             sorted(((name, names[name]) for name in needed), key=lambda pair: header.get_field_index(pair[1]))
         )
         self._overfull: set[str] = set()
-        self._skipped: Skipped | None = None
+        self._skipped: list[Skipped] = []  # in the latest pass
 
     def __iter__(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
         target, numeric, is_empty = self._recipe.target, self._recipe.predictors("numeric"), True
-        self._skipped = None
+        self._skipped = []
         for split in self.files.splits:
             pieces = tuple(
                 (self._as_mahout(cast(DelimitedPart, part)), piece) for part, piece in split.pieces
@@ -96,14 +100,14 @@ class Examples:
                     classes, self.labels = cells.classes(target, columns.pop(target), self.labels)
                     columns |= {name: cells.numbers(name, columns[name]) for name in numeric}
                 is_empty = False
-                self._skipped = merge(self._skipped, rows.skipped)
+                self._skipped += filter(None, [rows.skipped])
                 yield pa.table(columns), classes
         if is_empty:
             raise DataError(f"{self._path} has a header but no rows. Check the file.")
 
     def report_surplus(self) -> None:
         if self._skipped:
-            notice(str(self._skipped))
+            notice(str(total_of(self._skipped)))
         for name in sorted(self._overfull):
             notice(
                 f"{name} has rows with more cells than its header. Like Mahout, this command ignores the "
@@ -113,6 +117,12 @@ class Examples:
     def _as_mahout(self, part: DelimitedPart) -> DelimitedPart:
         text = part.text
         own = _MahoutText(
-            text.file, text.encoding, text.start, text.separator, len(part.names), self._overfull
+            text.file,
+            text.encoding,
+            text.start,
+            text.separator,
+            len(part.names),
+            self._overfull,
+            self._skipped,
         )
         return replace(part, text=own)

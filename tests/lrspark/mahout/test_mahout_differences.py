@@ -35,6 +35,11 @@ def run(text, capsys, flags=""):
     return capsys.readouterr()
 
 
+def test_rows_of_empty_cells_are_counted_once(capsys):
+    assert train(CLEAN + ",,\n\n , ,\n", "--passes 3") == train(CLEAN, "--passes 3")
+    assert capsys.readouterr().err.count("Skipped 2 rows of empty cells") == 1
+
+
 def imported():
     main(["import", "m.bin", "--model", "m.json"])
     return lrspark.load("m.json")
