@@ -1,7 +1,7 @@
 """What both fitted models do: find margins, add output columns, and be saved."""
 
-import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +10,16 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable
 from pyspark.sql import Column, Row
 
 from lrcore.columns.names import Binding
-from lrcore.errors import DataError, LrsparkError
+from lrcore.errors import DataError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
 from lrspark.engines.spark.backends import backend
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
 from lrspark.ml.params import Columns, setter
+from lrspark.output.publish import hidden_beside, put_in_place
+from lrspark.output.storage import explaining
 from lrspark.sources.memory import record_to_arrow
 
 _STATE = "lrspark"  # the key in Spark's metadata document
@@ -33,28 +36,29 @@ class _Writer(DefaultParamsWriter):
         self._extra = {_STATE: instance._state()}
 
     def save(self, path: str) -> None:
-        spark = self.sparkSession
         if not self.shouldOverwrite:
             self.saveImpl(path)
-        elif not backend(spark).hadoop:
+        elif hadoop := backend(self.sparkSession).hadoop:
+            self._replace(path, hadoop)
+        else:
             from pyspark.ml.connect.readwrite import RemoteMLWriter
 
             # A client can delete on the server, but not rename.
             RemoteMLWriter.handleOverwrite(path, True)
             self.saveImpl(path)
-        else:
-            self._replace(path.rstrip("/"), spark)
 
-    def _replace(self, path: str, spark: Any) -> None:
-        """MLlib deletes first. Here the old model goes only once the new one is whole."""
-        draft = f"{path}.lrspark-{uuid.uuid4().hex}"
-        self.saveImpl(draft)
-        self._handleOverwrite(path)
-        source, target = map(spark._jvm.org.apache.hadoop.fs.Path, (draft, path))
-        if not target.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()).rename(
-            source, target
-        ):
-            raise LrsparkError(f"The model could not be moved to {path}. It is whole, at {draft}.")
+    def _replace(self, path: str, storage: HadoopStorage) -> None:
+        """MLlib deletes first. Here the old model goes only once the new one is in its place."""
+        with explaining(path):
+            place = storage.qualified(path)
+            draft, previous = hidden_beside(place), hidden_beside(place)
+            try:
+                self.saveImpl(draft)
+                put_in_place(storage, draft, place, previous)
+            finally:
+                with suppress(OSError):
+                    storage.delete(draft)
+            storage.delete(previous)
 
     def saveImpl(self, path: str) -> None:
         self.saveMetadata(self.instance, path, _context(self.sparkSession), self._extra)
