@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrspark.output import delimited
+from lrspark.sources.formats import NOT_PARQUET
 from lrspark.sources.parquet_times import GREGORIAN_FOOTER
 from lrspark.sources.spark_types import footer_entry, record_of, without_record
 
@@ -144,5 +145,12 @@ Format = Delimited | Parquet
 
 
 def format_for(output: str, schema: pa.Schema) -> Format:
-    found = re.search(r"\.[ct]sv(\.gz)?$", output.rstrip("/").lower())
-    return Delimited(schema, found[0]) if found else Parquet(schema)
+    name = output.rstrip("/").rpartition("/")[2].lower()
+    if found := re.search(r"\.[ct]sv(\.gz)?$", name):
+        return Delimited(schema, found[0])
+    if "." in name and name.rpartition(".")[2] in NOT_PARQUET:
+        raise UsageError(
+            f"{output} names a format that scores are not written in. "
+            "End the name in .parquet, .csv, .tsv, .csv.gz or .tsv.gz."
+        )
+    return Parquet(schema)

@@ -23,6 +23,10 @@ _UNREAD = (
     *("xlsx", "xlsm", "xlsb", "xls", "ods", "rds", "rdata", "pkl", "orc", "avro", "feather", "arrow"),
     *("zip", "xz", "7z", "tar", "tgz"),
 )
+# Extensions that tell of a format, or of a compression, other than Parquet.
+NOT_PARQUET = frozenset(
+    {*_BY_EXTENSION, *_UNREAD, "txt", "xml", "html", "gz", "bz2", "zst", "lz4"} - {*_EXTENSIONS["parquet"]}
+)
 _OPENINGS = {
     "jsonl": re.compile(rb'\s*\{\s*["}]'),
     "arff": re.compile(rb"(?:\s*+%[^\r\n]*+)*+\s*@relation", re.IGNORECASE),
