@@ -1,6 +1,6 @@
 """Paths in, one table out: its schema, and the splits that engines read in parallel."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -16,9 +16,10 @@ from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.schemas import own_names, unify
+from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
 
-__all__ = ["Files", "Split", "open_files", "read_bytes", "schema_of_bytes"]
+__all__ = ["Files", "Split", "describe_bytes", "open_files", "read_bytes"]
 
 SMALLEST_SPLIT = 4 << 20
 LARGEST_SPLIT = 48 << 20
@@ -79,9 +80,14 @@ def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
     return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
 
 
-def schema_of_bytes(name: str, content: bytes, options: ReadOptions) -> pa.Schema:
-    """The columns of a file that something else has fetched. An empty file has none."""
-    return _schema(_describe_all([File(name, len(content), content=content)], options))
+def describe_bytes(name: str, content: bytes, options: ReadOptions) -> tuple[pa.Schema, list[Skipped] | None]:
+    """The columns of a file that something else has fetched and, only if it has no rows, what it skips."""
+    parts = _describe_all([File(name, len(content), content=content)], options)
+    split = Split(
+        0, _schema(parts), tuple((part, piece) for part in parts for piece in part.cut(len(content)))
+    )
+    skipped: list[Skipped] = []
+    return split.schema, skipped if _lacks_rows(split, skipped.append) else None
 
 
 def read_bytes(
@@ -178,10 +184,10 @@ def _with_rows(splits: Iterable[Split]) -> list[Split]:
     return joined
 
 
-def _lacks_rows(split: Split) -> bool:
+def _lacks_rows(split: Split, on_skip: Callable[[Skipped], None] = lambda _: None) -> bool:
     if not all(part.skips_lines and piece.size < _COST_OF_OPENING for part, piece in split.pieces):
         return False
     try:
-        return next(split.tables((), (), 1), None) is None
+        return next(split.tables((), (), 1, on_skip), None) is None
     except DataError:  # for the pass to report, if it is in a column that matters
         return False

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.columns.names import Names, listed
-from lrcore.dataset import HEAD_ROWS, Rows
+from lrcore.dataset import HEAD_ROWS, Rows, merge, total_of
 from lrcore.errors import DataError
 from lrcore.score.margins import Tally
 from lrspark.engines.source import WriteRequest, counted
@@ -18,10 +18,11 @@ from lrspark.engines.spark.listing import Listing
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.engines.spark.writing import write_scores
-from lrspark.sources.files import read_bytes, schema_of_bytes
+from lrspark.sources.files import describe_bytes, read_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped
 from lrspark.sources.schemas import unify
+from lrspark.sources.skipped import Skipped
 
 LARGEST_FILE = 512 << 20  # a task holds several copies of it, in the JVM and in Python
 _HEAD_FILES = 8  # each is fetched whole, so the first rows come from a few
@@ -48,9 +49,11 @@ class _Schemas:
         return _Schemas(dict(sorted(both, key=lambda item: item[1][0], reverse=True)))
 
 
-def _schema_of(options: ReadOptions, file: tuple[str, bytes]) -> _Schemas | None:
-    schema = schema_of_bytes(*file, options)
-    return _Schemas({schema.serialize().to_pybytes(): (file[0], schema)}) if schema.names else None
+def _described(options: ReadOptions, file: tuple[str, bytes]) -> tuple[_Schemas, dict[str, Any]]:
+    """Its schema and, under its name if it has no rows, what it skips."""
+    schema, skipped = describe_bytes(*file, options)
+    schemas = _Schemas({schema.serialize().to_pybytes(): (file[0], schema)} if schema.names else {})
+    return schemas, {} if skipped is None else {file[0]: total_of(skipped)}
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class _Parser:
     options: ReadOptions
     schema: pa.Schema
     files: dict[str, tuple[int, dict[str, str | None]]]  # each file's number, and the values in its folders
+    carried: dict[
+        str, Skipped | None
+    ]  # what files with no rows skip, under a file whose block can tell of it
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Rows]]]:
         yield partition_number(), (rows for file in _contents(batches) for rows in self.read(*file))
@@ -67,6 +73,7 @@ class _Parser:
     def read(self, name: str, content: bytes) -> Iterator[Rows]:
         number, folders = self.files[name]
         stored = [column for column in self.schema.names if column not in folders]
+        carried = self.carried.get(name)
         for rows in read_bytes(name, content, self.options, stored, number):
             arrays, fields = [], []
             for field in self.schema:
@@ -78,7 +85,8 @@ class _Parser:
                 arrays.append(array.cast(field.type))
                 fields.append(field)
             table = pa.Table.from_arrays(arrays, schema=pa.schema(fields)) if fields else rows.table
-            yield replace(rows, table=table)
+            yield replace(rows, table=table, skipped=merge(rows.skipped, carried))
+            carried = None
 
 
 def _first_rows(parser: _Parser, file: tuple[str, bytes]) -> list[pa.Table]:
@@ -99,12 +107,15 @@ class FetchedSource:
                     f"{file.name} has {file.size >> 20:,} MB, and Spark's reader fetches a text file whole, "
                     f"up to {LARGEST_FILE >> 20} MB. Use --reader arrow, split the file, or make it Parquet."
                 )
-        self._listing, self._options = listing, options
+        self._listing, self._options = listing, replace(options, listing=[])  # tasks need no listing
         self._frame = listing.contents.select("path", "content")
         self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
-        found = self._blocks(self._frame, _whole_files).fold(partial(_schema_of, options))
-        if found is None:
+        described = self._blocks(self._frame, _whole_files).fold(partial(_described, self._options))
+        found, rowless = described or (_Schemas({}), {})
+        if not found.first:
             raise DataError(f"There is no data in {listed(searched)}: no header and no rows.")
+        carriers = [file.name for file in files if file.size and file.name not in rowless]
+        self._carried = dict.fromkeys(carriers[:1], total_of(rowless[name] for name in sorted(rowless)))
         schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
         folders = pa.schema(map(untyped, listing.folder_keys))
         stored = unify([*schemas, ("the folders' names", folders)])
@@ -121,7 +132,8 @@ class FetchedSource:
         return SparkBlocks(spark, backend(spark).batches(frame, {BATCH_ROWS: 1}), origin)
 
     def _parser(self, columns: Sequence[str]) -> _Parser:
-        return _Parser(self._options, pa.schema([self.schema.field(name) for name in columns]), self._files)
+        schema = pa.schema([self.schema.field(name) for name in columns])
+        return _Parser(self._options, schema, self._files, self._carried)
 
     def head(self, columns: Sequence[str]) -> pa.Table:
         parser = self._parser(columns)

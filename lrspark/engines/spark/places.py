@@ -106,6 +106,8 @@ def resolve(
         if reader == "arrow" or (reader == "auto" and all(in_reach)):
             places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
             return places, open_files(places, options)
-        return places, Listing(spark, places)
+        if not (options.surveys_quotes and options.listing):
+            options.listing[:] = [Listing(spark, places)]
+        return places, options.listing[0]
     except TableFolder as table:
         return places, table

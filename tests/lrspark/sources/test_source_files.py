@@ -167,7 +167,7 @@ def test_an_unknown_scheme():
 
 def test_fetched_bytes_meet_the_same_parsers():
     content, options = b"Title\nA;b\n1,5;x\n", ReadOptions(needed=("a",))
-    assert files.schema_of_bytes("far://t.csv", content, options).names == ["A", "b"]
+    assert files.describe_bytes("far://t.csv", content, options)[0].names == ["A", "b"]
     (rows,) = files.read_bytes("far://t.csv", content, options, ["b", "a"], 7)
     assert (rows.table.to_pydict(), rows.key) == ({"b": ["x"], "a": ["1,5"]}, (7, 0))
     assert rows.table.schema.field("a").metadata == {dataset.UNTYPED: b","}
