@@ -83,6 +83,20 @@ def item(table: Sequence[float], index: Expr) -> Expr:
     return apply("item", index, constant=table)
 
 
+def _if_known(values: np.ndarray, then: Any, otherwise: Any) -> Any:
+    is_known = np.isfinite(values)
+    return then if np.ndim(then) and is_known.all() else np.where(is_known, then, otherwise)
+
+
+def _position(values: np.ndarray, knots: Sequence[float]) -> np.ndarray:
+    """As np.interp onto 0, 1, 2 and so on, whose binary search is several times slower than counting."""
+    points = np.array(knots)
+    values = np.minimum(np.maximum(values, points[0]), points[-1])
+    passed = values >= points[1:-1, None]
+    pieces = passed.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(points))).astype(np.intp)
+    return pieces + (values - points.take(pieces)) / np.diff(points).take(pieces)
+
+
 # What each operation means. The constant, if it has one, comes last.
 _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "literal": float,
@@ -95,8 +109,8 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "sum": lambda *values: reduce(np.add, values),
     "greatest": lambda *values: reduce(np.maximum, values),
     "clip": lambda value, low, high: np.minimum(np.maximum(value, low), high),
-    "if_known": lambda value, then, otherwise: np.where(np.isfinite(value), then, otherwise),
-    "position": lambda value, knots: np.interp(value, knots, np.arange(len(knots))),
+    "if_known": _if_known,
+    "position": _position,
     "item": lambda index, table: np.take(table, np.asarray(index, np.intp)),
 }
 

@@ -111,7 +111,12 @@ class Ensemble:
 
     def ready(self, null_loss: float, sample: Examples) -> None:
         self.null_loss, self.sample = null_loss, sample
-        hessian = HessianEstimator(self.problem, sample, self.encoded.table.is_whole, self.is_plain)
+        hessian = HessianEstimator(
+            self.problem,
+            sample,
+            sample.rows if self.encoded.table.is_whole else max(self._size[0], sample.rows + 1),
+            self.is_plain,
+        )
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 
     def judge(self, members: Sequence[Member], is_search: bool) -> None:

@@ -13,7 +13,7 @@ from lrcore.columns.column import Column, Gap
 from lrcore.columns.levels import positions, to_keys
 from lrcore.dataset import MergedByField
 from lrcore.model.model import Model
-from lrcore.terms.term import Term, evaluation
+from lrcore.terms.term import evaluation, in_strips
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,29 @@ class Margins:
             if count > counts[column.name] and not isinstance(column, Gap):
                 counts[column.name] = count
 
-    def other_effects(self) -> Iterator[tuple[Term, np.ndarray]]:
-        """The part of each other term: (rows, outputs)."""
-        encoding, values = self.coefficients.encoding, evaluation(self.block)
-        for term, span in zip(encoding.others, encoding.spans[len(encoding.lines) :], strict=True):
-            self.tally.count(term.inputs[0].name, *term.gaps(self.block))
-            yield term, term.effect(self.block, values, self.coefficients.slopes[span], self.groups)
+    def other_effects(self) -> Iterator[tuple[int, slice, np.ndarray]]:
+        """The number of each other term, with some rows and its part of their margins: (rows, outputs)."""
+        encoding, block, groups = self.coefficients.encoding, self.block, self.groups
+        terms = [
+            (number, term, self.coefficients.slopes[span])
+            for number, (term, span) in enumerate(
+                zip(encoding.others, encoding.spans[len(encoding.lines) :], strict=True)
+            )
+        ]
+        for number, term, slopes in terms:
+            self.tally.count(term.inputs[0].name, *term.gaps(block))
+            if term.is_ragged:
+                yield number, slice(None), term.effect(block, evaluation(block), slopes, groups)
+        for rows, values in in_strips(block) if terms else ():
+            for number, term, slopes in terms:
+                if not term.is_ragged:
+                    yield (
+                        number,
+                        rows,
+                        term.effect(
+                            block, values, slopes, groups if isinstance(groups, int) else groups[rows]
+                        ),
+                    )
 
     @cached_property
     def offsets(self) -> np.ndarray | None:
@@ -102,8 +119,8 @@ class Margins:
             for span, tile in self.line_tiles():
                 own = slopes[span, groups]
                 margins += tile.T @ own if isinstance(groups, int) else np.einsum("tr,tro->ro", tile, own)
-            for _, effect in self.other_effects():
-                margins += effect
+            for _, rows, effect in self.other_effects():
+                margins[rows] += effect
             if self.offsets is not None:
                 margins += self.offsets[:, None]
             margins += intercepts[groups]

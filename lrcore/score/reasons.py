@@ -24,7 +24,7 @@ def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
 
 def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's baseline, and (columns, rows) of amounts, for the margin that `outputs` picks there."""
-    parts, rows = Margins(model, table), np.arange(table.num_rows)
+    parts = Margins(model, table)
     coefficients, groups, encoding = (
         parts.coefficients,
         np.atleast_1d(parts.groups),
@@ -34,10 +34,12 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
     places = {name: place for place, name in enumerate(reason_columns(model))}
     amounts = np.zeros((len(reason_columns(model)), table.num_rows))
 
-    def credit(term: Term, amount: np.ndarray) -> None:
+    def credit(term: Term, amount: np.ndarray, rows: slice = slice(None)) -> None:
         """A term of several columns is shared among them."""
         for column in term.inputs:
-            amounts[places[column.name]] += amount if len(term.inputs) == 1 else amount / len(term.inputs)
+            amounts[places[column.name], rows] += (
+                amount if len(term.inputs) == 1 else amount / len(term.inputs)
+            )
 
     baseline = np.zeros(table.num_rows) + coefficients.intercepts[groups, outputs]
     for span, tile in parts.line_tiles():
@@ -47,9 +49,11 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
         tile *= slopes
         for owner, amount in zip(encoding.owners[span], tile, strict=True):
             credit(encoding.lines[owner], amount)
-    for (term, effect), typical in zip(parts.other_effects(), coefficients.typical, strict=True):
-        credit(term, effect[rows, outputs] - typical[outputs])
-        baseline += typical[outputs]
+    for number, rows, effect in parts.other_effects():
+        own = outputs[rows] if len(outputs) > 1 else outputs
+        typical = coefficients.typical[number, own]
+        credit(encoding.others[number], effect[np.arange(len(effect)), own] - typical, rows)
+        baseline[rows] += typical
     if parts.offsets is not None:
         amounts[-1] = parts.offsets
     return baseline, amounts

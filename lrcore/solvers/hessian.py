@@ -22,18 +22,21 @@ _STALE_IF_DEAR = 5e-2
 _CHEAP_SIZE = 300  # slots times outputs for which an estimate costs about as much as a pass
 # Curves and pairs make an estimate dear, so it takes only so many multiplications, or rows for each of them.
 _MOST_PRODUCTS, _ROWS_A_TIED_COEFFICIENT = 4 * 10**9, 3
+_PASS_ROWS_A_ROW = 20  # unless passes are dearer still
 _MISLEADING = 3  # the factor by which a wild value puts the sample's mean square off
 _LEAST_SEEN = 0.3  # of a sparse slot's known curvature, which the sample may have missed by chance
 
 
 class HessianEstimator:
-    def __init__(self, problem: Problem, sample: Examples, has_all_rows: bool, wants_exact: bool) -> None:
-        """An exact Hessian gives standard errors."""
-        self.problem, self._sample, self._has_all_rows = problem, sample, has_all_rows
+    def __init__(self, problem: Problem, sample: Examples, rows: int, wants_exact: bool) -> None:
+        """The sample stands for this many rows. An exact Hessian gives standard errors."""
+        self.problem, self._sample, self._has_all_rows = problem, sample, sample.rows >= rows
         self.space = space = CoarseSpace.choose(problem, sample.design, self._has_all_rows, wants_exact)
         self.is_exact = wants_exact and space.is_complete
         tied = int(problem.is_tied.sum())
-        self._most_rows = max(_ROWS_A_TIED_COEFFICIENT * tied, _MOST_PRODUCTS // max(tied, 1) ** 2)
+        self._most_rows = max(
+            _ROWS_A_TIED_COEFFICIENT * tied, _MOST_PRODUCTS // max(tied, 1) ** 2, rows // _PASS_ROWS_A_ROW
+        )
         self._damping = 1e-6 if sample.design.dtype == np.float32 else 1e-13 if self.is_exact else 1e-10
         self._distrusts_sample = self._misses_dense_mass()
         self._spectrum = None

@@ -1,6 +1,6 @@
 """Changing the straight terms into those of a richer shape. What that needs to know comes from a sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,3 +48,16 @@ def with_terms(
     used = np.bincount(matrix.indices, minlength=matrix.shape[1]) * rows / sample.rows
     added = Scaling.unscaled(shares @ matrix, shares @ matrix.power(2), used)
     return replace(encoding, others=(*encoding.others, *terms)), Scaling.joined([scaling, added])
+
+
+def without_terms(
+    encoding: Encoding, scaling: Scaling, terms: Collection[Term]
+) -> tuple[Encoding, Scaling, np.ndarray]:
+    """Also gives, for each coefficient, whether it remains."""
+    remains = np.array([term not in terms for term in encoding.terms])[encoding.owners]
+    others = tuple(term for term in encoding.others if term not in terms)
+    return (
+        replace(encoding, others=others),
+        Scaling(*(values[remains] for values in vars(scaling).values())),
+        remains,
+    )

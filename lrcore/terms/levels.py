@@ -4,13 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from lrcore.columns.block import Block
 from lrcore.columns.booleans import synonyms
 from lrcore.columns.column import CATEGORICAL, Column
 from lrcore.columns.levels import MISSING, band_spellings
-from lrcore.expression import ONE, Evaluation, level
+from lrcore.expression import ONE, level
 from lrcore.terms.term import Entry, OfOneColumn
 from lrcore.terms.vocabulary import Vocabulary
 
@@ -51,28 +49,14 @@ class Categorical(OfOneColumn):
         return synonyms(self._known) | band_spellings(self._known) if self.matches_spellings else {}
 
     @cached_property
-    def _spellings(self) -> tuple[tuple[str, ...], np.ndarray]:
-        """Every known spelling, and the place of each. One more place, the last, is for unknown ones."""
+    def _vocabulary(self) -> Vocabulary:
+        """Every known spelling, with its place."""
         places = [*range(len(self.levels)), *[self.width] * (self.reference is not None)]
         places += [places[self._known.index(level)] for level in self.other_spellings.values()]
-        return (*self._known, *self.other_spellings), np.array([*places, len(self.levels)], np.int32)
-
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self._spellings[0])
-
-    @property
-    def places(self) -> dict[str, int]:
-        spellings, places = self._spellings
-        return dict(zip(spellings, places[:-1].tolist(), strict=True))
+        return Vocabulary((*self._known, *self.other_spellings), places)
 
     def expression(self) -> list[Entry]:
-        return [Entry(level([self.name], self.places, len(self.levels)), ONE)]
-
-    def entries(self, block: Block, values: Evaluation) -> list[Entry]:
-        """The same, for any number of levels."""
-        levels = block.parsed(self.column)
-        return [Entry(self._spellings[1][self._vocabulary.find(levels.names)].take(levels.codes), 1.0)]
+        return [Entry(level([self.name], self._vocabulary, len(self.levels)), ONE)]
 
     def gaps(self, block: Block) -> tuple[int, int]:
         levels = block.parsed(self.column)

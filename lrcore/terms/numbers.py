@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from lrcore.columns.column import Column
-from lrcore.expression import ZERO, clip, if_known, literal, number
+from lrcore.expression import ONE, ZERO, clip, if_known, literal, number
 from lrcore.terms.term import Entry, OfOneColumn
 
 
@@ -81,7 +81,7 @@ class Missing(OfOneColumn):
         return 1
 
     def expression(self) -> list[Entry]:
-        return [Entry(if_known(number(self.column, self.position), 1, ZERO), literal(1))]
+        return [Entry(if_known(number(self.column, self.position), 1, ZERO), ONE)]
 
     def to_json(self) -> dict[str, Any]:
         return {"column": self.column.to_json()}

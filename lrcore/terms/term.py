@@ -5,7 +5,7 @@ A coefficient is a term and a place within it. A new kind of term is one subclas
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -13,21 +13,22 @@ import numpy as np
 
 from lrcore.columns.block import Block
 from lrcore.columns.column import CATEGORICAL, Column
-from lrcore.columns.layout import transposed
-from lrcore.columns.levels import positions
-from lrcore.expression import Evaluation, Expr
+from lrcore.expression import ONE, Evaluation, Expr
+from lrcore.terms.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array, csr_array
+
+_STRIP_ROWS = 4096
 
 TERMS: dict[str, type["Term"]] = {}
 
 
 class Entry(NamedTuple):
-    """One cell of a row of a term's matrix, as expressions or as their values. Place `width` is nowhere."""
+    """One cell of a row of a term's matrix, as expressions. Place `width` is nowhere."""
 
-    place: Any
-    value: Any
+    place: Expr
+    value: Expr
 
 
 def _read(block: Block, leaf: Expr) -> np.ndarray:
@@ -36,7 +37,8 @@ def _read(block: Block, leaf: Expr) -> np.ndarray:
         return block.numbers(column)[position]
     [name], places, otherwise = leaf.constant
     levels = block.parsed(Column(name, CATEGORICAL))
-    return positions(levels.names, places, otherwise).take(levels.codes)
+    vocabulary = places if isinstance(places, Vocabulary) else Vocabulary(list(places), list(places.values()))
+    return vocabulary.places_of(levels.names, otherwise).take(levels.codes)
 
 
 def evaluation(block: Block) -> Evaluation:
@@ -44,28 +46,43 @@ def evaluation(block: Block) -> Evaluation:
     return Evaluation(partial(_read, block))
 
 
+def in_strips(block: Block) -> Iterator[tuple[slice, Evaluation]]:
+    """The same for a few rows at a time, whose intermediate values stay in the processor's cache."""
+    whole = evaluation(block)
+    for start in range(0, block.rows, _STRIP_ROWS):
+        rows = slice(start, min(start + _STRIP_ROWS, block.rows))
+        yield rows, Evaluation(lambda leaf, rows=rows: whole[leaf][rows])  # type: ignore[misc]
+
+
 def side_by_side(terms: Sequence["Term"], block: Block, dtype: Any = np.float64) -> "csr_array":
     """The matrix of these terms. Indicators alone take one byte a value, which keeps caches small."""
     from scipy.sparse import csr_array  # slow to import, and most scoring does without
 
-    values, start, entries = evaluation(block), 0, []
-    for term in terms:
-        entries += [(entry, start, term.width) for entry in term.entries(block, values)]
-        start += term.width
-    are_ones = all(np.ndim(entry.value) == 0 and entry.value == 1 for entry, _, _ in entries)
-    places = np.empty((len(entries), block.rows), np.int32)
-    cells = np.empty(places.shape, np.int8 if are_ones else dtype)
-    for (entry, first, width), own_places, own_cells in zip(entries, places, cells, strict=True):
-        own_places[:], own_cells[:] = entry
-        if own_places.max(initial=0) == width:
-            own_cells *= own_places < width
-            np.minimum(own_places, width - 1, out=own_places)
-        own_places += first
-    starts = np.arange(0, places.size + 1, len(entries), dtype=np.int32)
-    matrix = csr_array(
-        (transposed(cells).ravel(), transposed(places).ravel(), starts), shape=(block.rows, start)
+    ends = np.cumsum([term.width for term in terms]).tolist()
+    entries = [
+        (entry, end - term.width, term.width)
+        for term, end in zip(terms, ends, strict=True)
+        for entry in term.entries
+    ]
+    firsts, widths = (np.array(part, np.int32)[:, None] for part in list(zip(*entries, strict=True))[1:])
+    dtype = np.int8 if all(entry.value is ONE for entry, _, _ in entries) else dtype
+    places, cells = (
+        np.empty((block.rows, len(entries)), np.int32),
+        np.empty((block.rows, len(entries)), dtype),
     )
-    if not cells.all():
+    has_zeros = False
+    for rows, values in in_strips(block):
+        own_places, own_cells = (
+            np.empty((len(entries), rows.stop - rows.start), part.dtype) for part in (places, cells)
+        )
+        for number, ((place, value), _, _) in enumerate(entries):
+            own_places[number], own_cells[number] = values[place], values[value]
+        own_cells *= own_places < widths
+        has_zeros |= not own_cells.all()
+        places[rows], cells[rows] = (np.minimum(own_places, widths - 1) + firsts).T, own_cells.T
+    starts = np.arange(0, places.size + 1, len(entries), dtype=np.int32)
+    matrix = csr_array((cells.ravel(), places.ravel(), starts), shape=(block.rows, ends[-1]))
+    if has_zeros:
         matrix.eliminate_zeros()
     return matrix
 
@@ -110,11 +127,9 @@ class Term(ABC):
         return 0, 0
 
     @cached_property
-    def _expression(self) -> list[Entry]:
+    def entries(self) -> list[Entry]:
+        """Its expression, made once."""
         return self.expression()
-
-    def entries(self, block: Block, values: Evaluation) -> list[Entry]:
-        return [Entry(values[place], values[value]) for place, value in self._expression]
 
     def matrix(self, block: Block) -> "csr_array":
         """(rows, width)."""
@@ -124,10 +139,13 @@ class Term(ABC):
         self, block: Block, values: Evaluation, slopes: np.ndarray, groups: np.ndarray | int
     ) -> np.ndarray:
         """Its part of the margins, (rows, outputs), from slopes of (width, groups, outputs)."""
-        flat, effect = slopes.reshape(-1, slopes.shape[2]), np.zeros((block.rows, slopes.shape[2]))
-        for place, value in self.entries(block, values):
-            cells = np.asarray(place, np.intp) * slopes.shape[1] + groups
-            effect += flat.take(cells, axis=0, mode="clip") * (value * (cells < len(flat)))[..., None]
+        flat, effect = slopes.reshape(-1, slopes.shape[2]), np.zeros((1, 1))
+        for place, value in self.entries:
+            cells = np.asarray(values[place], np.intp) * slopes.shape[1] + groups
+            effect = (
+                effect
+                + flat.take(cells, axis=0, mode="clip") * (values[value] * (cells < len(flat)))[..., None]
+            )
         return effect
 
 

@@ -1,6 +1,6 @@
 """Finding names among those that training kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +12,20 @@ from lrcore.columns.levels import MISSING, positions
 _PYTHON_COST = 16  # of a look-up in a dictionary, against hashing one name in Arrow
 
 
-class Vocabulary:
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+class Vocabulary(Mapping[str, int]):
+    def __init__(self, names: Sequence[str], places: Sequence[int] | None = None) -> None:
+        """By default, a name's place is its position."""
+        self._names, self._places = names, places
         self.has_missing = MISSING in names
+
+    def __getitem__(self, name: str) -> int:
+        return self._index[name] if self._places is None else self._places[self._index[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -31,3 +41,15 @@ class Vocabulary:
         if len(names) * _PYTHON_COST < len(self._names) + 1000:
             return positions(names, self._index)
         return pc.index_in(names, self._array).fill_null(-1).to_numpy().copy()
+
+    @cached_property
+    def _place_array(self) -> np.ndarray:
+        return np.array(range(len(self)) if self._places is None else self._places, np.int32)
+
+    def places_of(self, names: pa.Array, otherwise: int) -> np.ndarray:
+        found = self.find(names)
+        return (
+            np.where(found < 0, np.int32(otherwise), self._place_array[found])
+            if len(self)
+            else found * 0 + otherwise
+        )

@@ -10,6 +10,7 @@ from lrcore.columns.column import Column
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.shapes.evidence import Residuals
 from lrcore.fit.shapes.grids import CycleGrid, Grid
+from lrcore.fit.shapes.posterior import Posterior
 from lrcore.penalties import Penalty
 from lrcore.profile.staged import Staged
 from lrcore.solvers.examples import Examples
@@ -18,7 +19,7 @@ from lrcore.terms.axes import Cycle
 from lrcore.terms.smooth import Smooth
 
 _SCREENED_OUTPUTS = 10  # of many classes, those with the most curvature speak for all
-_TUNINGS = 2  # a third changed no loss by 0.5%
+_LEAST_FREEDOM = 1e-3  # so that a term that the fit has flattened keeps a finite strength
 _POOLING = 4.0  # degrees of freedom with which the other curves, or pairs, pull on each one's strength
 _ROUGH = 1e-4  # a Newton decrement that is near enough for tuning
 _MOST_ROUNDS = 8  # between tunings
@@ -106,42 +107,34 @@ class Pilot:
             ]
         )
 
-    def tuned(self) -> "Pilot":
-        """Fitted, with the strength of each smooth term's penalty moved towards the most likely."""
-        pilot = self
-        for _ in range(_TUNINGS if self.penalty.strengths else 0):
-            pilot = pilot._retuned(*pilot._fitted())
-        return replace(pilot, point=pilot._fitted()[0].trial)
-
-    def _fitted(self) -> tuple[SolverState, float]:
-        """The same prior weighs more on fewer rows, by the factor returned."""
-        factor = self.ensemble.encoded.table.profile.weight / self._weights.sum()
+    def fitted(self) -> tuple["Pilot", SolverState]:
         l2, l1, strengths = self.penalty
+        factor = (
+            self.ensemble.encoded.table.profile.weight / self._weights.sum()
+        )  # a prior weighs more on fewer rows
         penalty = Penalty(l2 * factor, l1 * factor, tuple(strength * factor for strength in strengths))
         state = SolverState(penalty, self.fold, self.point, _ROUGH)
         self.ensemble.newton.hessian.keep_for([state])
         self.ensemble.newton.minimise([state], "Tuning the shape on a sample", rounds=_MOST_ROUNDS)
-        return state, factor
+        return replace(self, point=state.trial if state.has_converged else state.point), state
 
-    def _retuned(self, state: SolverState, factor: float) -> "Pilot":
-        """Fellner and Schall's update: a term's freedom over its roughness, pooled with its like."""
-        assert state.preconditioner
-        problem, point = self.ensemble.problem, state.trial if state.is_done else state.point
-        spans = [slice(first, first + matrix.shape[0]) for first, matrix in problem.own_penalties]
-        matrices = [matrix.toarray() for _, matrix in problem.own_penalties]
-        variances = state.preconditioner.inverse_blocks(spans)
-        freedom, roughness = np.empty((2, len(spans)))
-        for number, (span, matrix, strength) in enumerate(
-            zip(spans, matrices, state.penalty.strengths, strict=True)
-        ):
-            freedom[number] = max(point[span].size - strength * np.vdot(variances[number], matrix), 1e-3)
-            roughness[number] = np.vdot(point[span], matrix @ point[span])
-        pilot = replace(self, point=point, freedom=float(freedom.sum()))
-        roughness *= self.ensemble.encoded.table.profile.weight / pilot._dispersion
-        alone = np.log(freedom / (roughness + 1e-3 / np.array(self.penalty.strengths)))
-        sides = np.array(
-            [len(term.axes) for term in self.ensemble.encoded.encoding.others if isinstance(term, Smooth)]
-        )
-        shared = np.exp([alone[sides == own].mean() for own in sides])
-        strengths = (freedom + _POOLING) / (roughness + _POOLING / shared)
-        return replace(pilot, penalty=self.penalty._replace(strengths=tuple(strengths.tolist())))
+    def posterior(self, state: SolverState) -> Posterior:
+        """For a fitted pilot."""
+        return Posterior(self.ensemble.problem, state, self.point, self._weights.sum() / self._dispersion)
+
+    def retuned(self, posterior: Posterior) -> "Pilot":
+        """Fellner and Schall's update: each strength becomes its term's freedom over its squared size.
+
+        It is pooled with those of the other curves, or of the other pairs.
+        """
+        freedoms, before = np.maximum(posterior.freedoms(), _LEAST_FREEDOM), np.array(self.penalty.strengths)
+        sizes = (posterior.roughnesses() + _LEAST_FREEDOM) / before
+        sides = np.array([len(term.axes) for term in self.smooth_terms])
+        shared = np.exp([np.log(freedoms / sizes)[sides == own].mean() for own in sides])
+        strengths = (freedoms + _POOLING) / (sizes + _POOLING / shared)
+        penalty = self.penalty._replace(strengths=tuple(strengths.tolist()))
+        return replace(self, penalty=penalty, freedom=float(freedoms.sum()))
+
+    @property
+    def smooth_terms(self) -> list[Smooth]:
+        return [term for term in self.ensemble.encoded.encoding.others if isinstance(term, Smooth)]

@@ -14,13 +14,15 @@ from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import Candidate, screen_curves, screen_pairs
 from lrcore.settings import CURVES, PAIRS
 from lrcore.terms.axes import Knots
-from lrcore.terms.extend import with_limits, with_terms
+from lrcore.terms.extend import with_limits, with_terms, without_terms
 
 _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessian is factored whole
 _LEAST_ROOM = 64  # for each output, however many there are
 _CURVED_COLUMNS, _PAIRED_COLUMNS = 200, 24  # those with the largest effects
 _GLANCE_ROWS = 16_000  # enough to see a gain that would be a clear win
 _FOR_A_PRODUCT = 6.0  # nats by which effects that multiply must beat those that add, which read more simply
+_TUNINGS = 2  # a third changed no loss by 0.5%
+_WORTH_A_TERM = 1e-4  # the share of the loss that a term must save
 _LEAST_NOISE = 1e-12  # of the target's variance. Below it, residuals are the penalty's and rounding's
 
 
@@ -93,12 +95,40 @@ def _extended(
         mean = float(np.exp(point[0, 0]))
         penalty = penalty._replace(l2=penalty.l2 * mean**2)
     penalty = penalty._replace(strengths=(*penalty.strengths, *(each.strength for each in candidates)))
-    return Pilot(ensemble, ensemble.sample, penalty, point).tuned()
+    return _tuned(Pilot(ensemble, ensemble.sample, penalty, point))
+
+
+def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
+    before, terms = pilot.ensemble, pilot.smooth_terms
+    dropped = [term for number, term in enumerate(terms) if number not in kept]
+    encoding, scaling, remains = without_terms(before.encoded.encoding, before.encoded.scaling, dropped)
+    ensemble = before.with_terms(
+        encode(before.encoded.table, encoding, scaling, before.settings, 0, before.context), before.shape
+    )
+    penalty = pilot.penalty._replace(strengths=tuple(pilot.penalty.strengths[number] for number in kept))
+    return Pilot(ensemble, ensemble.sample, penalty, pilot.point[np.r_[True, remains]], pilot.freedom)
+
+
+def _tuned(pilot: Pilot) -> Pilot:
+    """Fitted, less the terms that the others make needless, and with the most likely penalty on each."""
+    pilot, state = pilot.fitted()
+    for tuning in range(_TUNINGS):
+        if not pilot.smooth_terms:
+            break
+        posterior = pilot.posterior(state)
+        pilot = pilot.retuned(posterior)
+        if not tuning and len(kept := posterior.prune(_WORTH_A_TERM * pilot.residuals.nats)) < len(
+            pilot.smooth_terms
+        ):
+            pilot = _pruned(pilot, kept)
+        pilot, state = pilot.fitted()
+    return pilot
 
 
 def _with_curves(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
     curves = _curves(pilot, grids)
-    return _extended(pilot, table, curves, _bodies(grids, curves), CURVES) if curves else pilot
+    curved = _extended(pilot, table, curves, _bodies(grids, curves), CURVES) if curves else pilot
+    return curved if curved.smooth_terms else pilot
 
 
 def _may_multiply(pilot: Pilot) -> bool:
@@ -130,4 +160,5 @@ def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
             and pilot.expected_loss * (1 - pairs[0].evidence / pilot.residuals.nats) < leading.expected_loss
         ):
             paired.append(_extended(pilot, own_table, pairs, {}, PAIRS))
+    paired = [pilot for pilot in paired if any(term.axes[1:] for term in pilot.smooth_terms)]
     return [leading] * (leading is not straight) + sorted(paired, key=lambda pilot: pilot.expected_loss)[:1]

@@ -59,12 +59,18 @@ def _chosen(
     return chosen
 
 
+def _weights(axis: Axis, block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each row's points on the axis, and its weights on them."""
+    values = evaluation(block)
+    return [(values[place].astype(np.intp), values[weight]) for place, weight in axis.entries()]
+
+
 def _curve_factors(axis: Axis, block: Block, residuals: Residuals) -> np.ndarray:
-    entries, size = Smooth((axis,)).entries(block, evaluation(block)), axis.size
+    entries, size = _weights(axis, block), axis.size
     known = np.ones((size, 1))
     if isinstance(axis, Knots):
         known = np.column_stack([known, np.subtract(axis.knots, axis.knots[size // 2]) / np.ptp(axis.knots)])
-    places, factors = entries[0].place.astype(np.intp), np.zeros(len(PRECISIONS))
+    places, factors = entries[0][0], np.zeros(len(PRECISIONS))
     for slope, curvature in zip(residuals.slopes, residuals.curvatures, strict=True):
         # The second entry of a row is always at the next point.
         slopes, hessian = np.zeros(size), np.zeros((size, size))
@@ -72,7 +78,7 @@ def _curve_factors(axis: Axis, block: Block, residuals: Residuals) -> np.ndarray
             slopes += np.roll(np.bincount(places, slope * value, size), step)
             hessian += np.diag(np.roll(np.bincount(places, curvature * value**2, size), step))
         if entries[1:]:
-            beside = np.bincount(places, curvature * entries[0].value * entries[1].value, size)[:-1]
+            beside = np.bincount(places, curvature * entries[0][1] * entries[1][1], size)[:-1]
             hessian += np.diag(beside, 1) + np.diag(beside, -1)
         factors += log_bayes_factors(slopes, hessian, axis.covariance(), known)
     return factors
@@ -100,8 +106,8 @@ def _cell_sums(axes: Sequence[Axis], block: Block, residuals: Residuals) -> tupl
     weights = np.zeros((sum(axis.size for axis in axes), block.rows), np.float32)
     first, rows = 0, np.arange(block.rows)
     for axis in axes:
-        for place, value in Smooth((axis,)).entries(block, evaluation(block)):
-            weights[first + place.astype(np.intp), rows] = value
+        for place, value in _weights(axis, block):
+            weights[first + place, rows] = value
         first += axis.size
     slopes = [(weights * own.astype(np.float32)) @ weights.T for own in residuals.slopes]
     roots = (weights * np.sqrt(own, dtype=np.float32) for own in residuals.curvatures)

@@ -135,23 +135,15 @@ class Preconditioner:
         )
         return float(np.clip((1 - coarse) / max(tails, 1e-300), _LEAST_TAIL_SCALE, 1))
 
-    def inverse_blocks(self, spans: Sequence[slice]) -> list[np.ndarray]:
-        """The inverse among the coefficients of each span, summed over the outputs. They must come last."""
-        slots, factors = self.space.slots, self.coarse.factors
-        outputs, first = len(factors[0]) // self.space.size, slots[spans[0].start]
-        blocks = [np.zeros((span.stop - span.start,) * 2) for span in spans]
-        for factor in factors:
-            # The last corner of an inverse depends only on that of the factor.
-            inverse = lapack.dpotri(factor[first * outputs :, first * outputs :])[0]
-            for block, span in zip(blocks, spans, strict=True):
-                for output in range(outputs):
-                    own = slice(
-                        (slots[span.start] - first) * outputs + output,
-                        (slots[span.stop - 1] - first + 1) * outputs,
-                        outputs,
-                    )
-                    block += np.triu(inverse[own, own]) + np.triu(inverse[own, own], 1).T
-        return blocks
+    def inverse_from(self, first: int) -> list[np.ndarray]:
+        """The inverse among the coefficients from this one on, which must have slots of their own.
+
+        There is one for each output or, if they are coupled, one by coefficient and output.
+        """
+        start = self.space.slots[first] * len(self.coarse.factors[0]) // self.space.size
+        # The last corner of an inverse depends only on that of the factor.
+        halves = (np.triu(lapack.dpotri(factor[start:, start:])[0]) for factor in self.coarse.factors)
+        return [half + np.triu(half, 1).T for half in halves]
 
     def among(self, chosen: np.ndarray) -> "Restricted":
         """For these positions of the flattened coefficients."""
