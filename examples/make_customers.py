@@ -29,7 +29,9 @@ def customers(ids: np.ndarray, random: np.random.Generator) -> pa.Table:
     charge = (random.gamma(9, 4, rows) + 25 * (categories["internet"] == "fibre") + 0.2 * data_gb).round(2)
     calls = random.poisson(random.gamma(1.5, 0.8, rows))
     satisfaction = (random.normal(7.5, 1.6, rows) - 0.5 * calls).round().clip(1, 10)
-    risk += 0.012 * charge + 0.3 * calls - 0.3 * satisfaction - 0.0006 * days - 0.01 * age + 0.2
+    risk += 0.3 * calls - 0.3 * satisfaction - 0.0006 * days - 0.1
+    risk += 0.002 * (age.clip(max=75) - 48) ** 2  # a curve: the young and the old leave most
+    risk += 0.035 * (charge - 50) * (categories["contract"] == "monthly")  # a pair: only the free can react
 
     def with_gaps(values: np.ndarray, share: float) -> pa.Array:
         return pa.array(values, mask=random.random(rows) < share)
