@@ -4,6 +4,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+MOST_ROWS = 15
+
+
+class Figure(str):
+    """A number that is already written out."""
+
 
 def shown(value: Any) -> str:
     if value is None:
@@ -15,6 +21,10 @@ def shown(value: Any) -> str:
     return str(value).replace("\n", "\\n")
 
 
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and not isinstance(value, Figure)
+
+
 def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
@@ -23,7 +33,7 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], tota
     """Text is set left and numbers right. `total` is how many rows there would be if all were shown."""
     rows = list(rows)
     lines = [list(header), *([shown(value) for value in row] for row in rows)]
-    is_left = [any(isinstance(row[place], str) for row in rows) for place in range(len(header))]
+    is_left = [any(_is_text(row[place]) for row in rows) for place in range(len(header))]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     laid_out = [title]
     for line in lines:

@@ -6,10 +6,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lrcore.errors import LrsparkError
+from lrcore.model.wording import time_label
 from lrspark.reporting.markup import Html, shortened
 
 BLUE, ORANGE, GREY = "#1f66b0", "#dd7420", "#8b97a5"
+_MARGINS = 0.75, 0.48  # inches, to the left and below
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -27,7 +31,7 @@ _STYLE: Any = {
 }
 
 
-def plot(across: str, up: str, draw: Callable[[Any], object]) -> Html:
+def plot(across: str, up: str, draw: Callable[[Any], object], size: tuple[float, float] = (5, 3.2)) -> Html:
     """`draw` is given the axes. The user's own matplotlib settings neither apply nor change."""
     try:
         from matplotlib import rc_context, rcParamsDefault
@@ -38,11 +42,12 @@ def plot(across: str, up: str, draw: Callable[[Any], object]) -> Html:
     # The salt keeps ids the same from run to run.
     with rc_context(defaults | _STYLE | {"svg.hashsalt": "lrspark"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(5, 3.2))
-        axes = figure.add_axes((0.15, 0.15, 0.82, 0.79))
-        axes.set(xlabel=_label(across), ylabel=_label(up))
+        figure = Figure(figsize=size)
+        left, bottom = _MARGINS[0] / size[0], _MARGINS[1] / size[1]
+        axes = figure.add_axes((left, bottom, 0.97 - left, 0.94 - bottom))
+        axes.set(xlabel=printable(across), ylabel=printable(up))
         draw(axes)
-        if axes.get_legend_handles_labels()[1]:
+        if axes.get_legend_handles_labels()[1] and not axes.get_legend():
             axes.legend()
         drawing = io.StringIO()
         figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
@@ -52,10 +57,15 @@ def plot(across: str, up: str, draw: Callable[[Any], object]) -> Html:
     return Html(re.sub(r'<path d="[^"]*"', _compact, svg))
 
 
+def time_axis(axes: Any, low: float, high: float) -> None:
+    ticks = np.linspace(low, high, 7)[1::2]
+    axes.set_xticks(ticks, [time_label(tick, low, high) for tick in ticks])
+
+
 def _compact(path: re.Match[str]) -> str:
     """A tenth of a point is finer than a screen shows."""
     return re.sub(r"(?<=\.\d)\d+| \n", "", path[0])
 
 
-def _label(text: str) -> str:
-    return shortened("".join(letter if letter.isprintable() else " " for letter in text), 44)
+def printable(text: str, longest: int = 44) -> str:
+    return shortened("".join(letter if letter.isprintable() else " " for letter in text), longest)

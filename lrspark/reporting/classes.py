@@ -1,14 +1,12 @@
-"""The sections about a classifier: its curves, its classes and the search for its penalty."""
+"""The sections about a classifier: its curves and its classes."""
 
 from typing import Any
 
 from lrcore.model.model import Model
-from lrspark.reporting.canvas import BLUE, GREY, ORANGE, plot
-from lrspark.reporting.markup import Html, badge, bar, figure, note, percent, plots, section, table
+from lrspark.reporting.canvas import BLUE, GREY, plot
+from lrspark.reporting.markup import Html, bar, figure, note, percent, plots, section, table
 
 MOST_CLASSES = 200
-_MOST_MEMBERS = 10
-_MOST_PENALTY_CURVES = 6
 
 
 def _series(points: list[dict[str, Any]], *names: str) -> list[list[float]]:
@@ -99,60 +97,4 @@ def per_class(model: Model, metrics: dict[str, Any]) -> Html:
         "Results by class",
         note("Precision: how often this prediction is right. Recall: how much of the class is found." + rule),
         table(("Class", size, ">Precision", ">Recall", ">F1", "", "Most often taken for"), rows, len(names)),
-    )
-
-
-def _loss(member: dict[str, Any]) -> float | None:
-    return member["sgd_loss"] if member["polished_loss"] is None else member["polished_loss"]
-
-
-def _penalty_curve(members: list[dict[str, Any]]) -> Html:
-    """Along the penalty that varies most, with a line for each value of the other."""
-    along, other = sorted(("l2", "l1"), key=lambda name: -len({member[name] for member in members}))
-    is_polished = any(member["polished_loss"] is not None for member in members)
-    key = "polished_loss" if is_polished else "sgd_loss"
-    lines: dict[float, dict[float, float]] = {}
-    for member in members:
-        if member[key] is not None:
-            line = lines.setdefault(member[other], {})
-            line[member[along]] = min(member[key], line.get(member[along], member[key]))
-    penalties = {penalty for line in lines.values() for penalty in line}
-    if len(penalties) < 2:
-        return Html()
-
-    def draw(axes: Any) -> None:
-        for place, (fixed, line) in enumerate(list(lines.items())[:_MOST_PENALTY_CURVES]):
-            label = f"{other.upper()} {fixed:g}" if len(lines) > 1 else None
-            points = zip(*sorted(line.items()), strict=True)
-            axes.plot(*points, "o-", markersize=4, color=None if place else BLUE, label=label)
-        for kept in (member for member in members if member["kept"]):
-            axes.plot(kept[along], _loss(kept), "o", color=ORANGE, markersize=9, label="Kept")
-        if 0 in penalties:
-            axes.set_xscale("symlog", linthresh=min(penalties - {0}))
-        else:
-            axes.set_xscale("log")
-        axes.minorticks_off()
-        axes.xaxis.set_major_formatter("{x:g}")
-
-    drawing = plot(f"{along.upper()} penalty", "Held-out log loss", draw)
-    return figure(
-        "Penalty curve", "Too small a penalty fits noise, and too large a one ignores signal.", drawing
-    )
-
-
-def search(model: Model) -> Html:
-    members = model.details.get("leaderboard")
-    if not members:
-        return Html()
-    rows = (
-        [badge("kept", "good") if member["kept"] else ""]
-        + [member[name] for name in ("l2", "l1", "learning_rate", "sgd_loss", "polished_loss")]
-        for member in sorted(members, key=lambda member: not member["kept"])[:_MOST_MEMBERS]
-    )
-    curve = _penalty_curve(members)
-    return section(
-        "How it was chosen",
-        note(f"Candidates compared: {len(members):,}. Figures are held-out log loss; lower is better."),
-        plots(curve) if curve else "",
-        table(("", ">L2", ">L1", ">Learning rate", ">After SGD", ">Polished"), rows, len(members)),
     )

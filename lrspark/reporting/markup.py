@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 _LONGEST_CELL = 120
-_ALIGNMENTS = {">": "number", "^": "centre"}
+_ALIGNMENTS = {">": "number", "^": "centre", "<": "wide"}
 
 STYLE = """
 body{margin:0;background:#f3f5f8;color:#1c2733;font:15px/1.5 system-ui,"Segoe UI",Roboto,Arial,sans-serif}
@@ -21,6 +21,7 @@ header{border-top:4px solid #1f66b0}.lead{font-size:17px}
 .tiles,.plots{display:grid;gap:14px 22px;margin-top:16px}
 .tiles{grid-template-columns:repeat(auto-fit,minmax(170px,1fr));gap:12px}
 .plots{grid-template-columns:repeat(auto-fit,minmax(min(360px,100%),1fr))}
+.plots.small{grid-template-columns:repeat(auto-fill,minmax(min(290px,100%),1fr))}
 .tile{background:#f3f6fa;border-radius:8px;padding:12px 16px}.tile>*{display:block}.tile b{font-size:27px}
 figure{margin:0;max-width:560px;break-inside:avoid}figure b{display:block;color:#1c2733;font-size:15px}
 svg{width:100%;height:auto}svg text{font-family:inherit!important}
@@ -28,7 +29,7 @@ svg{width:100%;height:auto}svg text{font-family:inherit!important}
 table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}
 th{color:#566473;font-size:12.5px;font-weight:600}
 th,td{padding:5px 10px;border-bottom:1px solid #e8ecf1;text-align:left}td{min-width:4em}
-.number{text-align:right;white-space:nowrap}.centre{text-align:center}
+.number{text-align:right;white-space:nowrap}.centre{text-align:center}.wide{min-width:15em}
 .track{display:block;position:relative;min-width:150px;height:12px}
 .track i{position:absolute;top:0;height:12px;border-radius:2px;background:#6ea3d8}
 .track .down{background:#eba46e}.track .range{top:5px;height:2px;background:#1c2733}
@@ -84,8 +85,8 @@ def figure(title: str, caption: str, drawing: Html) -> Html:
     return tag("figure", tag("figcaption", tag("b", title), caption), drawing)
 
 
-def plots(*figures: Html) -> Html:
-    return tag("div", *figures, kind="plots") if figures else Html()
+def plots(*figures: Html, are_small: bool = False) -> Html:
+    return tag("div", *figures, kind="plots" + " small" * are_small) if figures else Html()
 
 
 def badge(text: str, tone: str) -> Html:
@@ -108,7 +109,7 @@ def signed_bar(share: float, interval: Sequence[float] = ()) -> Html:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int = 0) -> Html:
-    """A heading's leading > sets its column right, and ^ centres it. `total` includes rows left out."""
+    """A heading's leading > sets its column right, ^ centres it and < widens it. `total` counts all rows."""
     kinds = [_ALIGNMENTS.get(title[:1], "") for title in header]
 
     def line(name: str, cells: Iterable[Any]) -> Html:
@@ -119,6 +120,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int = 0) 
         return tag("tr", *(tag(name, text, kind=kind) for text, kind in zip(texts, kinds, strict=True)))
 
     lines = [line("td", row) for row in rows]
-    laid_out = tag("table", line("th", (title.lstrip(">^") for title in header)), *lines)
+    laid_out = tag("table", line("th", (title.lstrip(">^<") for title in header)), *lines)
     rest = note(f"The first {len(lines):,} of {total:,} are shown.") if total > len(lines) else ""
     return joined([tag("div", laid_out, kind="scroll"), rest])

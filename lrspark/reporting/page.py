@@ -4,10 +4,12 @@ from typing import Any
 
 from lrcore.context import RunContext
 from lrcore.dataset import Data
+from lrcore.model.effects import effects_of
 from lrcore.model.model import Model
+from lrcore.model.wording import Wording
 from lrcore.score.evaluation import Evaluator
 from lrcore.score.residuals import Density, WithDensities
-from lrspark.reporting import classes, effects, regression, summary
+from lrspark.reporting import classes, effects, regression, search, shapes, summary
 from lrspark.reporting.markup import STYLE, Html, note, section, shortened, tag
 
 _MOST_NOTICES = 50
@@ -22,18 +24,22 @@ _HEAD = (
 def render(model: Model, source: Data | None, context: RunContext) -> str:
     result, targets, residuals = ({}, None, None) if source is None else _measure(model, source, context)
     metrics, basis = _best_metrics(model, result)
+    words, found = Wording(model), effects_of(model, effects.MOST_COLUMNS)
     body = tag(
         "main",
-        summary.header(model, metrics, basis, result),
-        _notices([*model.details.get("notices", ()), *result.get("notices", ())]),
+        summary.header(words, found, metrics, basis, result),
+        _notices([*(model.fit.notices or ()), *result.get("notices", ())]),
+        effects.drivers(words, found),
+        shapes.curves(words, found),
+        shapes.pairs(words, found),
         classes.curves(model, metrics),
         regression.fit(model, targets, residuals),
-        effects.coefficients(model),
-        regression.ranking(model),
-        regression.groups(model),
+        effects.coefficients(words),
+        regression.ranking(words),
+        regression.groups(words),
         effects.drift(result),
         classes.per_class(model, metrics),
-        classes.search(model),
+        search.leaderboard(model),
     )
     return f"{_HEAD}{tag('title', summary.title(model))}</head><body>{body}</body></html>\n"
 
@@ -51,12 +57,13 @@ def _best_metrics(model: Model, result: dict[str, Any]) -> tuple[dict[str, Any],
     if "baseline" in result:
         weights = f", weighted by {result['weight_column']}" if "weight_column" in result else ""
         return result, f"Measured on the {result['rows']:,} rows given to this report{weights}."
-    if held_out := model.details.get("held_out"):
+    if model.fit.selection:
+        held_out = model.fit.selection.held_out
         return (
             held_out,
             f"Measured on {held_out['rows']:,} held-out rows, which also chose among the candidates.",
         )
-    if training := model.details.get("training"):
+    if training := model.fit.training:
         subject = "Measured, each row by its own group's model," if model.by else "Measured"
         return training, f"{subject} on the training rows. Expect somewhat worse on new ones."
     return {}, "The model holds no measure of its quality. Give the report data that holds the target."

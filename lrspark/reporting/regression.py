@@ -9,8 +9,9 @@ import numpy as np
 from lrcore.columns.column import DATETIME
 from lrcore.columns.levels import group_name
 from lrcore.model.model import SIMPLE, Model
+from lrcore.model.wording import Wording
 from lrcore.score.residuals import Density, line_attribute
-from lrspark.reporting.canvas import ORANGE, plot
+from lrspark.reporting.canvas import ORANGE, plot, time_axis
 from lrspark.reporting.markup import Html, badge, bar, figure, note, percent, plots, section, table
 
 _MOST_ATTRIBUTES = 20
@@ -52,10 +53,9 @@ def _fit(model: Model, density: Density) -> Html:
             across, predicted, color=ORANGE, linewidth=2, label="Fitted line" if line else "Exact prediction"
         )
         if line and line[0].kind == DATETIME:
-            axes.locator_params(axis="x", nbins=4)
-            axes.xaxis.set_major_formatter(lambda value, _: str(np.datetime64(int(value), "ms"))[:10])
+            time_axis(axes, across[0], across[-1])
 
-    drawing = plot(model.details["attribute"] if line else "Predicted", model.target, draw)
+    drawing = plot(line[0].names()[line[1]] if line else "Predicted", model.target, draw)
     return figure(
         "Fitted line" if line else "Actual against predicted", "Darker cells hold more rows.", drawing
     )
@@ -79,17 +79,17 @@ def fit(model: Model, targets: Density | None, residuals: Density | None) -> Htm
     return section("How well it predicts", plots(*figures) or note(hint))
 
 
-def ranking(model: Model) -> Html:
-    entries = model.details.get("ranking")
-    if not entries:
+def ranking(words: Wording) -> Html:
+    model, best = words.model, words.model.fit.best_line
+    if not best or not (entries := best.ranking):
         return Html()
     rows = (
         [
-            entry["attribute"],
-            badge("chosen", "good") if entry["attribute"] == model.details["attribute"] else "",
+            words.with_unit(entry["attribute"]),
+            badge("chosen", "good") if entry["attribute"] == best.attribute else "",
             bar(entry["r2"]),
             percent(entry["r2"]),
-            entry["slope"],
+            words.per_unit(entry["attribute"], entry["slope"]),
             entry["missing"],
         ]
         for entry in entries[:_MOST_ATTRIBUTES]
@@ -101,7 +101,8 @@ def ranking(model: Model) -> Html:
     )
 
 
-def groups(model: Model) -> Html:
+def groups(words: Wording) -> Html:
+    model = words.model
     if not model.groups:
         return Html()
     own = ("attribute", "slope") if model.kind == SIMPLE else ()
@@ -109,7 +110,7 @@ def groups(model: Model) -> Html:
         [
             group_name(group["key"]),
             badge(group["status"], "good" if group["status"] == "ok" else "fair"),
-            *(group.get(name) for name in (*own, "intercept", "rows", "rmse", "r2")),
+            *(words.in_units(group).get(name) for name in (*own, "intercept", "rows", "rmse", "r2")),
         ]
         for group in heapq.nlargest(_MOST_GROUPS, model.groups, key=lambda group: group["rows"])
     )

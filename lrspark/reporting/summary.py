@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from lrcore.metrics.baselines import baselines
-from lrcore.model.model import SIMPLE, Model
-from lrspark.reporting.effects import strongest
+from lrcore.model.effects import Effects
+from lrcore.model.model import Model
+from lrcore.model.wording import SHAPES, Wording
 from lrspark.reporting.markup import Html, note, number, percent, shortened, tag, tile
 
 _NAMED = 3
-_WORTH_NAMING = 0.1  # of the strongest term's effect
+_WORTH_NAMING = 0.1  # of the strongest column's effect
 
 
 def title(model: Model) -> str:
@@ -22,8 +21,8 @@ def _in_words(names: list[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _purpose(model: Model) -> str:
-    count = len(model.encoding.columns)
+def _purpose(words: Wording) -> str:
+    model, count = words.model, len(words.model.encoding.columns)
     columns = f"{count:,} column{'' if count == 1 else 's'}"
     if len(model.classes) == 2:
         return f"The model gives the chance that {model.target} is “{model.class_names[1]}”, from {columns}."
@@ -32,16 +31,15 @@ def _purpose(model: Model) -> str:
     if model.by:
         groups = f"{len(model.groups):,} groups by {_in_words(list(model.by))}"
         return f"The model estimates {model.target} separately in each of {groups}."
-    if model.kind != SIMPLE:
-        return f"The model estimates {model.target} from {columns}."
-    attribute, slope = model.details["attribute"], model.details["slope"]
+    if not (line := model.fit.best_line):
+        multiply = ", whose effects multiply" if words.multiplies else ""
+        return f"The model estimates {model.target} from {columns}{multiply}."
+    attribute, unit = line.attribute, words.unit(line.attribute)
     if attribute is None:
         return f"No column helps to predict {model.target}, so the model gives its average."
-    unit = "millisecond" if model.encoding.terms[0].inputs[0].kind == "datetime" else "unit"
-    change = f"{number(abs(slope))} {'higher' if slope > 0 else 'lower'}"
-    return (
-        f"The best single predictor is {attribute}: for each {unit} more of it, {model.target} is {change}."
-    )
+    change = f"{number(abs(line.slope) * unit.size)} {'higher' if line.slope > 0 else 'lower'}"
+    step = f"{unit.name} later" if attribute in words.time_units else "unit more of it"
+    return f"The best single predictor is {attribute}: for each {step}, {model.target} is {change}."
 
 
 def _quality(model: Model, metrics: dict[str, Any]) -> str:
@@ -65,16 +63,12 @@ def _quality(model: Model, metrics: dict[str, Any]) -> str:
     return f"It explains {share} of the variation, with a typical error of {error}."
 
 
-def _drivers(model: Model) -> str:
-    if model.kind == SIMPLE or not len(model.spreads):
+def _drivers(model: Model, effects: Effects) -> str:
+    if len(effects.columns) <= _NAMED or not len(model.spreads):
         return ""
-    encoding, impacts = model.encoding, model.impacts()
-    least = _WORTH_NAMING * impacts.max()
-    terms = [term for term, output in strongest(model, 50) if impacts[term, output] >= least]
-    names = list(dict.fromkeys(name for term in terms for name in encoding.columns_of(np.array([term]))))
-    return (
-        f"It relies most on {_in_words(names[:_NAMED])}." if names and len(encoding.columns) > _NAMED else ""
-    )
+    least = _WORTH_NAMING * effects.columns[0].size
+    names = [effect.name for effect in effects.columns[:_NAMED] if effect.size >= least]
+    return f"It relies most on {_in_words(names)}."
 
 
 def _shifts(result: dict[str, Any]) -> str:
@@ -106,12 +100,15 @@ def _tiles(metrics: dict[str, Any]) -> list[Html]:
     return tiles
 
 
-def header(model: Model, metrics: dict[str, Any], basis: str, result: dict[str, Any]) -> Html:
-    details, tiles = model.details, _tiles(metrics)
+def header(
+    words: Wording, effects: Effects, metrics: dict[str, Any], basis: str, result: dict[str, Any]
+) -> Html:
+    model, fit, tiles = words.model, words.model.fit, _tiles(metrics)
     kind = f"{model.kind.title()} regression"
-    kind += f", trained on {details['rows']:,} rows" if details.get("rows") else ""
-    kind += f", imported from {details['imported_from']}" if "imported_from" in details else ""
-    sentences = _purpose(model), _quality(model, metrics), _drivers(model), _shifts(result)
+    kind += f", trained on {fit.rows:,} rows" if fit.rows else ""
+    kind += f", imported from {fit.imported_from}" if fit.imported_from else ""
+    kind += f". Shape: {fit.shape} ({SHAPES[fit.shape]})" if fit.shape in SHAPES else ""
+    sentences = _purpose(words), _quality(model, metrics), _drivers(model, effects), _shifts(result)
     guess = "each class's overall share" if model.classes else "the average"
     return tag(
         "header",

@@ -18,6 +18,7 @@ from lrcore.mahout.convert import to_model
 from lrcore.model.model import Model
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
+from shaped_data import SHAPED, shaped_model, shaped_rows
 
 ODD = "<script>a&\"'$\\x_$年龄"
 
@@ -118,6 +119,29 @@ def test_the_page_stays_small(levels, classes):
     page = Page(lrspark.report(model, pa.table({"c": names, "y": np.arange(levels) % classes})))
     assert f"The first 20 of {levels:,} are shown." in page.texts
     assert f"c={np.abs(slopes).max(axis=1).argmax()}" in page.texts
+
+
+@pytest.mark.parametrize("name", SHAPED)
+def test_curves_and_pairs_are_drawn(name):
+    model = shaped_model(name)
+    html = lrspark.report(model, shaped_rows())
+    page = Page(html)
+    assert {"What drives it", "Curves", "Pairs", "slant by group", "lines", "pairs"} <= set(page.texts)
+    assert "curve(" not in page.text
+    assert ("Effects multiply" in page.text) == (name == "multiplied")
+    assert f"held-out {'log loss' if model.classes else 'RMSE'}" in page.text
+    drawing = re.search(r"<b>bend</b>(.*?)</figcaption>(<svg.*?</svg>)", html, re.DOTALL)
+    assert "at 9,999,999" in drawing[1]
+    ticks = [text.replace("−", "-") for text in Page(drawing[2]).texts if re.fullmatch(r"−?[\d.e]+", text)]
+    assert ticks and max(abs(float(tick)) for tick in ticks) < 20
+
+
+def test_a_date_is_read_by_the_day():
+    days = np.arange(50)
+    rows = pa.table({"day": np.datetime64("2024-01-01") + days, "y": 3 * days + np.cos(np.pi * days) / 1e3})
+    page = Page(lrspark.report(lrspark.train_simple(rows, "y"), rows))
+    assert "for each day later, y is 3 higher" in page.text
+    assert page.texts.count("day (per day)") == 2 and "3 to 3" in page.texts
 
 
 def test_a_mahout_model():
