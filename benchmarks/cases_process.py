@@ -32,7 +32,8 @@ def run(*command):
 
 
 def training_flags(data):
-    return ["logistic", data.path, "--target", "y", "--l2", data.l2, "--features", *data.features]
+    lines = ["--l2", data.l2, *(f"--{name}={value}" for name, value in ours.LINES.items())]
+    return ["logistic", data.path, "--target", "y", *lines, "--features", *data.features]
 
 
 def train(command, data):

@@ -1,16 +1,15 @@
 """Default settings on public data, against tuned scikit-learn's test log loss or, if lower, our best."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import ours
 from judges import log_loss
 from measure import Row, Runs
+from public import SHARED
 
 import lrspark
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 TOLERANCE = 0.003
 ADULT = "age work sampling education years married job relation race sex gain loss hours country income"
 

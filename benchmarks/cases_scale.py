@@ -38,26 +38,30 @@ def peak_mb(status):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
 
 
-def tenfold(side, larger, clock, needs=()):
-    count, small, large = clock.best(*(clock.runs(side, table, needs) for table in ("dense_tenth", larger)))
+def tenfold(side, larger, clock, needs=(), smaller="dense_tenth"):
+    count, small, large = clock.best(*(clock.runs(side, table, needs) for table in (smaller, larger)))
     growth = large / small
     figures = f"{growth:.1f} times the {small:.2f} s of a tenth"
     return Row(seconds=large, runs=count, target="11 times", met=growth <= 11, quality=figures)
 
 
-def capped(arguments, clock):
-    data = Data("dense", clock.scale)
+def capped(arguments, clock, table="dense"):
+    data = Data(table, clock.scale)
     runs = Runs(partial(run, *PYTHON, CAPPED, *arguments(data)))
     peak, size = peak_mb(runs.result), data.rows * len(data.features) * 8 // MB
     figures = f"peak {peak:,} MB on {size:,} MB of numbers"
     return Row(seconds=runs.best_of(1), runs=1, target=f"{CAP_MB} MB cap", met=peak < CAP_MB, quality=figures)
 
 
+def default_training(data):
+    model = scratch("model.json")
+    return ["train", "logistic", data.path, "--target", "y", "--features", *data.features, "--model", model]
+
+
 def at_a_limit(table, clock):
     """The default search, as a whole process."""
     data, model = Data(table, clock.scale), scratch("model.json")
-    flags = ["train", "logistic", data.path, "--target", "y", "--features", *data.features, "--model", model]
-    runs = Runs(partial(run, *PYTHON, WATCHED, *flags))
+    runs = Runs(partial(run, *PYTHON, WATCHED, *default_training(data)))
     trained = lrspark.load(model).describe()
     classes, coefficients = len(trained["classes"]), trained["coefficients"]
     terms = len(coefficients if classes == 2 else next(iter(coefficients.values())))
@@ -116,7 +120,7 @@ def returned_bytes(context, group):
                 yield stage.resultSize() // stage.numCompleteTasks()
 
 
-def footprint(table, clock):
+def footprint(table, clock, side=ours.logistic):
     """The peak of any Python worker in the session so far, and the bytes cached and returned."""
     data, spark = Data(table, clock.scale), mllib.session()
     context = spark.sparkContext
@@ -125,7 +129,7 @@ def footprint(table, clock):
 
     def train():
         context.setJobGroup(f"footprint of {table}", "")
-        return ours.logistic(data, spark=spark)
+        return side(data, spark=spark)
 
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(train)
@@ -170,6 +174,7 @@ def driver(clock):
 
 LOCAL = {
     "scale/10x-rows-logistic": partial(tenfold, ours.logistic, "dense"),
+    "scale/10x-rows-shapes": partial(tenfold, ours.default, "bent", smaller="bent_tenth"),
     "scale/10x-rows-simple": partial(tenfold, ours.simple, "dense"),
     "scale/10x-rows-score": partial(tenfold, ours.score, "dense", needs=(ours.trained,)),
     "scale/10x-columns-simple": partial(tenfold, ours.simple, "columns_500"),
@@ -177,9 +182,11 @@ LOCAL = {
 SPARK = {
     "scale/spark-footprint-dense": partial(footprint, "dense"),
     "scale/spark-footprint-clicks": partial(footprint, "clicks"),
+    "scale/spark-footprint-shapes": partial(footprint, "bent", side=ours.default),
 }
 PROCESS = {
     "scale/capped-train": partial(capped, training),
+    "scale/capped-train-shapes": partial(capped, default_training, table="bent"),
     "scale/capped-score": partial(capped, scoring),
     "scale/10000-columns": partial(at_a_limit, "columns_10000"),
     "scale/1000-classes": partial(at_a_limit, "classes_1000"),

@@ -22,6 +22,9 @@ class Data:
     scale: float = 1.0
     is_warm_up: bool = False
 
+    target = "y"
+    is_regression = False
+
     @cached_property
     def path(self):
         return tables.make(self.name, self.scale)

@@ -166,6 +166,27 @@ def hashed(data, tol):
     return Fit(lambda path: in_order(probabilities(model.transform(hasher.transform(scan(path))))))
 
 
+def boosted(data):
+    """Trees take no missing value, so a gap is a number below all others. Larger steps suit so few trees."""
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.classification import GBTClassifier
+    from pyspark.ml.feature import StringIndexer, VectorAssembler
+
+    def filled(path):
+        return scan(path).fillna(-1e30)
+
+    frame, levels = filled(data.path), [name for name in data.features if name.startswith("c")]
+    codes = {name: f"{name}_code" for name in levels}
+    indexer = StringIndexer(inputCols=levels, outputCols=list(codes.values()), handleInvalid="keep")
+    inputs = [codes.get(name, name) for name in data.features]
+    encoder = Pipeline(stages=[indexer, VectorAssembler(inputCols=inputs, outputCol="features")]).fit(frame)
+    bins = max(map(len, encoder.stages[0].labelsArray)) + 1  # the fewest that it accepts
+    with cached(encoder.transform(frame)) as rows:
+        trees = GBTClassifier(labelCol="y", stepSize=0.3, maxBins=bins, seed=0).fit(rows)
+    model = PipelineModel([encoder, trees])
+    return Fit(lambda path: in_order(probabilities(model.transform(filled(path)))))
+
+
 def model_with(intercept, slopes):
     """An MLlib model with the given coefficients, so that both sides must give the same probabilities."""
     from pyspark.ml.classification import LogisticRegressionModel

@@ -7,6 +7,10 @@ from judges import Fit
 from measure import scratch
 
 import lrspark
+from lrcore import settings
+
+# Version 0.1.0 fits lines alone and has no such keyword, and --ours-only compares with it.
+LINES = {"shape": "lines"} if hasattr(settings.Settings, "shape") else {}
 
 
 def predictions(model, source):
@@ -26,11 +30,15 @@ def line_of(model, features):
     return model.intercept, np.array([coefficients[name] for name in features])
 
 
+def default(data, **keywords):
+    train = lrspark.train_linear if data.is_regression else lrspark.train_logistic
+    return fit_of(train(data.path, data.target, features=data.features, **keywords))
+
+
 def logistic(data, source=None, **keywords):
-    source = data.path if source is None else source
-    return fit_of(
-        lrspark.train_logistic(source, "y", **{"features": data.features, "l2": data.l2} | keywords)
-    )
+    """Straight lines, as the peers fit."""
+    source, given = data.path if source is None else source, {"features": data.features, "l2": data.l2}
+    return fit_of(lrspark.train_logistic(source, "y", **given | LINES | keywords))
 
 
 def search(data, **keywords):
@@ -53,12 +61,12 @@ def groups(data, **keywords):
 
 
 def linear(data):
-    return fit_of(lrspark.train_linear(data.path, "amount", features=data.features))
+    return fit_of(lrspark.train_linear(data.path, "amount", features=data.features, l2=0))
 
 
 @cache
 def trained(data):
-    return lrspark.train_logistic(data.path, "y", features=data.features, l2=data.l2)
+    return lrspark.train_logistic(data.path, "y", features=data.features, l2=data.l2, **LINES)
 
 
 def score(data, **keywords):

@@ -1,5 +1,9 @@
 """The results as Markdown tables, in the form that docs/performance.md has them."""
 
+from statistics import geometric_mean
+
+MODELS = {"lines": "Lines", "sklearn": "scikit-learn", "lightgbm": "LightGBM", "ebm": "EBM"}
+SMALL_ROWS = 1000
 RACES = "Case", "Peer", "Peer, s", "Ours, s", "Ratio", "Target", "Runs", "Passes", "Check"
 ALONE = "Case", "Ours, s", "Target", "Runs", "Passes", "Result"
 
@@ -42,3 +46,57 @@ def section(title, rows):
     alone = [cells(name, row) for name, row in rows.items() if not row.peer]
     tables = [table(columns, part) for columns, part in ((RACES, races), (ALONE, alone)) if part]
     return "\n\n".join([f"## {title}", *tables])
+
+
+def _beside(found, recorded, form):
+    shown = [
+        template.format(format(value, form))
+        for template, value in (("{}", found), ("({})", recorded))
+        if value
+    ]
+    return " ".join(shown)
+
+
+def _ratios(tables, model, source):
+    """Our loss over the model's, from `losses` or `reference`, for each table that has one."""
+    return {
+        name: own["losses"]["ours"] / own[source][model]
+        for name, own in tables.items()
+        if model in own[source]
+    }
+
+
+def _mean_ratio(tables, model):
+    ratios = (_ratios(tables, model, source).values() for source in ("losses", "reference"))
+    return _beside(*(own and geometric_mean(own) for own in ratios), ".3f")
+
+
+def _worst(tables, source):
+    name, ratio = max(_ratios(tables, "lines", source).items(), key=lambda pair: pair[1])
+    return f"{name}, {ratio - 1:+.1%}"
+
+
+def _losses(name, own):
+    peers = {
+        title: _beside(own["losses"].get(key), own["reference"].get(key), ".5g")
+        for key, title in MODELS.items()
+    }
+    return {"Table": name, "Rows": f"{own['rows']:,}", "Ours": f"{own['losses']['ours']:.5g}", **peers}
+
+
+def quality_section(rows):
+    """Tables that test on later rows come last, and count towards neither the means nor the worst."""
+    tables = {name.partition("/")[2]: row.details for name, row in rows.items() if row.details}
+    usual = {name: own for name, own in tables.items() if not name.endswith("_later")}
+    means = {"Table": "Ours over theirs, geometric mean", "Rows": "", "Ours": ""}
+    means |= {title: _mean_ratio(usual, key) for key, title in MODELS.items()}
+    body = [*map(_losses, usual, usual.values()), means]
+    body += [_losses(name, own) for name, own in tables.items() if name not in usual]
+    notes = [f"`{name}` {row.quality}" for name, row in rows.items() if not row.details]
+    for title, is_small in (f"of {SMALL_ROWS:,} rows or more", False), (f"under {SMALL_ROWS:,} rows", True):
+        if part := {name: own for name, own in usual.items() if (own["rows"] < SMALL_ROWS) == is_small}:
+            notes.append(
+                f"Worst table {title} against lines: {_worst(part, 'losses')} ({_worst(part, 'reference')})."
+            )
+    legend = "Test log loss, or RMSE. Figures in brackets use the losses recorded in `reference.csv`."
+    return "\n\n".join(["## Real tables", legend, table(list(means), body), "\n".join(notes)])

@@ -20,25 +20,29 @@ from importlib.metadata import distributions
 from multiprocessing import get_context
 from pathlib import Path
 
+import cases_default
 import cases_local
 import cases_process
 import cases_quality
 import cases_scale
 import cases_spark
 from measure import ENOUGH_SECONDS, Clock, Row
-from results import section
+from results import quality_section, section
 
 import lrspark
 
 # Each has a process to itself, so that the local engine never shares memory with a JVM.
 SESSIONS = (
-    cases_local.CASES | cases_local.OTHER_WORK | cases_quality.CASES | cases_scale.LOCAL,
-    cases_spark.CASES | cases_scale.SPARK,
+    cases_local.CASES | cases_local.OTHER_WORK | cases_quality.CASES,
+    cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
+    cases_spark.CASES | cases_default.SPARK | cases_scale.SPARK,
     cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
 )
 CASES = {name: case for session in SESSIONS for name, case in session.items()}
 LIBRARIES = "lrspark numpy scipy pyarrow pandas pyspark scikit-learn glum statsmodels vowpalwabbit"
+LIBRARIES += " lightgbm interpret-core"
 SECTIONS = {
+    "The default model": cases_default.LOCAL | cases_default.SPARK,
     "Spark": cases_spark.CASES,
     "One machine": cases_local.CASES,
     "Whole processes": cases_process.CASES,
@@ -149,6 +153,8 @@ def main():
     for title, cases in SECTIONS.items():
         if own := {name: rows[name] for name in cases if name in rows}:
             print(f"\n{section(title, own)}")
+    if own := {name: rows[name] for name in cases_default.TABLES if name in rows}:
+        print(f"\n{quality_section(own)}")
     return int(any(row.quality.startswith("FAILED") for row in rows.values()))
 
 

@@ -190,6 +190,7 @@ narrow = partial(numbers, columns=20)
 TABLES = {
     "dense": Table(numbers, 4_000_000),
     "bent": Table(bent, 2_000_000),
+    "bent_tenth": Table(bent, 200_000),
     "clicks": Table(clicks, 2_000_000),
     "clicks_correlated": Table(partial(clicks, correlation=0.8), 2_000_000),
     "clicks_small": Table(clicks, 20_000),
