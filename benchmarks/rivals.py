@@ -62,10 +62,14 @@ def lightgbm(data):
 def ebm(data):
     """Two bags, one to a core, in place of its default of 14."""
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+    from joblib import parallel_config
 
     x, y, classes = _training(data)
     kind = ExplainableBoostingClassifier if classes else ExplainableBoostingRegressor
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about what it cannot draw
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # about what it cannot draw
+        parallel_config("loky", idle_worker_timeout=20),  # idle workers keep this process from ending
+    ):
         model = kind(outer_bags=2, n_jobs=2, random_state=0).fit(x, y)
     return _fit_of(data, model.predict_proba if classes else model.predict, classes)
 
