@@ -11,16 +11,19 @@ from pyspark.sql import functions
 
 from lrcore.columns.labels import refuse_many_classes
 from lrcore.columns.names import listed
+from lrcore.context import RunContext
+from lrcore.dataset import Data
 from lrcore.errors import DataError, UsageError
 from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
-from lrcore.settings import LINES, Settings
+from lrcore.settings import LINES, SHAPES, Settings
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
 from lrspark.ml.base import Saved
 from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
 from lrspark.ml.params import Training, field_of, setter
+from lrspark.ml.positions import Positions
 from lrspark.opening import open_data
 
 _BOUNDS = (
@@ -33,11 +36,19 @@ _BOUNDS = (
 Penalties = Sequence[tuple[float, float]]
 
 
+class _Settings(Settings):
+    @property
+    def holds_trends(self) -> bool:
+        """MLlib's lines run on past the dates of training, and have no terms for the days between two."""
+        return self.shape != LINES
+
+
 class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved):
     """Logistic regression by an ensemble of SGD members, the best of them fitted to its optimum."""
 
     setFamily = setter("family")
     setSeed = setter("seed")
+    setShape = setter("shape")
     setSearchRegParam = setter("searchRegParam")
     setLowerBoundsOnCoefficients, setUpperBoundsOnCoefficients = map(setter, _BOUNDS[:2])
     setLowerBoundsOnIntercepts, setUpperBoundsOnIntercepts = map(setter, _BOUNDS[2:])
@@ -52,7 +63,7 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
     def fitMultiple(
         self, dataset: Any, paramMaps: Sequence[Any]
     ) -> Iterator[tuple[int, LogisticEnsembleModel]]:
-        """Param maps that differ only in their penalty or thresholds share every pass."""
+        """Param maps of lines that differ only in their penalty or thresholds share every pass."""
         models = _fit_together(dataset, [self.copy(params) for params in paramMaps])
         return iter(list(enumerate(models)))  # threads may share a list's iterator
 
@@ -67,10 +78,12 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
         self._require("elasticNetParam", 0 <= self.getElasticNetParam() <= 1, "from 0 to 1")
         for name in ("regParam", "elasticNetParam"):
             self._require(name, not (is_search and self._given(name)), "0 when searchRegParam is on")
-        settings = Settings(
+        shape = self.getShape().lower()
+        self._require("shape", shape in SHAPES, "lines, curves or pairs")
+        settings = _Settings(
             **self._roles(frame),
-            shape=LINES,
-            missing="mean",
+            shape=shape,
+            missing="mean" if shape == LINES else "indicator",
             intercept=self.getFitIntercept(),
             scaling="sample" if self.getStandardization() else "none",
             seed=self.getSeed() % 2**63,
@@ -100,12 +113,12 @@ class _Problem:
             if self.is_search:
                 models = [train_logistic(source, settings, context)] * len(penalties)
             else:
-                models = train_each(source, settings, penalties, context)
+                models = _train_each(source, settings, penalties, context)
             classes = self._class_count(frame, models[0])
             is_softmax = classes > 2 or self.family == "multinomial"
             if is_softmax and len(models[0].classes) == 2 and any(l2 for l2, _ in penalties):
                 # Softmax over two classes gives each half of the log-odds, which halves the L2 penalty.
-                models = train_each(source, settings, [(l2 / 2, l1) for l2, l1 in penalties], context)
+                models = _train_each(source, settings, [(l2 / 2, l1) for l2, l1 in penalties], context)
         return [replace(model, weight=self.settings.weight) for model in models], classes, is_softmax
 
     def _class_count(self, frame: Any, model: Model) -> int:
@@ -124,6 +137,17 @@ class _Problem:
                 f"The binomial family takes labels 0 and 1, but {model.target!r} has {classes} classes."
             )
         return classes
+
+
+def _train_each(source: Data, settings: Settings, penalties: Penalties, context: RunContext) -> list[Model]:
+    if settings.shape == LINES:
+        return train_each(source, settings, penalties, context)
+    # Each penalty leaves its own residuals, and so may ask for other curves and pairs.
+    models = {
+        (l2, l1): train_logistic(source, replace(settings, l2=(l2,), l1=(l1,)), context)
+        for l2, l1 in dict.fromkeys(penalties)
+    }
+    return [models[penalty] for penalty in penalties]
 
 
 def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settings]:
@@ -145,12 +169,19 @@ def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[Logist
         sharing[estimator._problem(frame)].append(place)
     for problem, places in sharing.items():
         penalties = [estimators[place]._penalty() for place in places]
-        models, classes, is_softmax = problem.solve(estimators[places[0]]._unassembled(frame), penalties)
-        features = estimators[places[0]]._feature_count(frame, models[0])
+        first, positions = estimators[places[0]], None
+        rows = first._unassembled(frame)
+        if problem.settings.shape != LINES and not first._given("inputCols"):
+            positions = Positions.of(rows, first._vector_field(rows))
+            rows = positions.spread(rows, first._vector_field(rows))
+            problem = replace(problem, settings=replace(problem.settings, features=positions.names))
+        models, classes, is_softmax = problem.solve(rows, penalties)
         for place, model in zip(places, models, strict=True):
-            own = LogisticEnsembleModel(model, features, classes, is_softmax)._trained_by(
-                estimators[place], frame
+            features = positions.width if positions else first._feature_count(frame, model)
+            own = LogisticEnsembleModel(
+                model, features, classes, is_softmax, positions.vector if positions else None
             )
+            own._trained_by(estimators[place], frame)
             if problem.is_search:  # as the regParam that gives the same model
                 own._setDefault(
                     regParam=(model.fit.l2 or 0) * (2 if is_softmax and len(model.classes) == 2 else 1)

@@ -16,8 +16,10 @@ from lrcore.export.compiler import balanced_sum
 from lrcore.families import Multinomial
 from lrcore.link import probabilities
 from lrcore.model.model import Model
+from lrcore.settings import LINES
 from lrspark.ml.base import Fitted
-from lrspark.ml.margins import PREFIX, margin_names, number
+from lrspark.ml.margins import PREFIX, margin_names, number, straight_slopes
+from lrspark.ml.positions import Positions
 from lrspark.ml.summaries import BinaryLogisticSummary, LogisticSummary
 
 _NEVER = -1e9  # the intercept of a class that training did not see
@@ -30,10 +32,19 @@ class LogisticParams(_LogisticRegressionParams, HasSeed):
         "whether to choose the L2 penalty on held-out rows, in place of regParam",
         TypeConverters.toBoolean,
     )
+    shape: Param[str] = Param(
+        Params._dummy(),
+        "shape",
+        "the richest shape that may compete on held-out rows: lines (MLlib's model), curves or pairs",
+        TypeConverters.toString,
+    )
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(searchRegParam=False, seed=0)
+        self._setDefault(searchRegParam=False, shape=LINES, seed=0)
+
+    def getShape(self) -> str:
+        return self.getOrDefault(self.shape)
 
     def getSearchRegParam(self) -> bool:
         return self.getOrDefault(self.searchRegParam)
@@ -53,13 +64,33 @@ def _as_softmax(model: Model, classes: int) -> Model:
 
 
 class LogisticEnsembleModel(Fitted, LogisticParams, ProbabilisticClassificationModel):
-    def __init__(self, model: Model, features: int, classes: int, is_softmax: bool) -> None:
+    def __init__(
+        self, model: Model, features: int, classes: int, is_softmax: bool, vector: str | None = None
+    ) -> None:
+        """`vector` names the column whose positions the model reads as columns, if it does."""
         super().__init__(model, features)
+        self._positions = None if vector is None else Positions(vector, features)
         self._classes, self._is_softmax = classes, is_softmax
         self._scoring = _as_softmax(model, classes) if is_softmax else model
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"classes": self._classes, "is_softmax": self._is_softmax}
+        state = super()._state() | {"classes": self._classes, "is_softmax": self._is_softmax}
+        return state | ({"vector": self._positions.vector} if self._positions else {})
+
+    def _slopes(self) -> np.ndarray:
+        if self._positions:
+            return self._positions.slopes(self._scoring)
+        return straight_slopes(self._scoring) if self._given("inputCols") else super()._slopes()
+
+    def _margins_of(self, value: Any) -> np.ndarray:
+        if self._positions:
+            return self._positions.margins_of(value, self._scoring)
+        return super()._margins_of(value)
+
+    def _with_margins(self, frame: Any) -> Any:
+        if self._positions:
+            return self._positions.with_margins(frame, self._vector_field(frame), self._scoring)
+        return super()._with_margins(frame)
 
     @property
     def numClasses(self) -> int:

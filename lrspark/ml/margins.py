@@ -14,6 +14,7 @@ from lrcore.model.model import LINEAR, Model
 from lrcore.score.margins import Margins, Tally
 from lrcore.score.scorer import Scorer
 from lrcore.terms.encoding import Encoding
+from lrcore.terms.smooth import Smooth
 from lrspark import api
 from lrspark.engines.spark.expression import MOST_PRODUCTS, sum_in_methods
 from lrspark.engines.spark.frames import frame_schema
@@ -40,6 +41,24 @@ def size_of(field: types.StructField) -> Column:
         return functions.size(column)
     vector = functions.unwrap_udt(column)
     return functions.when(vector["type"] == 0, vector["size"]).otherwise(functions.size(vector["values"]))
+
+
+def of_width(field: types.StructField, width: int) -> Column:
+    """The column, but a vector of another size stops the query."""
+    column, size = functions.col(quoted(field.name)), size_of(field)
+    complaint = functions.concat(
+        functions.lit(f"The model takes {width} features, but column {field.name!r} holds a vector of "),
+        size.cast("string"),
+    )
+    return functions.when(column.isNull() | (size == width), column).otherwise(
+        functions.raise_error(complaint)
+    )
+
+
+def straight_slopes(model: Model) -> np.ndarray:
+    """All but those of curves and pairs."""
+    is_straight = np.array([not isinstance(term, Smooth) for term in model.encoding.terms], bool)
+    return model.slopes[is_straight[model.encoding.owners]]
 
 
 def margin_names(model: Model) -> list[str]:
@@ -71,15 +90,7 @@ def with_vector_margins(frame: Any, model: Model, field: types.StructField, widt
     source = assembled(frame, field.name) if width * len(model.intercepts) <= MOST_PRODUCTS else None
     if source and len(source.names) == width:
         return _with_unassembled_margins(frame, model, source)
-    column = functions.col(quoted(field.name))
-    size = size_of(field)
-    complaint = functions.concat(
-        functions.lit(f"The model takes {width} features, but column {field.name!r} holds a vector of "),
-        size.cast("string"),
-    )
-    checked = functions.when(column.isNull() | (size == width), column).otherwise(
-        functions.raise_error(complaint)
-    )
+    column, checked = functions.col(quoted(field.name)), of_width(field, width)
     outputs = len(model.intercepts)
     products = np.count_nonzero(model.slopes) if model.encoding.lines else outputs * _LOOP_PRODUCTS
     if products > _MOST_ITEMS or model.slopes.size > _MOST_COEFFICIENTS:

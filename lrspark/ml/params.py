@@ -11,7 +11,7 @@ from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
 from lrspark.engines.spark.plans import assembled, quoted
-from lrspark.ml.margins import size_of
+from lrspark.ml.margins import size_of, straight_slopes
 
 _WIDEST_ARRAY = 256
 
@@ -90,7 +90,7 @@ class Training(Columns):
 
     def _feature_count(self, frame: Any, fitted: Model) -> int:
         if fitted.encoding.width or self._given("inputCols"):
-            return fitted.encoding.width
+            return len(straight_slopes(fitted))
         # Training left the column out, so only the data can tell its size.
         field = self._vector_field(frame)
         size, known = size_of(field), frame.where(functions.col(quoted(field.name)).isNotNull())
