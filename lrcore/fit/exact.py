@@ -3,6 +3,8 @@
 The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b scaled as in logistic fits.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ import numpy as np
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Data
-from lrcore.fit.groups import pooled
+from lrcore.fit.groups import Grouped, pooled
 from lrcore.fit.inference import (
     ALIASED,
     EXACT_FIT,
     training_metrics,
     variance_analysis,
 )
+from lrcore.fit.leaning import Leaning, lean, overall_ridge
 from lrcore.fit.products import gather
 from lrcore.fit.records import FitRecords
 from lrcore.fit.refinement import refine
@@ -25,25 +28,80 @@ from lrcore.model.model import LINEAR, Model
 from lrcore.profile.moments import ratio
 from lrcore.score.drift import training_bins
 from lrcore.settings import LINES, Settings
+from lrcore.solvers.comoments import Comoments
 from lrcore.solvers.least_squares import LeastSquares
 from lrcore.terms.encoding import Encoding
-from lrcore.terms.scaling import typical_effects
+from lrcore.terms.scaling import Scaling, typical_effects
 
+_TOO_FEW = "too few rows"
 _IMPRECISE = "the fit is so nearly exact, or collinear, that rounding would spoil them"
+
+
+def _quality(error: np.ndarray, null_error: np.ndarray, weight: np.ndarray) -> dict[str, np.ndarray]:
+    return {"r2": ratio(null_error - error, null_error), "rmse": np.sqrt(error / weight)}
+
+
+def _names(encoding: Encoding, slopes: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.array(encoding.names(), object), slopes.shape)
 
 
 def _records(fit: LeastSquares, encoding: Encoding) -> FitRecords:
     is_aliased = (fit.varies & ~fit.usable).any(axis=1)
     columns = {
-        "status": np.where(fit.freedom <= 0, "too few rows", np.where(is_aliased, "collinear", "ok")),
+        "status": np.where(fit.freedom <= 0, _TOO_FEW, np.where(is_aliased, "collinear", "ok")),
         "rows": fit.rows,
         "intercept": fit.intercepts,
-        "r2": ratio(fit.null_error - fit.error, fit.null_error),
-        "rmse": np.sqrt(fit.error / fit.weight),
+        **_quality(fit.error, fit.null_error, fit.weight),
         "fill": fit.means[:, : len(encoding.fill)],
     }
-    terms = np.broadcast_to(np.array(encoding.names(), object), fit.slopes.shape)
-    return FitRecords(columns, terms, fit.slopes, None if fit.l2 else fit.standard_errors(), fit.freedom)
+    errors = None if fit.l2 else fit.standard_errors()
+    return FitRecords(columns, _names(encoding, fit.slopes), fit.slopes, errors, fit.freedom)
+
+
+def _leaning_records(fit: Leaning, statistics: Comoments, encoding: Encoding, is_centred: bool) -> FitRecords:
+    rows, weight = statistics.rows[0], statistics.moments.weight[0]
+    null_error = statistics.products[0, 0] + (0 if is_centred else weight * statistics.moments.mean[0] ** 2)
+    columns = {
+        "status": np.where(fit.has_too_few, _TOO_FEW, "ok"),
+        "rows": rows,
+        "intercept": fit.intercepts,
+        **_quality(fit.error, null_error, weight),
+    }
+    return FitRecords(columns, _names(encoding, fit.slopes), fit.slopes, None, rows)
+
+
+def _fit_groups(
+    found: Grouped[Comoments],
+    whole: Comoments,
+    encoding: Encoding,
+    scaling: Scaling,
+    settings: Settings,
+    context: RunContext,
+) -> FitRecords:
+    """With no penalty given, all groups lean. With a penalty of 0, only those with too few rows do."""
+    leaning = partial(lean, found, whole, encoding, scaling, settings.intercept)
+    if not settings.l2:
+        fit = leaning()
+        context.notice(
+            "Each group leans on the fit that all share, the more so the fewer rows it has. In the target's "
+            f"units, groups differ by about {fit.level_spread:.2g} in level and {fit.slope_spread:.2g} "
+            "through their slopes. For separate fits, give --l2 0."
+        )
+        return _leaning_records(fit, found.state, encoding, settings.intercept)
+    each = LeastSquares(found.state, settings.l2[0], scaling, settings.intercept)
+    if not each.l2 and (lost := int(each.is_imprecise.sum())):
+        context.notice(f"{lost:,} groups have no standard errors: {_IMPRECISE}.")
+    records, null_error, weight = _records(each, encoding), each.null_error, each.weight
+    if each.l2 or not (few := each.freedom <= 0).any():
+        return records
+    del each  # its matrices would take the room that leaning needs
+    fit = leaning()
+    context.notice(
+        f"Groups with too few rows for a fit of their own lean on the others: {few.sum():,} of {len(few):,}."
+    )
+    leant = {"intercept": fit.intercepts, **_quality(fit.error, null_error, weight)}
+    columns = records.columns | {name: np.where(few, leant[name], records.columns[name]) for name in leant}
+    return replace(records, columns=columns, slopes=np.where(few[:, None], fit.slopes, records.slopes))
 
 
 def _analysis(fit: LeastSquares) -> dict[str, Any]:
@@ -64,15 +122,18 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
     roles = stager.roles
 
     terms, statistics = encoding.names(), pooled(found.state, len(found.keys))
-    fits = LeastSquares(statistics, max(settings.l2, default=0.0), scaling, settings.intercept)
+    l2 = settings.l2[0] if settings.l2 else overall_ridge(statistics, scaling, settings.intercept)
+    fits = LeastSquares(statistics, l2, scaling, settings.intercept)
     if not fits.l2 and not roles.by and fits.is_imprecise[0]:
         context.progress("Refining the fit on its residuals")
         refine(fits, data, stager, encoding, scaling)
-    each = LeastSquares(found.state, fits.l2, scaling, settings.intercept) if roles.by else fits
     [overall] = _records(fits, encoding)
-    groups = found.keyed(_records(each, encoding), len(roles.by)) if roles.by else ()
-    if roles.by and not fits.l2 and (lost := int(each.is_imprecise.sum())):
-        context.notice(f"{lost:,} groups have no standard errors: {_IMPRECISE}.")
+    groups, error = None, fits.error[0]
+    if roles.by:
+        groups = found.keyed(
+            _fit_groups(found, statistics, encoding, scaling, settings, context), len(roles.by)
+        )
+        error = groups.columns["rmse"] ** 2 @ found.state.moments.weight[0]
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         context.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
@@ -81,7 +142,7 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         shape=LINES,
         l2=fits.l2,
         r2=overall["r2"],
-        training=training_metrics(fits.null_error[0], each.error.sum(), fits.weight[0]),
+        training=training_metrics(fits.null_error[0], error, fits.weight[0]),
         inference=overall.get("inference") or None,
         no_inference=None if overall.get("inference") else _why_no_inference(fits),
         analysis=_analysis(fits) if overall.get("inference") else None,
@@ -99,7 +160,7 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         weight=roles.weight,
         offset=roles.offset,
         by=roles.by,
-        groups=groups,
+        groups=groups or (),
         typical=None if roles.by else typical_effects(encoding, scaling, slopes),
         spreads=scaling.spreads(),
         fit=fit,

@@ -35,7 +35,7 @@ _BYTES_A_PRODUCT = 7 * 8  # copies of the square matrix that live at once
 
 @dataclass(frozen=True)
 class _Filling:
-    """What only the whole profile tells. With groups, a missing number takes its own group's mean."""
+    """What only the whole profile tells. With `means`, a missing number takes its own group's."""
 
     encoding: Encoding
     designer: Designer
@@ -107,7 +107,7 @@ def summarise(
 def gather(
     data: Data, settings: Settings, context: RunContext
 ) -> tuple[Stager, Profile, Encoding, Scaling, Grouped[Comoments]]:
-    """One pass for a table of complete numbers, otherwise two, or three for groups with missing numbers."""
+    """One pass for a table of complete numbers, otherwise two, or three where groups fill their own gaps."""
     reader = Reader(data, settings, context)
     clip = clip_limits(reader) if settings.clip else None
     stager_of = partial(
@@ -118,7 +118,7 @@ def gather(
     roles, stager, (profile, found) = reader.roles, stager_of(reader.roles), summary or (Profile(), None)
     profile.counts.check(roles.target, context)
     encoding, scaling = learn_encoding(
-        roles, profile, settings, stager.limits, context, with_references=not any(settings.l2)
+        roles, profile, settings, stager.limits, context, with_references=settings.is_plain
     )
     remedy = "Lower --max-levels, or exclude columns."
     limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)
@@ -127,7 +127,10 @@ def gather(
     if not is_complete or len(encoding.lines) < len(roles.dense):
         context.progress("Summing the products of the terms")
         in_own_units = Scaling.unscaled(scaling.mean, scaling.mean_square, scaling.rows)
-        has_gaps = roles.by and encoding.lines and profile.dense and profile.dense.missing.any()
+        # A small group's own mean is mostly noise, so groups that lean on each other share one.
+        has_gaps = (
+            roles.by and settings.l2 and encoding.lines and profile.dense and profile.dense.missing.any()
+        )
         means = roles.rows(data).fold(partial(_group_means, roles, encoding)) if has_gaps else None
         filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
         _, found = roles.rows(data).fold(partial(summarise, stager, filling, context.memory)) or (None, None)

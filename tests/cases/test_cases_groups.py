@@ -31,7 +31,7 @@ def columns_of(frame):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"), [("simple", {}), ("linear", {"l2": 0}), ("linear", {"l2": 0.3})]
+    ("kind", "settings"), [("simple", {}), ("linear", {"l2": 0, "missing": "mean"}), ("linear", {"l2": 0.3})]
 )
 def test_grouped_fits_equal_separate_fits(engine, kind, settings):
     frame, train = sales(), getattr(lrspark, f"train_{kind}")
@@ -44,6 +44,9 @@ def test_grouped_fits_equal_separate_fits(engine, kind, settings):
     assert len(groups) == len(parts)
     for (region, year), part in parts:
         group, alone = groups[region, str(year)], train(part.drop(columns=BY), "y", weight="w", **settings)
+        if settings.get("l2") == 0 and group["status"] == "too few rows":
+            assert len(part) <= 3 and not group["inference"]
+            continue
         slopes = {term: slope for term, slope in group["coefficients"].items() if slope}
         assert slopes == approx({term: slope for term, slope in alone.coefficients.items() if slope}, 1e-9)
         assert (group["rows"], group["r2"]) == approx((len(part), alone.details["r2"]))

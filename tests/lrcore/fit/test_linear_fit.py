@@ -24,9 +24,10 @@ def houses(rows=300):
 
 
 def encoded(frame):
-    """By hand: a missing number is the weighted mean, and a missing level is a level."""
+    """By hand: a missing number is the weighted mean and a term, and a missing level is a level."""
     known = frame.dropna(subset="area")
     numbers = frame[["area", "age"]].fillna(np.average(known.area, weights=known.w))
+    numbers["area=(missing)"] = frame.area.isna() * 1.0
     return numbers.join(pd.get_dummies(frame.town.fillna("(missing)"), "town", "=", dtype=float))
 
 
