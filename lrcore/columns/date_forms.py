@@ -19,7 +19,7 @@ PATTERNS = (
     "%d-%b-%y", "%d %b %y", *_MONTHS,
 )  # fmt: skip
 _GIVEN = "given"  # among the counts, the pattern of --date-format
-_YEAR, _NAME = r"(1[6-9]|2[01])\d\d", "[A-Za-z]{3,9}"
+_YEAR, _NAME = r"(1[6-9]|2[01])\d\d", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _MONTH = rf"([-/.]\d\d?[-/.]|[-/ ]?{_NAME}[-/ ]?)"
 _DAY_SHAPE = rf"(\d{{4}}{_MONTH}\d\d?|\d\d?{_MONTH}\d\d(\d\d)?|{_NAME} \d\d?,? \d{{4}})([T :,]+\d.*)?"
 _MONTH_SHAPE = rf"{_YEAR}([-/]\d\d|[- ]{_NAME})|(\d\d?[-/]|{_NAME}[- ]?){_YEAR}|{_NAME}-\d\d"
@@ -49,9 +49,13 @@ class DateEvidence:
         )
 
 
+def have_date_shape(texts: pa.Array) -> np.ndarray:
+    return pc.match_substring_regex(texts, _SHAPE).to_numpy(zero_copy_only=False)
+
+
 def date_evidence(texts: pa.Array, rows: np.ndarray, given: str | None) -> DateEvidence:
     """Of trimmed texts, each with its number of rows."""
-    shaped = np.flatnonzero(pc.match_substring_regex(texts, _SHAPE).to_numpy(zero_copy_only=False))
+    shaped = np.flatnonzero(have_date_shape(texts))
     if not (len(shaped) or given):
         return DateEvidence()
     # Minutes and seconds tell no patterns apart, and without them few texts are left to try.

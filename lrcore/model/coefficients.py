@@ -48,8 +48,9 @@ def of_records(
             if_missing[place, number] = record["if_missing"] - on_the_line
     used = np.flatnonzero(if_missing.any(axis=1))
     indicators = [
-        Missing(encoding.lines[owner].column, place - encoding.spans[owner].start)
+        Missing(line.column, place - encoding.spans[owner].start, line.low is not None)
         for place, owner in zip(used.tolist(), encoding.owners[used], strict=True)
+        for line in [encoding.lines[owner]]
     ]
     return Coefficients(
         Encoding(encoding.lines, (*encoding.others, *indicators)),

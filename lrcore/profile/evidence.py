@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from lrcore.columns.cells import Cells, blank_missing, floats, is_bytes, is_number, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC
-from lrcore.columns.date_forms import DateEvidence, date_evidence
+from lrcore.columns.date_forms import DateEvidence, date_evidence, have_date_shape
 from lrcore.columns.dates import ISO
 from lrcore.columns.levels import to_levels
 from lrcore.columns.numbers import are_padded, read_numbers
 from lrcore.dataset import MergedByField, merge
-from lrcore.profile.distinct import Distinct
+from lrcore.profile.distinct import SAMPLED_VALUES, Distinct
+
+_PROBED_ROWS, _STRAY_SHARE = 256, 0.1  # hashes and codes now and then pass for a number or a date
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,17 @@ def _at_a_glance(cells: Cells, guess: str, date_format: str | None) -> tuple[Evi
     return evidence, pa.array(values) if is_text(array.type) else array
 
 
+def _are_numbers(texts: pa.Array, decimal: str) -> np.ndarray:
+    return ~np.isnan(read_numbers(texts, decimal, with_booleans=False)[0])
+
+
+def _are_words(texts: pa.Array, rows: np.ndarray, decimal: str) -> bool:
+    """Whether so few rows are numbers or dates that counting them could not make the column either."""
+    ends = rows.cumsum()
+    probed = texts.take(np.searchsorted(ends, np.linspace(1, ends[-1], _PROBED_ROWS)))
+    return (_are_numbers(probed, decimal) | have_date_shape(probed)).mean() < _STRAY_SHARE
+
+
 def examine(
     cells: Cells, guess: str, date_format: str | None, samples: bool = True
 ) -> tuple[Evidence, pa.Array | None]:
@@ -140,11 +153,16 @@ def examine(
     is_known = texts.is_valid().to_numpy(zero_copy_only=False) & (rows > 0)
     if not is_known.all():
         texts, rows = texts.filter(pa.array(is_known)), rows[is_known]
-    values, _ = read_numbers(texts, cells.decimal or ".", with_booleans=False)
+    decimal, passed_on = cells.decimal or ".", coded if guess == CATEGORICAL else None
+    if samples and len(texts) > SAMPLED_VALUES and not date_format and _are_words(texts, rows, decimal):
+        distinct = Distinct.of(texts, rows, np.zeros(len(texts), bool))
+        distinct = replace(distinct, is_number=_are_numbers(distinct.texts, decimal))
+        return Evidence(int(rows.sum()), distinct=distinct), passed_on
+    values, _ = read_numbers(texts, decimal, with_booleans=False)
     evidence = replace(
         _of_numbers(values, texts, rows),
         known=int(rows.sum()),
         dates=date_evidence(texts, rows, date_format) if date_format or np.isnan(values).any() else None,
         distinct=Distinct.of(texts, rows, values == values) if samples else None,
     )
-    return evidence, coded if guess == CATEGORICAL else None
+    return evidence, passed_on

@@ -118,7 +118,7 @@ class _Learner:
         assert summary
         share = np.maximum(1 - summary.moments.weight[position] / self.profile.weight, 0)
         self.scalings.append(Scaling.unscaled(share, share, summary.missing[position]))
-        return Missing(column)
+        return Missing(column, is_clipped=self.settings.clip)
 
     def _named(self, counts: Counts) -> Counts:
         counts = counts.tidy()

@@ -12,6 +12,8 @@ from lrcore.expression import ONE, level
 from lrcore.terms.term import Entry, OfOneColumn
 from lrcore.terms.vocabulary import Vocabulary
 
+_MOST_RESPELT = 1000  # more levels than this are neither booleans nor bands
+
 
 @dataclass(frozen=True)
 class Categorical(OfOneColumn):
@@ -38,7 +40,8 @@ class Categorical(OfOneColumn):
         return "(missing)" if level == MISSING else repr(level) if is_taken else level
 
     def names(self) -> list[str]:
-        return [f"{self.name}={name}" for name in [*map(self.shown, self.levels), *["(other)"] * self.pooled]]
+        shown = [self.shown(level) if level[:1] in "(" else level for level in self.levels]
+        return list(map(f"{self.name}=".__add__, [*shown, *["(other)"] * self.pooled]))
 
     @property
     def _known(self) -> tuple[str, ...]:
@@ -46,7 +49,11 @@ class Categorical(OfOneColumn):
 
     @cached_property
     def other_spellings(self) -> dict[str, str]:
-        return synonyms(self._known) | band_spellings(self._known) if self.matches_spellings else {}
+        return (
+            synonyms(self._known) | band_spellings(self._known)
+            if self.matches_spellings and len(self.levels) <= _MOST_RESPELT
+            else {}
+        )
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

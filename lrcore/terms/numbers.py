@@ -72,6 +72,7 @@ class Missing(OfOneColumn):
 
     column: Column
     position: int = 0
+    is_clipped: bool = False  # whether its line has limits, at which an infinite number then stands
 
     def names(self) -> list[str]:
         return [f"{self.column.names()[self.position]}=(missing)"]
@@ -81,11 +82,12 @@ class Missing(OfOneColumn):
         return 1
 
     def expression(self) -> list[Entry]:
-        return [Entry(if_known(number(self.column, self.position), 1, ZERO), ONE)]
+        value = number(self.column, self.position)
+        return [Entry(if_known(clip(value, 0, 1) if self.is_clipped else value, 1, ZERO), ONE)]
 
     def to_json(self) -> dict[str, Any]:
-        return {"column": self.column.to_json()}
+        return {"column": self.column.to_json(), "is_clipped": self.is_clipped}
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        return cls(Column.from_json(entry["column"]))
+        return cls(Column.from_json(entry["column"]), 0, bool(entry["is_clipped"]))

@@ -19,7 +19,7 @@ from lrcore.terms.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from scipy.sparse import coo_array, csr_array
 
-_STRIP_ROWS = 4096
+_STRIP_ROWS = 8192
 
 TERMS: dict[str, type["Term"]] = {}
 
@@ -38,7 +38,7 @@ def _read(block: Block, leaf: Expr) -> np.ndarray:
     [name], places, otherwise = leaf.constant
     levels = block.parsed(Column(name, CATEGORICAL))
     vocabulary = places if isinstance(places, Vocabulary) else Vocabulary(list(places), list(places.values()))
-    return vocabulary.places_of(levels.names, otherwise).take(levels.codes)
+    return vocabulary.places_of(levels.names, otherwise).take(levels.codes, mode="clip")
 
 
 def evaluation(block: Block) -> Evaluation:
@@ -65,21 +65,21 @@ def side_by_side(terms: Sequence["Term"], block: Block, dtype: Any = np.float64)
         for entry in term.entries
     ]
     firsts, widths = (np.array(part, np.int32)[:, None] for part in list(zip(*entries, strict=True))[1:])
-    dtype = np.int8 if all(entry.value is ONE for entry, _, _ in entries) else dtype
-    places, cells = (
-        np.empty((block.rows, len(entries)), np.int32),
-        np.empty((block.rows, len(entries)), dtype),
-    )
-    has_zeros = False
+    are_ones, has_zeros = all(entry.value is ONE for entry, _, _ in entries), False
+    places = np.empty((block.rows, len(entries)), np.int32)
+    cells = np.ones(places.shape, np.int8) if are_ones else np.empty(places.shape, dtype)
     for rows, values in in_strips(block):
-        own_places, own_cells = (
-            np.empty((len(entries), rows.stop - rows.start), part.dtype) for part in (places, cells)
-        )
+        own_places, own_cells = (np.empty(part[rows].shape[::-1], part.dtype) for part in (places, cells))
         for number, ((place, value), _, _) in enumerate(entries):
             own_places[number], own_cells[number] = values[place], values[value]
-        own_cells *= own_places < widths
+        for number in np.flatnonzero(own_places.max(axis=1) == widths[:, 0]):
+            own_cells[number] *= own_places[number] < widths[number]
+            np.minimum(own_places[number], widths[number] - 1, out=own_places[number])
         has_zeros |= not own_cells.all()
-        places[rows], cells[rows] = (np.minimum(own_places, widths - 1) + firsts).T, own_cells.T
+        own_places += firsts
+        places[rows] = own_places.T
+        if has_zeros or not are_ones:
+            cells[rows] = own_cells.T
     starts = np.arange(0, places.size + 1, len(entries), dtype=np.int32)
     matrix = csr_array((cells.ravel(), places.ravel(), starts), shape=(block.rows, ends[-1]))
     if has_zeros:

@@ -37,8 +37,6 @@ def released(name):
 
 
 def assert_as_released(name, scored, columns):
-    if name == "clipped_by_group":
-        pytest.xfail("an infinite value is clipped, and then also counted as missing")
     for column in columns:
         values = EXPECTED[name]["scored"][column]
         is_number = isinstance(values[0], float)
