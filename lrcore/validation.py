@@ -3,7 +3,7 @@
 Each row has a lot in [0, 1), and the lots are cut into folds. `plan_validation` says where lots come from.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,16 +62,19 @@ class ValidationPlan:
         """Whether folds are quicker to work out again than to cache."""
         return self.lots_by not in (ROW, CASE)
 
-    def assign(self, block: Staged) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        """Folds. If rows must be split among folds, also the row and the share that each part stands for."""
+    def assign(self, block: Staged) -> tuple[Staged, np.ndarray]:
+        """The block, and each row's fold. A row of counts becomes one for each fold that its cases draw."""
         if self.lots_by != CASE:
-            return self.cut(self._lots(block)), None, None
-        assert self.case_weight and block.given_weights is not None
+            return block, self.cut(self._lots(block))
+        assert self.case_weight and block.weights is not None and block.given_weights is not None
         cases = np.clip(np.rint(block.given_weights / self.case_weight), 1, 2**53).astype(int)
         edges = np.linspace(0, 1, self.folds + 1) if self.folds > 1 else np.array([0, self.cutoff, 1])
         parts = block_random(self.seed, block.key, DEALING).multinomial(cases, np.diff(edges))
         rows, places = np.nonzero(parts)
-        return self.cut((edges[1:] + edges[:-1]) / 2)[places], rows, parts[rows, places] / cases[rows]
+        shares = parts[rows, places] / cases[rows]
+        weights, given = block.weights[rows] * shares, block.given_weights[rows] * shares
+        folds = self.cut((edges[1:] + edges[:-1]) / 2)[places]
+        return replace(block.take(rows), weights=weights, given_weights=given), folds
 
     def _lots(self, block: Staged) -> np.ndarray:
         if self.lots_by == DATA:

@@ -21,6 +21,7 @@ NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "dateti
 CATEGORICAL, TEXT, SPARSE = "categorical", "text", "sparse"
 
 DAY = 86_400_000  # in milliseconds, which times are counted in
+LONGEST_DURATION = 1000 * DAY  # times nearer to 1970 than this are durations, or times of day
 
 
 @dataclass(frozen=True)

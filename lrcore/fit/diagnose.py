@@ -6,6 +6,7 @@ from lrcore.columns.column import Gap
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.families import Family
+from lrcore.fit.encode import Encoded
 from lrcore.solvers.examples import Examples
 from lrcore.solvers.linear_algebra import independent_terms
 from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
@@ -136,14 +137,9 @@ def hidden_variance(family: Family, sample: Examples, point: np.ndarray, below: 
 
 
 def notice_columns(
-    context: RunContext,
-    encoding: Encoding,
-    family: Family,
-    sample: Examples,
-    by_level: np.ndarray | None,
-    is_whole: bool,
-    is_penalised: bool,
+    context: RunContext, encoded: Encoded, sample: Examples, by_level: np.ndarray | None, is_penalised: bool
 ) -> None:
+    encoding, family, is_whole = encoded.encoding, encoded.table.family, encoded.table.is_whole
     if by_level is not None:
         _notice_pure_levels(context, encoding, by_level)
     if family.classes and (leaking := giveaway_columns(encoding, sample)):

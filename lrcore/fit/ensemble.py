@@ -1,6 +1,6 @@
 """The ensemble: members are trained by SGD, judged and polished, and the one that is selected is refitted.
 
-All members share every pass over the data. `train.py` puts the steps in order.
+All members share every pass over the data. `contest.py` puts the steps in order.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,9 @@ import numpy as np
 from lrcore.context import RunContext
 from lrcore.errors import DataError
 from lrcore.fit.diagnose import aliased_coefficients, level_classes, plain_gram
+from lrcore.fit.encode import Encoded, encode
 from lrcore.fit.members import Member, are_a_step_away, are_ranked, best, held_out_totals, require_auc
-from lrcore.fit.prepare import Encoded
+from lrcore.fit.table import TrainingTable
 from lrcore.penalties import Penalty
 from lrcore.settings import LINES, THRESHOLD_RULES, Settings
 from lrcore.solvers.examples import Examples, Passes
@@ -24,6 +25,8 @@ from lrcore.solvers.newton import EXACT, Newton, judging_tolerance, tolerance
 from lrcore.solvers.objective import loss_at_start
 from lrcore.solvers.sgd import Epoch, Schedule
 from lrcore.solvers.state import SolverState
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.scaling import Scaling
 
 _RATES = (0.1, 0.3, 1.0)  # of SGD. A search that will be polished does without the first
 _FORGETTING = 3e-7  # a tolerance that leaves a fold no trace of a start that saw its held-out rows
@@ -48,11 +51,18 @@ class Ensemble:
         self._size = encoded.table.profile.counts.used, self.problem.start.size
         self._held_out_pull: Any = 0.0
 
-    def with_terms(self, encoded: Encoded, shape: str) -> "Ensemble":
-        """An ensemble of another shape on the same rows. Its members start from this one's, not from SGD."""
-        other = Ensemble(encoded, self.settings, False, self.context)
+    def with_terms(
+        self, table: TrainingTable, encoding: Encoding, scaling: Scaling, shape: str
+    ) -> "Ensemble":
+        """An ensemble of another shape. Its members start from this one's, not from SGD."""
+        other = Ensemble(
+            encode(table, encoding, scaling, self.settings, 0, self.context),
+            self.settings,
+            False,
+            self.context,
+        )
         other.shape = shape
-        other.ready(self.null_loss, encoded.sample)
+        other.ready(self.null_loss, other.encoded.sample)
         return other
 
     def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:

@@ -1,6 +1,5 @@
 """From the winner of the contest to a model, with what can and cannot be said of it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from lrcore.columns.labels import class_names
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
+from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.inference import ALIASED, INTERCEPT, inference_by_name, inference_rows, training_metrics
 from lrcore.fit.members import Member
@@ -31,6 +31,8 @@ def _separated(final: SolverState | None) -> np.ndarray:
 
 
 def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
+    if winner.penalty.strengths:
+        return "curves and pairs are penalised (--l2 0 alone gives lines with standard errors)"
     if any(winner.penalty):
         return "the fit is penalised (--l2 0 gives standard errors)"
     if not (winner.refit and winner.refit.has_converged):
@@ -107,14 +109,8 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
         context.notice(f"On held-out rows this model does worse than no model at all.{cause}")
 
 
-def to_model(
-    ensemble: Ensemble,
-    winner: Member,
-    board: Sequence[Member],
-    threshold: float,
-    passes: int,
-    context: RunContext,
-) -> Model:
+def to_model(result: Result, context: RunContext) -> Model:
+    ensemble, winner = result.ensemble, result.winner
     table, encoding, scaling = ensemble.encoded.table, ensemble.encoded.encoding, ensemble.encoded.scaling
     family, final, point = ensemble.problem.family, winner.refit, _point(ensemble, winner)
     separated = _separated(final) if family.can_separate else np.empty(0, int)
@@ -126,9 +122,9 @@ def to_model(
     training = None
     if final and final.at and not family.classes:
         training = training_metrics(2 * ensemble.null_loss, 2 * final.at.loss, 1)
-    board = sorted(board, key=lambda member: (member.polished_loss is None, member.demerit))
+    board = sorted(result.board, key=lambda member: (member.polished_loss is None, member.demerit))
     selection = Selection(
-        passes,
+        result.passes,
         bool(final and final.has_converged and not len(separated)),
         table.plan.describe(),
         [member.standing(family, member is winner) for member in board],
@@ -155,7 +151,7 @@ def to_model(
         encoding,
         intercepts,
         slopes,
-        replace(family, threshold=threshold),
+        replace(family, threshold=result.threshold),
         weight=table.roles.weight,
         offset=table.roles.offset,
         typical=typical_effects(encoding, scaling, slopes),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrcore.columns.column import DATETIME, DAY, Gap
+from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, Gap
 from lrcore.columns.zones import NO_ZONE
 from lrcore.families import LogGaussian
 from lrcore.model.effects import ColumnEffect, Effect, ItemEffect, PairEffect
@@ -23,7 +23,6 @@ SHAPES = {
     PAIRS: "numbers may bend, and some columns act together",
 }
 _YEAR = PERIODS["season"][0] * DAY
-_LONGEST_DURATION = 1000 * DAY  # times nearer to 1970 than this are durations, or times of day
 _MOST_TURNS = 5
 _SLIGHT_BEND = 0.08  # of a curve's height
 _LONGEST_LEVEL = 28
@@ -52,7 +51,7 @@ def _signed(value: float) -> str:
 
 def time_label(value: float, low: float, high: float) -> str:
     """As finely as the range from `low` to `high` needs."""
-    if (longest := max(abs(low), abs(high))) <= _LONGEST_DURATION:
+    if (longest := max(abs(low), abs(high))) <= LONGEST_DURATION:
         return f"{_figure(value / DAY)} days" if longest > 2 * DAY else f"{_figure(value * 24 / DAY)} h"
     moment = np.datetime64(int(np.clip(value, -9e18, 9e18)), "ms")
     return str(np.datetime_as_string(moment, "D" if high - low > 5 * DAY else "m")).replace("T", " ")

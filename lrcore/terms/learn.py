@@ -8,7 +8,17 @@ import pyarrow.compute as pc
 
 from lrcore import limits
 from lrcore.columns import kinds
-from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, TEXT, VECTOR, Column, Gap, spans_of
+from lrcore.columns.column import (
+    BOOLEAN,
+    CATEGORICAL,
+    DATETIME,
+    LONGEST_DURATION,
+    TEXT,
+    VECTOR,
+    Column,
+    Gap,
+    spans_of,
+)
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
@@ -66,12 +76,20 @@ class _Learner:
         is_constant = ~varies & (means != 0) & self.keeps_constants
         is_used, is_scaled, terms = np.zeros(len(means), bool), np.ones(len(means)), []
         leniency = np.ones(len(means))
-        for column, span in zip(columns, spans_of(columns), strict=True):
+        extent, spans = (summary.extent.low[:, 0], summary.extent.high[:, 0]), spans_of(columns)
+        is_far = np.maximum(-extent[0], extent[1]) > LONGEST_DURATION
+        dates = {
+            column
+            for column, span in zip(columns, spans, strict=True)
+            if column.kind == DATETIME and is_far[span]
+        }
+        for column, span in zip(columns, spans, strict=True):
+            if isinstance(column, Gap) and not dates.issuperset(column.between):
+                continue
             if (varies | is_constant)[span].any():
                 is_used[span] = True
                 is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
-                is_trend = column.kind == DATETIME and self.settings.holds_trends
-                extent = summary.extent.low[:, 0], summary.extent.high[:, 0]
+                is_trend = column in dates and self.settings.holds_trends
                 terms.append(
                     line_of(column, span, means, summary.extent, clip or (extent if is_trend else None))
                 )

@@ -72,7 +72,7 @@ def side_by_side(terms: Sequence["Term"], block: Block, dtype: Any = np.float64)
         own_places, own_cells = (np.empty(part[rows].shape[::-1], part.dtype) for part in (places, cells))
         for number, ((place, value), _, _) in enumerate(entries):
             own_places[number], own_cells[number] = values[place], values[value]
-        for number in np.flatnonzero(own_places.max(axis=1) == widths[:, 0]):
+        for number in np.flatnonzero(own_places.max(axis=1) == widths[:, 0]).tolist():
             own_cells[number] *= own_places[number] < widths[number]
             np.minimum(own_places[number], widths[number] - 1, out=own_places[number])
         has_zeros |= not own_cells.all()

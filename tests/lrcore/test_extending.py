@@ -15,11 +15,11 @@ from lrcore.columns.column import Column
 from lrcore.context import RunContext
 from lrcore.expression import ZERO, apply, if_known, number
 from lrcore.families import Derivatives, Family, Gaussian
+from lrcore.fit.encode import encode
 from lrcore.fit.ensemble import Ensemble
-from lrcore.fit.members import best
 from lrcore.fit.outcome import to_model
-from lrcore.fit.prepare import encode, read_table
-from lrcore.fit.train import compete, fit_ensemble
+from lrcore.fit.table import read_table
+from lrcore.fit.train import fit_ensemble
 from lrcore.penalties import NO_PENALTY
 from lrcore.settings import Settings
 from lrcore.terms.encoding import Encoding
@@ -155,9 +155,8 @@ def fit_with_hinge(target, family, sample_rows):
         )
         encoded = encode(table, encoding, scaling, settings, table.passes, context)
         ensemble = Ensemble(encoded, settings, True, context)
-        winner = best(compete(ensemble, [NO_PENALTY], False))
-        threshold = ensemble.refit([winner])
-    return to_model(ensemble, winner, ensemble.members, threshold, ensemble.passes.made, context)
+        [result] = fit_each(ensemble, [NO_PENALTY])
+    return to_model(result, context)
 
 
 def _sums(values):

@@ -81,7 +81,12 @@ def test_all_reasons_sum_to_the_margin_less_the_baseline(name):
         ):
             slopes = model.coefficients[str(label)]
             level = slopes.get(f"plan={plan}", slopes["plan=(other)"])
-            assert margin == approx(model.intercept[str(label)] + slopes["age"] * age + level)
+            assert margin == approx(
+                model.intercept[str(label)]
+                + slopes["age"] * age
+                + level
+                + slopes["age=(missing)"] * (row["age"] is None)
+            )
     else:
         assert total.tolist() == approx(
             list(logit(scored.probability) if model.classes else scored.prediction)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lrcore.columns.block import Block
-from lrcore.columns.column import DATETIME, DAY, VECTOR, Column
+from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, VECTOR, Column
 from lrcore.columns.levels import Levels
 from lrcore.terms.axes import PERIODS, Axis, Choices, Cycle, Knots
 from lrcore.terms.encoding import Encoding
@@ -14,7 +14,6 @@ from lrcore.terms.encoding import Encoding
 _DIGITS = 5  # of a column's spread. A cache in float32 blurs the later ones
 _WILD_SPREADS = 10  # beyond the middle 80% of the distinct values, as placeholders such as -999 are
 _TAIL = 0.02  # of the rows at each end, which a line leaves to its curve
-_LONGEST_DURATION = 1000 * DAY  # times nearer to 1970 than this are durations, or times of day
 # For each part of the calendar: the days that the rows must span, and its finest steps.
 _CALENDAR = {"hour": (2, 24), "weekday": (14, 7), "season": (60, 52)}
 
@@ -50,7 +49,7 @@ class NumberGrid:
 
     @cached_property
     def is_date(self) -> bool:
-        return self.column.kind == DATETIME and np.abs(self.values).max() > _LONGEST_DURATION
+        return self.column.kind == DATETIME and np.abs(self.values).max() > LONGEST_DURATION
 
     @cached_property
     def body(self) -> tuple[float, float]:

@@ -8,10 +8,10 @@ import numpy as np
 from lrcore.families import Gaussian, LogGaussian
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member
-from lrcore.fit.prepare import TrainingTable, encode
 from lrcore.fit.shapes.grids import Grid, NumberGrid, grids_of
 from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import Candidate, screen_curves, screen_pairs
+from lrcore.fit.table import TrainingTable
 from lrcore.settings import CURVES, PAIRS
 from lrcore.terms.axes import Knots
 from lrcore.terms.extend import with_limits, with_terms, without_terms
@@ -81,7 +81,7 @@ def _extended(
     encoding, scaling = with_terms(
         encoding, scaling, [each.term for each in candidates], sample, table.profile.counts.used
     )
-    ensemble = before.with_terms(encode(table, encoding, scaling, before.settings, 0, before.context), shape)
+    ensemble = before.with_terms(table, encoding, scaling, shape)
     penalty, point = pilot.penalty, ensemble.problem.start.copy()
     if table.family == before.problem.family:
         point[: len(pilot.point)] = pilot.point
@@ -102,9 +102,7 @@ def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
     before, terms = pilot.ensemble, pilot.smooth_terms
     dropped = [term for number, term in enumerate(terms) if number not in kept]
     encoding, scaling, remains = without_terms(before.encoded.encoding, before.encoded.scaling, dropped)
-    ensemble = before.with_terms(
-        encode(before.encoded.table, encoding, scaling, before.settings, 0, before.context), before.shape
-    )
+    ensemble = before.with_terms(before.encoded.table, encoding, scaling, before.shape)
     penalty = pilot.penalty._replace(strengths=tuple(pilot.penalty.strengths[number] for number in kept))
     return Pilot(ensemble, ensemble.sample, penalty, pilot.point[np.r_[True, remains]], pilot.freedom)
 

@@ -150,9 +150,9 @@ def independent_fit(table, model, penalty, scales):
 def test_the_fit_is_an_independent_solvers_optimum(target, engine, request, tmp_path, monkeypatch):
     table, kept, to_model = labelled(4000, target), {}, train.to_model
 
-    def watched(ensemble, winner, *rest):
-        kept.update(penalty=winner.penalty, scales=ensemble.encoded.scaling.scale[:4])
-        return to_model(ensemble, winner, *rest)
+    def watched(result, context):
+        kept.update(penalty=result.winner.penalty, scales=result.ensemble.encoded.scaling.scale[:4])
+        return to_model(result, context)
 
     monkeypatch.setattr(train, "to_model", watched)
     for number in range(3):

@@ -1,4 +1,4 @@
-"""From raw data to cached examples: profile the columns, plan the validation, learn the terms, encode."""
+"""The first pass of a fit: raw data becomes a table that is parsed, cached, profiled and dealt into folds."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -25,8 +25,6 @@ from lrcore.profile.stage import Profile, Stager
 from lrcore.profile.staged import Staged
 from lrcore.settings import Settings
 from lrcore.solvers.examples import Examples
-from lrcore.solvers.problem import Problem
-from lrcore.terms.designer import Designer
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.learn import learn_encoding
 from lrcore.terms.scaling import Scaling
@@ -197,114 +195,4 @@ def read_table(
         Thinner(min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed),
         reader.passes,
         caches,
-    )
-
-
-@dataclass(frozen=True)
-class ExampleEncoder:
-    designer: Designer
-    family: Family
-    plan: ValidationPlan
-    target: str
-
-    def __call__(self, staged: Staged | None) -> Examples | None:
-        if staged is None:
-            return None
-        classes, (folds, rows, shares) = self.family.classes, self.plan.assign(staged)
-        targets = class_numbers(staged.target, classes, self.target) if classes else staged.target
-        examples = Examples(
-            self.designer(staged), targets, folds, staged.weights, staged.offsets, staged.key, staged
-        )
-        if rows is not None and shares is not None:
-            examples = replace(examples, folds=targets).take(rows)
-            return replace(examples, folds=folds, weights=examples.weights_where(shares), source=staged)
-        if classes and targets.min() < 0:  # labels that mean "missing", in validation data
-            return examples.take(np.flatnonzero(targets >= 0)) if targets.max() >= 0 else None
-        return examples
-
-    def of_sample(self, parts: list[Staged]) -> Examples:
-        examples = self(Staged.stacked(parts))
-        assert examples
-        return examples
-
-    def to_cache(self, thinner: Thinner | None, staged: Staged | None) -> tuple[Examples | None, Any]:
-        examples = self(staged)
-        return examples and replace(examples, source=None), thinner and thinner(staged)
-
-    def held_out(self, staged: Staged | None) -> tuple[Examples | None, None]:
-        examples = self(staged)
-        return examples and replace(examples, folds=np.zeros(examples.rows, np.int8), source=None), None
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """A table as the examples of some terms."""
-
-    table: TrainingTable
-    encoding: Encoding
-    scaling: Scaling
-    problem: Problem
-    encoder: ExampleEncoder
-    parts: list[Blocks[Examples | None]]  # the training rows, and any validation data
-    sample: Any  # Examples, or None until a pass has drawn it
-    passes: int  # so far
-
-    @property
-    def is_lazy(self) -> bool:
-        """Whether the examples are views of the table's cache, so that encoding took no pass."""
-        return self.sample is None
-
-
-def _problem(table: TrainingTable, encoding: Encoding, scaling: Scaling, settings: Settings) -> Problem:
-    profile, family = table.profile, table.family
-    start = np.zeros((1 + encoding.width, family.outputs))
-    mean, variance = profile.target_moments(family.classes)
-    if settings.intercept:
-        start[0] = family.start(mean) - (profile.offset or 0) / profile.weight
-    factors = scaling.penalty_factors(settings, profile.weight)
-    own = [(span, matrix) for term, span in encoding if (matrix := term.penalty()) is not None]
-    for span, _ in own:
-        factors[span] = 0
-    return Problem(
-        family,
-        start,
-        family.margin_unit(variance),
-        np.r_[0, factors][:, None],
-        np.r_[settings.intercept, np.isfinite(scaling.scale)][:, None].astype(bool),
-        np.r_[1, (scaling.mean - scaling.centre) / scaling.scale][:, None],
-        np.r_[1, scaling.mean_square][:, None],
-        np.r_[-1, encoding.owners].astype(int),
-        np.r_[1, scaling.rows / profile.counts.used],
-        tuple((1 + span.start, matrix) for span, matrix in own),
-    )
-
-
-def encode(
-    table: TrainingTable,
-    encoding: Encoding,
-    scaling: Scaling,
-    settings: Settings,
-    passes: int,
-    context: RunContext,
-) -> Encoded:
-    low, high = encoding.limits or encoding.seen
-    is_narrowed = bool((low > encoding.seen[0]).any() or (high < encoding.seen[1]).any())
-    designer, dense = Designer(table.roles.dense, encoding, scaling, is_narrowed), table.profile.dense
-    encoder, sample = ExampleEncoder(designer, table.family, table.plan, table.roles.target), None
-    if table.whole:
-        sample = encoder.of_sample([table.whole])
-        parts = [context.hold(sample.pieces())]
-    elif table.plan.is_cheap and designer.is_free(has_missing=bool(dense and dense.missing.any())):
-        parts = [table.blocks.map(encoder)]
-    else:
-        context.progress("Encoding the columns")
-        blocks, drawn = table.blocks.keep(partial(encoder.to_cache, table.thinner))
-        table.caches.callback(blocks.release)
-        parts, sample, passes = [blocks], encoder.of_sample(drawn or []), passes + 1
-    if table.validation:
-        clipping = replace(encoder, designer=Designer(table.roles.dense, encoding, scaling, clips=True))
-        parts.append(table.validation.keep(clipping.held_out)[0])
-        table.caches.callback(parts[-1].release)
-    return Encoded(
-        table, encoding, scaling, _problem(table, encoding, scaling, settings), encoder, parts, sample, passes
     )

@@ -1,0 +1,109 @@
+"""The contest: which members compete, in what order, and which of them is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lrcore import penalties
+from lrcore.fit.diagnose import hidden_variance
+from lrcore.fit.ensemble import Ensemble
+from lrcore.fit.members import Member, best, require_auc
+from lrcore.fit.shapes.proposals import propose_shapes
+from lrcore.fit.shapes.screening import CLEAR_WIN
+from lrcore.penalties import Penalty
+from lrcore.settings import LINES
+
+_OVERFITTED = 0.1  # the share by which the weakest penalty's loss exceeds the best, if weaker ones are futile
+
+
+@dataclass(frozen=True)
+class Result:
+    ensemble: Ensemble  # the winner's
+    winner: Member
+    board: list[Member]  # all that it was chosen from
+    threshold: float
+    passes: int
+
+
+def compete(ensemble: Ensemble, entrants: Sequence[Penalty], is_search: bool) -> list[Member]:
+    """The rivals among these penalties: the best member of each or, with --no-polish, all of them."""
+    rivals: list[Member] = []
+    for wave in ensemble.waves(entrants):
+        members = ensemble.train_by_sgd(wave, is_search)
+        ensemble.judge(members, is_search)
+        if ensemble.settings.polish:
+            members = ensemble.polish(members, is_search)
+        if ensemble.settings.select == "auc":
+            ensemble.measure_auc(members)
+        rivals += members
+        for beaten in set(rivals) - {best(rivals)} if is_search else ():
+            beaten.states = []
+    return rivals
+
+
+def _losses(rivals: Sequence[Member]) -> dict[Penalty, float]:
+    return {member.penalty: member.loss for member in sorted(rivals, key=lambda member: -member.loss)}
+
+
+def search(ensemble: Ensemble) -> Member:
+    """The default choice of a penalty: a ladder of them, extended where its results point."""
+    table = ensemble.encoded.table
+    rivals = compete(ensemble, penalties.first_ladder(table.cases, table.family.can_separate), is_search=True)
+    while stronger := penalties.stronger(_losses(rivals)):
+        rivals += compete(ensemble, stronger, is_search=True)
+    losses, leader = _losses(rivals), best(rivals)
+    if losses[min(losses)] <= leader.loss * (1 + _OVERFITTED):
+        below = min(0.01, 10 / table.cases)
+        if variance := hidden_variance(table.family, ensemble.sample, leader.proposal, below):
+            rivals += compete(ensemble, penalties.ladder_around(variance / table.cases), is_search=True)
+    can_interpolate = ensemble.settings.polish and ensemble.settings.select == "log_loss"
+    if can_interpolate and (penalty := penalties.in_between(_losses(rivals))):
+        rivals += ensemble.polish_from(best(rivals).points, [penalty], "Trying a penalty in between")
+        rivals[-1].is_interpolated = True
+    return best(rivals)
+
+
+def _richer_shapes(lines: Ensemble, leader: Member) -> list[Ensemble]:
+    """One for each shape that is worth trying, the simpler first, with its member polished and judged."""
+    ensembles, table = [], lines.encoded.table
+    for pilot in propose_shapes(lines, leader, lines.settings.richest_shape):
+        ensemble, terms = pilot.ensemble, pilot.ensemble.encoded
+        if not table.is_whole:
+            full = replace(table, family=terms.table.family)
+            ensemble = lines.with_terms(full, terms.encoding, terms.scaling, ensemble.shape)
+        ensemble.enter(pilot.penalty, pilot.point)
+        if lines.settings.select == "auc":
+            ensemble.measure_auc(ensemble.members)
+        ensembles.append(ensemble)
+    return ensembles
+
+
+def _simplest_good_enough(leaders: Sequence[Member]) -> int:
+    """The place of the first that no other clearly beats."""
+    shortfalls = [member.loss if member.auc is None else 1 - member.auc for member in leaders]
+    return next(place for place, own in enumerate(shortfalls) if own * (1 - CLEAR_WIN) <= min(shortfalls))
+
+
+def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
+    """The best penalty, of those given or of any, and then the best shape. The winner is refitted."""
+    leader = best(compete(lines, given, is_search=True)) if given else search(lines)
+    richer = [] if lines.settings.richest_shape == LINES else _richer_shapes(lines, leader)
+    ensembles, leaders = [lines, *richer], [leader, *(best(each.members) for each in richer)]
+    kept = _simplest_good_enough(leaders)
+    threshold = ensembles[kept].refit([leaders[kept]])
+    if len(lines.problem.family.classes) == 2:
+        require_auc(leaders[kept].held_out, "Choosing a penalty")
+    board = [member for each in ensembles for member in each.members]
+    return Result(
+        ensembles[kept], leaders[kept], board, threshold, sum(each.passes.made for each in ensembles)
+    )
+
+
+def fit_each(ensemble: Ensemble, given: Sequence[Penalty]) -> list[Result]:
+    """Every penalty is kept, so members compete only for the best start."""
+    rivals = compete(ensemble, given, is_search=False)
+    winners = [best([member for member in rivals if member.penalty == penalty]) for penalty in given]
+    threshold = ensemble.refit(winners)
+    boards = ([member for member in ensemble.members if member.penalty == penalty] for penalty in given)
+    return [
+        Result(ensemble, *own, threshold, ensemble.passes.made) for own in zip(winners, boards, strict=True)
+    ]
