@@ -50,7 +50,8 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     else:
         from lrcore.fit.train import train_linear, train_logistic
 
-        held_out = None if validation is None else open_data(validation, spark, reading, needed)
+        trained_on = [*needed, *source.schema.names]
+        held_out = None if validation is None else open_data(validation, spark, reading, trained_on)
         with hosting(source, held_out) as context:
             model = (train_logistic if kind == LOGISTIC else train_linear)(
                 source, settings, context, held_out

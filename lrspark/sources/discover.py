@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join
 from urllib.parse import unquote
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from lrcore.columns.names import folded
 from lrcore.errors import DataError
 from lrspark.sources.commits import TABLE_MARKERS, abandoned, refuse_table_entry
 from lrspark.sources.file import URI, File, first_line, locate, unreachable
@@ -135,6 +137,22 @@ class _Search:
 def _matches_step(relative: str, step: str) -> bool:
     names = relative.strip("/").split("/")
     return fnmatchcase(names[-1], step) and (step[0] in "._" or not any(map(is_hidden, names)))
+
+
+def with_outer_folders(files: Sequence[File], needed: Sequence[str]) -> list[File]:
+    """A `key=value` folder in the typed path itself gives a column only if that column is needed."""
+    wanted = set(map(folded, needed))
+
+    def completed(file: File) -> File:
+        inner = {folded(key) for key, _ in file.partition}
+        outer = {
+            key: value
+            for key, value in folder_values(file.name)
+            if folded(key) in wanted and folded(key) not in inner
+        }
+        return replace(file, partition=(*outer.items(), *file.partition)) if outer else file
+
+    return [completed(file) if "=" in file.name else file for file in files]
 
 
 def folder_values(relative: str) -> tuple[tuple[str, str | None], ...]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lrcore import dataset
 from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
-from lrspark.sources.discover import find_files
+from lrspark.sources.discover import find_files, with_outer_folders
 from lrspark.sources.file import File
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
@@ -70,7 +70,7 @@ class Files:
 def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
     if not (options.surveys_quotes and options.listing):
         options.listing[:] = find_files(paths)
-    files = list(options.listing)
+    files = with_outer_folders(options.listing, options.needed)
     parts = _describe_all(files, options)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")

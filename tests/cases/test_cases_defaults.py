@@ -1,5 +1,7 @@
 """Default settings give a good model, judged on unseen rows, on both engines."""
 
+from urllib.parse import quote
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,3 +210,50 @@ def test_with_no_penalty_only_stores_with_too_few_rows_lean(engine):
             assert group["inference"]["x0"]["se"] == approx(peer.bse["x0"])
     small = new[new.store.map(sizes) <= 16]
     assert r2(model, small) > r2(lrspark.train_linear(known, "y", exclude="store"), small) - 0.002
+
+
+@pytest.fixture(params=["arrow", "spark"])
+def reader(request, engine):
+    if request.param == "spark" and engine.spark is None:
+        pytest.skip("only Spark has a second reader")
+    return {"reader": request.param} if engine.spark else {}
+
+
+def partitioned(folder, key, levels, suffix):
+    """Each partition adds 10 to y."""
+    x = np.arange(20.0)
+    for number, level in enumerate(levels):
+        path = folder / f"{key}={quote(level, safe=' +')}" / f"part.{suffix}"
+        path.parent.mkdir(parents=True)
+        getattr(pd.DataFrame({"x": x, "y": x + 10 * number}), f"to_{suffix}")(path, index=False)
+    return sorted(folder.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_one_partition_takes_a_needed_column_from_its_path(engine, reader, suffix):
+    # The files' own x must win over the folder above them.
+    folder = engine.path() / "x=7" / "run=3" / "events"
+    *_, last = partitioned(folder, "dt", ["2026-03-29", "2026-03-30", "2026-03-31"], suffix)
+    model = lrspark.train_linear(folder, "y", l2=0)
+    assert list(model.coefficients) == ["x", "dt"]
+    scored = engine.score(model, last, **reader)
+    assert scored["prediction"].to_pylist() == approx(np.arange(20.0) + 20)
+    assert "run" not in scored.column_names
+    assert engine.evaluate(model, last / f"part.{suffix}", **reader)["rmse"] < 1e-6
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_several_named_partitions_keep_their_own_values(engine, reader, suffix):
+    levels, folder = ["a b+c", "b/50%", "c: é"], engine.path()
+    paths = partitioned(folder, "shop", levels, suffix)
+    model = engine.linear(paths, by="shop", l2=0, **reader)
+    assert {group["key"][0]: group["intercept"] for group in model.groups} == approx(
+        dict(zip(levels, [0, 10, 20], strict=True)), abs=1e-9
+    )
+    assert engine.evaluate(model, folder / "shop=*", **reader)["rmse"] < 1e-6
+
+
+def test_a_partition_can_be_the_validation_set(engine):
+    folder = engine.path()
+    *_, last = partitioned(folder, "dt", ["2026-03-29", "2026-03-30", "2026-03-31"], "parquet")
+    assert engine.linear(folder, validation=last).details["held_out"]["rmse"] < 0.1

@@ -14,7 +14,7 @@ from lrcore.score.margins import Tally
 from lrspark.engines.source import WriteRequest, counted
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks
-from lrspark.engines.spark.listing import Listing
+from lrspark.engines.spark.listing import Listing, keys_of
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.engines.spark.writing import write_scores
@@ -109,15 +109,18 @@ class FetchedSource:
                 )
         self._listing, self._options = listing, replace(options, listing=[])  # tasks need no listing
         self._frame = listing.contents.select("path", "content")
-        self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
         described = self._blocks(self._frame, _whole_files).fold(partial(_described, self._options))
         found, rowless = described or (_Schemas({}), {})
         if not found.first:
             raise DataError(f"There is no data in {listed(searched)}: no header and no rows.")
         carriers = [file.name for file in files if file.size and file.name not in rowless]
         self._carried = dict.fromkeys(carriers[:1], total_of(rowless[name] for name in sorted(rowless)))
+        files = listing.files_giving(
+            options.needed, [name for _, own in found.first.values() for name in own.names]
+        )
+        self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
         schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
-        folders = pa.schema(map(untyped, listing.folder_keys))
+        folders = pa.schema(map(untyped, keys_of(files)))
         stored = unify([*schemas, ("the folders' names", folders)])
         # A JSON key that no record has is null. In any other format, the parser names the file that lacks it.
         names = Names(stored.names)

@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from lrcore.columns.names import listed
+from lrcore.columns.names import Names, listed
 from lrcore.errors import DataError, LrsparkError
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.engines.spark.hadoop import escaped, hadoop_uri
 from lrspark.sources.commits import TABLE_MARKERS, TableFolder, refuse_table_entry
-from lrspark.sources.discover import folder_values
+from lrspark.sources.discover import folder_values, with_outer_folders
 from lrspark.sources.file import File
 from lrspark.sources.version import changed
+
+
+def keys_of(files: Sequence[File]) -> list[str]:
+    return list(dict.fromkeys(key for file in files for key, _ in file.partition))
 
 
 class Listing:
@@ -38,7 +42,12 @@ class Listing:
         for name, (size, _) in sorted(self._versions.items()):
             root = max((root for root in roots if name.startswith(root)), key=len, default=name)
             self.files.append(File(name, size, folder_values(name[len(root) :])))
-        self.folder_keys = list(dict.fromkeys(key for file in self.files for key, _ in file.partition))
+        self.folder_keys = keys_of(self.files)
+
+    def files_giving(self, needed: Sequence[str], stored: Sequence[str]) -> list[File]:
+        """The files, with values from their whole paths for the needed columns that none of them stores."""
+        names = Names(stored)
+        return with_outer_folders(self.files, [name for name in needed if names.get(name) is None])
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import chain
 from urllib.parse import unquote
 
 from lrcore.columns.names import folded, listed
@@ -10,14 +11,33 @@ from lrspark.engines.source import counted
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks
 from lrspark.engines.spark.hadoop import escaped
-from lrspark.engines.spark.listing import Listing
+from lrspark.engines.spark.listing import Listing, keys_of
 from lrspark.engines.spark.plans import quoted
 from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.sources import FrameSource
+from lrspark.sources.discover import folder_values
+from lrspark.sources.file import File
+
+
+def _literal(text: str | None) -> str:
+    """In hexadecimal, which no setting of the session reads in another way."""
+    return "CAST(NULL AS STRING)" if text is None else f"CAST(X'{text.encode().hex()}' AS STRING)"
+
+
+def _from_folders(files: Sequence[File], key: str) -> str:
+    """SQL for the value that each row's path gives the key."""
+    folders = dict.fromkeys(folder for file in files for folder in file.name.split("/")[:-1])
+    values = {folder: value for folder in folders for own, value in folder_values(f"{folder}/") if own == key}
+    if len(values) == 1:
+        return _literal(*values.values())
+    spellings = "|".join({rf"\Q{folder.partition('=')[0]}\E" for folder in values})
+    path = "url_decode(replace(_metadata.file_path, '+', '%2B'))"
+    pattern, cells = _literal(f".*/((?:{spellings})=[^/]*)/"), map(_literal, chain(*values.items()))
+    return f"map({', '.join(cells)})[regexp_extract({path}, {pattern})]"
 
 
 class ParquetSource(FrameSource):
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing, needed: Sequence[str]) -> None:
         spark, keys, count = listing.spark, listing.folder_keys, len(listing.files)
         self._names = [file.name for file in listing.files]
         self._checked = set(keys)
@@ -29,7 +49,19 @@ class ParquetSource(FrameSource):
                     f"Spark would skip some files in {listed(listing.places)}, which mixes kinds of folder. "
                     "Use --reader arrow, or name the folders one by one."
                 )
-            as_text = [name for name, kind in frame.dtypes if name in keys and kind == "string"]
+            # Spark makes no column of a folder that was itself named, or matched by a wildcard.
+            files, present = listing.files_giving(needed, frame.columns), set(map(folded, frame.columns))
+            added = [
+                key
+                for key in keys_of(files)
+                if folded(key) not in present and all(key in dict(file.partition) for file in files)
+            ]
+            if added:
+                frame = frame.selectExpr(
+                    "*", *(f"{_from_folders(files, key)} AS {quoted(key)}" for key in added)
+                )
+                self._checked.update(added)
+            as_text = [name for name, kind in frame.dtypes if name in keys + added and kind == "string"]
             super().__init__(spark, frame, counted(count, "Parquet file"), listing.places, as_text)
 
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:

@@ -33,7 +33,7 @@ def open_source(
         if not isinstance(found, Listing):
             return FileSource(spark, found.allowing_absent(may_be_absent), places)
         if all((options.format or file.extension) == "parquet" for file in found.files):
-            return ParquetSource(found)
+            return ParquetSource(found, options.needed)
         return FetchedSource(found, options, may_be_absent)
 
 
