@@ -15,6 +15,7 @@ from lrcore.columns.column import Column
 from lrcore.context import RunContext
 from lrcore.expression import ZERO, apply, if_known, number
 from lrcore.families import Derivatives, Family, Gaussian
+from lrcore.fit.contest import fit_each
 from lrcore.fit.encode import encode
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.outcome import to_model

@@ -75,17 +75,14 @@ def test_all_reasons_sum_to_the_margin_less_the_baseline(name):
     amounts = scored.filter(regex=r"_amount$").to_numpy()
     total = amounts.sum(axis=1) + scored.reason_baseline
     if name == "multiclass":
-        ages = frame.age.fillna(model.encoding.fill[0])
         for label, age, plan, margin in zip(
-            scored.prediction, ages, frame.plan.fillna("(missing)"), total, strict=True
+            scored.prediction, frame.age, frame.plan.fillna("(missing)"), total, strict=True
         ):
             slopes = model.coefficients[str(label)]
             level = slopes.get(f"plan={plan}", slopes["plan=(other)"])
+            if_missing = slopes["age"] * model.encoding.fill[0] + slopes["age=(missing)"]
             assert margin == approx(
-                model.intercept[str(label)]
-                + slopes["age"] * age
-                + level
-                + slopes["age=(missing)"] * (row["age"] is None)
+                model.intercept[str(label)] + (slopes["age"] * age if age == age else if_missing) + level
             )
     else:
         assert total.tolist() == approx(
