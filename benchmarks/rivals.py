@@ -60,7 +60,7 @@ def lightgbm(data):
 
 
 def ebm(data):
-    """Two bags, one to a core, in place of its default of 14."""
+    """Two bags, one to a core, and ten pairs. Its defaults take many times as long for little gain."""
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
     from joblib import parallel_config
 
@@ -70,7 +70,7 @@ def ebm(data):
         warnings.catch_warnings(action="ignore", category=UserWarning),  # about what it cannot draw
         parallel_config("loky", idle_worker_timeout=20),  # idle workers keep this process from ending
     ):
-        model = kind(outer_bags=2, n_jobs=2, random_state=0).fit(x, y)
+        model = kind(outer_bags=2, interactions=10, n_jobs=2, random_state=0).fit(x, y)
     return _fit_of(data, model.predict_proba if classes else model.predict, classes)
 
 
