@@ -1,9 +1,11 @@
 """Expressions as steps of named SQL, each using the names before it, and then the score columns."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from lrcore.export.formula import mean_expressions
 from lrcore.export.inputs import Inputs
@@ -24,6 +26,7 @@ _TEMPLATES = {
     "if_known": "CASE WHEN abs({0}) <= {largest} THEN {1} ELSE {2} END",
 }
 _LEAVES = ("literal", "number", "level")  # cheap to repeat
+_WAYS = 4
 
 
 @dataclass(frozen=True)
@@ -65,16 +68,22 @@ class _Compiler:
         """With the number of steps that it needs before it."""
         if expression not in self._known:
             operands = [self.text(operand) for operand in expression.operands]
-            text = self._operation(expression, [text for text, _ in operands])
             depth = max((depth for _, depth in operands), default=0)
+            if expression.operation == "position":
+                text, depth = self._position(operands[0][0], depth, expression.constant)
+            else:
+                text = self._operation(expression, [text for text, _ in operands])
             if self._uses[expression] > 1 and expression.operation not in _LEAVES:
-                if depth == len(self.steps):
-                    self.steps.append({})
-                name = f"_lrspark_{depth + 1}_{len(self.steps[depth])}"
-                self.steps[depth][name] = text
-                text, depth = name, depth + 1
+                text, depth = self._named(text, depth)
             self._known[expression] = text, depth
         return self._known[expression]
+
+    def _named(self, text: str, depth: int) -> tuple[str, int]:
+        if depth == len(self.steps):
+            self.steps.append({})
+        name = f"_lrspark_{depth + 1}_{len(self.steps[depth])}"
+        self.steps[depth][name] = text
+        return name, depth + 1
 
     def _operation(self, expression: Expr, operands: list[str]) -> str:
         sql, constant = self._sql, expression.constant
@@ -91,23 +100,30 @@ class _Compiler:
                 return self._add(operands)
             case "greatest":
                 return f"greatest({', '.join(operands)})"
-            case "position":
-                return self._position(operands[0], constant, 0, len(constant) + 1)
             case "item":
-                return sql.item(sql.array(map(sql.number, constant)), f"CAST({operands[0]} AS INT)")
+                return sql.pick(constant, f"CAST({operands[0]} AS INT)")
         return _TEMPLATES[expression.operation].format(*operands, largest=sql.number(sys.float_info.max))
 
-    def _position(self, value: str, knots: Sequence[float], first: int, stop: int) -> str:
-        """A binary search among the pieces from `first` to `stop`. Piece 0 lies before the first knot."""
-        number = self._sql.number
-        if stop - first > 1:
-            half = (first + stop) // 2
-            below, above = self._position(value, knots, first, half), self._position(value, knots, half, stop)
-            return f"CASE WHEN {value} < {number(knots[half - 1])} THEN {below} ELSE {above} END"
-        if first in (0, len(knots)):
-            return number(max(first - 1, 0))
-        start, end = knots[first - 1 : first + 1]
-        return f"({number(first - 1)} + ({value} - {number(start)}) / {number(end - start)})"
+    def _position(self, value: str, depth: int, knots: Sequence[float]) -> tuple[str, int]:
+        """A search among the pieces, a few ways in each step. Spark is slow to plan a tree of CASEs."""
+        sql, pieces, stride, piece = self._sql, len(knots) - 1, 1, None
+        while stride < pieces:
+            stride *= _WAYS
+        starts = [*knots[:-1], *[math.inf] * (stride - pieces)]
+        while stride > 1:
+            # `piece` counts strides of pieces, until a stride is one.
+            firsts, stride = range(0, pieces, stride), stride // _WAYS
+            bounds = ([starts[first + way * stride] for first in firsts] for way in range(1, _WAYS))
+            passed = [
+                f"CAST({value} >= {sql.pick(own, piece)} AS INT)" for own in bounds if own[0] < math.inf
+            ]
+            piece, depth = self._named(
+                " + ".join([f"{piece} * {_WAYS}", *passed] if piece else passed), depth
+            )
+        within = f"least(greatest({value}, {sql.number(knots[0])}), {sql.number(knots[-1])})"
+        widths = [end - start for start, end in pairwise(knots)]
+        share = f"({within} - {sql.pick(knots[:-1], piece)}) / {sql.pick(widths, piece)}"
+        return f"({piece or 0} + {share})", depth
 
 
 def compile_model(model: Model, inputs: Inputs, add: Add = balanced_sum) -> Program:

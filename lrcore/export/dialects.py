@@ -73,7 +73,10 @@ class Dialect(ABC):
         """The number at an index. With no index there is only one."""
         if index is None:
             return self.number(values[0])
-        return self.item(self.array(map(self.number, values)), index)
+        return self.item(self.numbers(values), index)
+
+    def numbers(self, values: Sequence[float]) -> str:
+        return self.array(map(self.number, values))
 
     def trimmed(self, text: str) -> str:
         return f"{self.trim}({text}, {self.text(WHITESPACE)})"
@@ -107,6 +110,10 @@ class Spark(Dialect):
 
     def array(self, items: Iterable[str]) -> str:
         return f"array({', '.join(items)})"
+
+    def numbers(self, values: Sequence[float]) -> str:
+        # One string is far quicker to parse than a literal for each, and is folded to the same constant.
+        return f"CAST(split('{' '.join(repr(float(value)) for value in values)}', ' ') AS ARRAY<DOUBLE>)"
 
     def item(self, array: str, index: str) -> str:
         return f"{array}[{index}]"
