@@ -2,19 +2,24 @@
 
 import datetime as dt
 import math
+from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lrcore.columns.column import Column
-from lrcore.families import Classes, Gaussian
+import lrspark
+from lrcore.columns.column import Column, Gap
+from lrcore.families import Classes, Gaussian, LogGaussian
 from lrcore.model.fit import BestLine, Fit
 from lrcore.model.model import Model
+from lrcore.terms.axes import Choices, Cycle, Knots
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
-from lrcore.terms.numbers import Line
+from lrcore.terms.numbers import Line, Missing
+from lrcore.terms.smooth import Smooth
 
 ODD = "a.b `c` \"d\" 'e' \\ ${spark.app.name} <script>年"
 LEVELS = ("", "3", "-7", "true", "K", "it's", "a\\b", "${env:HOME}", "<script>", 'q"; --', "3.50", "a\nb")
@@ -34,8 +39,11 @@ SPELLINGS = [
     "ref",
 ]
 MOMENTS = [dt.datetime(2024, 3, 10, 2, 30), dt.datetime(1969, 7, 20, 20, 17, 40, 123456), None]
+# The first and last moments of an hour, a day, a week and a year.
+MOMENTS += [dt.datetime(2024, 1, 1), dt.datetime(2023, 12, 31, 23, 59, 59, 999000), dt.datetime(1970, 1, 1)]
+KNOTS = (-3.25, -1.0, 0.0, 0.1, 1.0, 1.0 + 1e-9, 7.5)  # cells lie on them, between them and beyond them
 TYPED = {
-    ODD: ("numeric", pa.array([0.5, -3.25, None, math.nan, math.inf, -math.inf, 40.0])),
+    ODD: ("numeric", pa.array([0.5, -3.25, None, math.nan, math.inf, -math.inf, 40.0, -0.0, -9.0])),
     "single": ("numeric", pa.array([0.1, None, math.nan, 7.5], pa.float32())),
     "whole": ("numeric", pa.array([1, -4, None])),
     "money": ("numeric", pa.array([Decimal("1.10"), Decimal("-2.35"), None])),
@@ -79,6 +87,9 @@ CLASSES = {
     "several": ("a'b", "${spark.app.name}", "c.`d`", "\\"),
 }
 SHAPES = ("linear", "simple", "linear by", "simple by", *CLASSES)
+SHAPES += tuple(f"{shape} bent" for shape in ("linear", "log", "text", "several"))
+SHAPES += ("log gappy",)
+TRAINED = "yes", "grade", "price"  # the targets of bent_table
 
 
 def rows(seed, columns, count=300):
@@ -110,15 +121,33 @@ def random_encoding(random, columns):
     return Encoding(tuple(dense), tuple(sparse))
 
 
+def with_bends(random, encoding, is_smooth):
+    """Gaps between times, missing indicators, a curve on every axis, and pairs of all kinds of axis."""
+    columns = [column for column in encoding.line_columns if column.kind != "vector"]
+    times = [column for column in columns if column.kind == "datetime"]
+    gaps = list(map(Gap.of, times, times[1:]))
+    knots = [Knots(column, KNOTS[: random.integers(2, 8)]) for column in columns if column not in times]
+    knots += [Knots(gap, (-2e4, -1.0, 0.0, 0.5, 9e3)) for gap in gaps]
+    parts = ("hour", 24), ("weekday", 7), ("season", 12)
+    cycles = [Cycle(column, *part) for column in times for part in parts]
+    choices = [Choices(term.column, term.levels[:5]) for term in encoding.others]
+    kinds = knots, cycles, choices
+    pairs = [(random.choice(one), random.choice(other)) for one in kinds for other in kinds]
+    smooth = map(Smooth, [*zip(knots + cycles), *pairs] if is_smooth else ())
+    lines = (Line(gap, random.normal(size=1), np.full(1, -3.0), np.full(1, 4.0)) for gap in gaps)
+    return Encoding((*encoding.lines, *lines), (*map(Missing, columns), *encoding.others, *smooth))
+
+
 def random_model(seed, shape, columns):
-    random = np.random.default_rng(seed)
-    encoding, classes = random_encoding(random, columns), CLASSES.get(shape, ())
-    kind = "logistic" if classes else shape.split()[0]
+    random, form = np.random.default_rng(seed), shape.split()[0]
+    encoding, classes = random_encoding(random, columns), CLASSES.get(form, ())
+    if shape.endswith(("bent", "gappy")):
+        encoding = with_bends(random, encoding, shape.endswith("bent"))
+    kind = "logistic" if classes else form.replace("log", "linear")
     encoding = Encoding(encoding.lines) if kind == "simple" else encoding
     terms, outputs = encoding.names(), len(classes) if len(classes) > 2 else 1
-    scales = np.array(
-        [1e-12 if encoding.terms[owner].column.kind == "datetime" else 0.5 for owner in encoding.owners]
-    )
+    is_trend = [isinstance(term, Line) and term.column.kind == "datetime" for term in encoding.terms]
+    scales = np.where(is_trend, 1e-12, 0.5)[encoding.owners]
 
     def fit():
         slopes, chosen = (
@@ -140,7 +169,7 @@ def random_model(seed, shape, columns):
         encoding,
         random.normal(size=outputs),
         slopes,
-        Classes.of(classes, 0.3) if classes else Gaussian(),
+        Classes.of(classes, 0.3) if classes else LogGaussian() if form == "log" else Gaussian(),
         offset="shift",
         if_missing=overall.get("if_missing"),
         by=by,
@@ -158,6 +187,46 @@ def wide_case(width):
     return Model(
         "logistic", "y", Encoding(dense), np.ones(1), random.normal(size=(width, 1)) / 50, Classes.of((0, 1))
     ), table
+
+
+def curved_case(curves, pairs):
+    """With as many knots as training gives a large table."""
+    (model, table), random = wide_case(20), np.random.default_rng(0)
+    columns = model.encoding.line_columns
+    fine, coarse = (
+        [Knots(each, tuple(np.linspace(-2, 2, size).tolist())) for each in columns] for size in (65, 10)
+    )
+    axes = [*zip(fine[:curves]), *((coarse[place - 1], coarse[place]) for place in range(pairs))]
+    encoding = Encoding(model.encoding.lines, tuple(map(Smooth, axes)))
+    return replace(model, encoding=encoding, slopes=random.normal(size=(encoding.width, 1)) / 10), table
+
+
+def bent_table(seed, count):
+    """Twenty curves and twenty interactions, with gaps, levels, and two times."""
+    random = np.random.default_rng(seed)
+    x, level = random.uniform(-1.5, 1.5, (20, count)), random.integers(4, size=count)
+    start = np.datetime64("2023-01-01", "us") + random.integers(700 * 24, size=count).astype("m8[h]")
+    days, is_absent = random.integers(30, size=count), random.random(count) < 0.1
+    effect = np.cos(2 * x).sum(axis=0) + (x * np.roll(x, 1, axis=0)).sum(axis=0) - 1
+    effect += (
+        2 * np.sin(start.astype("M8[h]").astype(int) % 24 / 4) + np.sin(days / 4) + is_absent + level / 2
+    )
+    effect += random.logistic(size=count) / 4
+    columns = {"id": np.arange(count)} | {f"x{place}": values for place, values in enumerate(x)}
+    columns |= {"x0": pa.array(x[0], mask=is_absent), "level": np.array(list("abcd"))[level]}
+    for name, times in ("start", start), ("end", start + days.astype("m8[D]")):
+        columns[name] = pa.array(times, pa.timestamp("us", "UTC"), mask=random.random(count) < 0.02)
+    targets = effect > 0, np.digitize(effect, [-2, 2]), 100 * np.exp(effect / 20 + level / 2 + x[1])
+    return pa.table(columns | dict(zip(TRAINED, targets, strict=True)))
+
+
+@cache
+def trained_case(target):
+    train, table = lrspark.train_linear if target == "price" else lrspark.train_logistic, bent_table(0, 3000)
+    model = train(table, target, exclude=["id", *(name for name in TRAINED if name != target)])
+    assert model.describe()["shape"] == "pairs"
+    assert isinstance(model.family, LogGaussian) == (target == "price")
+    return model, bent_table(1, 300)
 
 
 def to_frame(spark, table, folder):

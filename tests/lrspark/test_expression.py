@@ -7,12 +7,15 @@ import lrspark
 from sql_support import (
     LOOSE,
     SHAPES,
+    TRAINED,
     TYPED,
     assert_same_scores,
+    curved_case,
     from_frame,
     random_model,
     rows,
     to_frame,
+    trained_case,
     wide_case,
 )
 
@@ -31,11 +34,17 @@ def check(model, table, scored):
 
 
 @pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
-def test_expressions_match_the_arrow_map(spark, tmp_path, seed, shape):
+def test_a_scored_frame_matches_the_scorer(spark, tmp_path, seed, shape):
     model, table = random_model(seed, shape, TYPED), rows(seed, TYPED)
     scored = lrspark.score(model, to_frame(spark, table, tmp_path))
-    assert not uses_python(scored)
+    assert uses_python(scored) == shape.endswith("bent")
     check(model, table, scored)
+
+
+@pytest.mark.parametrize("target", TRAINED)
+def test_trained_shapes(spark, tmp_path, target):
+    model, table = trained_case(target)
+    check(model, table, lrspark.score(model, to_frame(spark, table, tmp_path)))
 
 
 @pytest.mark.parametrize("column", LOOSE)
@@ -62,12 +71,13 @@ def test_kept_columns_and_loose_names(spark, tmp_path):
     assert_same_scores(from_frame(scored, 2), lrspark.score(model, table, prefix="p."), 2)
 
 
-def test_a_stream(spark, tmp_path):
-    model, table = wide_case(3)
+@pytest.mark.parametrize("bends", [0, 20])
+def test_a_stream(spark, tmp_path, bends):
+    model, table = curved_case(bends, bends)
     pq.write_table(table, tmp_path / "rows.parquet")
-    stream = spark.readStream.schema("id long, x0 double, x1 double, x2 double").parquet(str(tmp_path))
+    stream = spark.readStream.schema(spark.read.parquet(str(tmp_path)).schema).parquet(str(tmp_path))
     scored = lrspark.score(model, stream)
-    assert not uses_python(scored)
+    assert uses_python(scored) == bool(bends)
     scored.writeStream.format("memory").queryName("scores").trigger(
         availableNow=True
     ).start().awaitTermination()

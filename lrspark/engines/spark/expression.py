@@ -9,6 +9,7 @@ from lrcore.export.formula import check_size
 from lrcore.export.inputs import SparkTyped
 from lrcore.expression import Inexpressible
 from lrcore.score.scorer import Scorer
+from lrcore.terms.smooth import Smooth
 from lrspark.engines.spark.failures import explained
 
 # Past these, planning and the search through the levels cost more than the trip to Python.
@@ -25,6 +26,8 @@ def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
     copies = Counter(field.name for field in fields)
     if scorer.reasons or products > MOST_PRODUCTS or any(copies[name] > 1 for name in scorer.columns):
         return None
+    if any(isinstance(term, Smooth) for term in model.encoding.others):
+        return None  # NumPy finds a row's knots faster than Spark does, by more than the trip costs
     # Columns are renamed by position, so that no user's name is ever parsed.
     cells = {field.name: (f"c{place}", field.dataType.simpleString()) for place, field in enumerate(fields)}
     inputs = SparkTyped({name: cells[found] for name, found in scorer.binding.found.items()})

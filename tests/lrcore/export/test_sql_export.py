@@ -15,12 +15,15 @@ from lrcore.terms.ragged import SparseVector, Text
 from sql_support import (
     LOOSE,
     SHAPES,
+    TRAINED,
     TYPED,
     assert_same_scores,
+    curved_case,
     from_frame,
     random_model,
     rows,
     to_frame,
+    trained_case,
     wide_case,
 )
 
@@ -81,6 +84,32 @@ def configured(spark, request):
 def test_spark_matches_the_scorer(configured, tmp_path, seed, shape):
     table = rows(seed, TYPED | LOOSE)
     check_spark(configured, random_model(seed, shape, TYPED | LOOSE), table, tmp_path, "t \"'`\\ $x; --")
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("shape", ["log bent", pytest.param("several bent", marks=pytest.mark.cluster)])
+def test_spark_matches_the_scorer_on_every_axis(spark, tmp_path, shape):
+    check_spark(spark, random_model(0, shape, TYPED | LOOSE), rows(0, TYPED | LOOSE), tmp_path, "bent")
+
+
+@pytest.mark.parametrize("target", TRAINED)
+def test_trained_shapes_in_duckdb(target):
+    check_duckdb(*trained_case(target))
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("target", TRAINED)
+def test_trained_shapes_in_spark(spark, tmp_path, target):
+    check_spark(spark, *trained_case(target), tmp_path, "trained")
+
+
+def test_twenty_curves_and_twenty_pairs_in_duckdb():
+    check_duckdb(*curved_case(20, 20))
+
+
+@pytest.mark.spark
+def test_twenty_curves_and_twenty_pairs_in_spark(spark, tmp_path):
+    check_spark(spark, *curved_case(20, 20), tmp_path, "curved")
 
 
 @pytest.mark.spark
