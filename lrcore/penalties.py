@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # Rungs are half a decade apart, and rung 0 is 1 / cases. Even the lowest keeps separated coefficients finite.
 _FIRST_RUNGS = range(-3, 7)
-_NEGLIGIBLE_RUNG = -18  # for a target that the terms give almost exactly
+_NEGLIGIBLE = 1e-8  # of the lowest rung
 _FURTHER_RUNGS = 4
 # Gains in held-out loss, as shares of it.
 _CLEAR_GAIN = 2e-4
@@ -31,21 +31,29 @@ def _rounded(l2: float) -> Penalty:
     return Penalty(float(f"{l2:.3g}"))
 
 
-def first_ladder(cases: float, can_separate: bool) -> list[Penalty]:
-    rungs = _FIRST_RUNGS if can_separate else [_NEGLIGIBLE_RUNG, *_FIRST_RUNGS]
-    return [_rounded(10 ** (rung / 2) / cases) for rung in rungs]
+def first_ladder(cases: float) -> list[Penalty]:
+    return [_rounded(10 ** (rung / 2) / cases) for rung in _FIRST_RUNGS]
 
 
 def ladder_around(l2: float) -> list[Penalty]:
     return [_rounded(l2 * 10 ** (rung / 2)) for rung in range(-2, 1)]
 
 
+def _wins_clearly(penalty: Penalty, losses: Mapping[Penalty, float]) -> bool:
+    return all(
+        loss > losses[penalty] * (1 + _CLEAR_GAIN) for other, loss in losses.items() if other != penalty
+    )
+
+
 def stronger(losses: Mapping[Penalty, float]) -> list[Penalty]:
     """The next rungs, if the strongest so far is clearly the best, as on wide data."""
-    *others, strongest = sorted(losses)
-    if min(map(losses.__getitem__, others)) <= losses[strongest] * (1 + _CLEAR_GAIN):
-        return []
-    return [_rounded(strongest.l2 * 10 ** (rung / 2)) for rung in range(1, _FURTHER_RUNGS + 1)]
+    rungs = range(1, _FURTHER_RUNGS + 1) if _wins_clearly(max(losses), losses) else ()
+    return [_rounded(max(losses).l2 * 10 ** (rung / 2)) for rung in rungs]
+
+
+def negligible(losses: Mapping[Penalty, float]) -> list[Penalty]:
+    """Next to none, if the weakest is clearly the best, as when the terms give the target almost exactly."""
+    return [_rounded(min(losses).l2 * _NEGLIGIBLE)] if _wins_clearly(min(losses), losses) else []
 
 
 def in_between(losses: Mapping[Penalty, float]) -> Penalty | None:

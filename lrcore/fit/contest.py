@@ -47,9 +47,11 @@ def _losses(rivals: Sequence[Member]) -> dict[Penalty, float]:
 def search(ensemble: Ensemble) -> Member:
     """The default choice of a penalty: a ladder of them, extended where its results point."""
     table = ensemble.encoded.table
-    rivals = compete(ensemble, penalties.first_ladder(table.cases, table.family.can_separate), is_search=True)
+    rivals = compete(ensemble, penalties.first_ladder(table.cases), is_search=True)
     while stronger := penalties.stronger(_losses(rivals)):
         rivals += compete(ensemble, stronger, is_search=True)
+    if not table.family.can_separate:
+        rivals += compete(ensemble, penalties.negligible(_losses(rivals)), is_search=True)
     losses, leader = _losses(rivals), best(rivals)
     if losses[min(losses)] <= leader.loss * (1 + _OVERFITTED):
         below = min(0.01, 10 / table.cases)

@@ -128,8 +128,8 @@ class HessianEstimator:
     def _sampled(self, state: SolverState) -> np.ndarray:
         sample = self._sample
         at_point = self.problem.family.derivatives(sample.margins(state.point[None]), sample.targets, True)
-        # Folds share the estimate, and each must find curvature in the rows that only it trains on.
-        is_shared = sample.folds.min() >= 0 and not self.is_exact
+        # Folds share the estimate. One fold's would leave the others no curvature in a shape's rare cells.
+        is_shared = bool(self.problem.own_penalties) and sample.folds.min() >= 0
         weights = sample.weights_where(is_shared | (sample.folds != state.fold))
         total = float(weights.sum()) or 1
         if sample.rows <= self._most_rows:

@@ -10,6 +10,7 @@ from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, VECTOR, Colum
 from lrcore.columns.levels import Levels
 from lrcore.terms.axes import PERIODS, Axis, Choices, Cycle, Knots
 from lrcore.terms.encoding import Encoding
+from lrcore.terms.numbers import Line
 
 _DIGITS = 5  # of a column's spread. A cache in float32 blurs the later ones
 _WILD_SPREADS = 10  # beyond the middle 80% of the distinct values, as placeholders such as -999 are
@@ -25,8 +26,11 @@ class NumberGrid:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, column: Column, block: Block) -> "NumberGrid":
-        known = np.sort(block.numbers(column)[0])
+    def of(cls, line: Line, block: Block) -> "NumberGrid":
+        column, values = line.column, block.numbers(line.column)[0]
+        if line.seen is not None:  # the sample may have missed the wildest
+            values = np.append(values, line.seen)
+        known = np.sort(values)
         known = known[: np.searchsorted(known, np.inf)]
         distinct = known[np.diff(known, prepend=-np.inf) > 0]
         low, high = _middle(distinct) if len(distinct) else (0, 0)
@@ -41,6 +45,10 @@ class NumberGrid:
         low, high = _middle(self.values)
         reach = _WILD_SPREADS * (high - low) or np.inf
         return slice(*np.searchsorted(self.values, [low - reach, high + reach]))
+
+    @property
+    def is_wild(self) -> bool:
+        return len(self.values[self._tame]) < len(self.values)
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -128,10 +136,10 @@ def _cycles(grid: NumberGrid, block: Block) -> list[CycleGrid]:
     ]
 
 
-def grids_of(encoding: Encoding, block: Block, most_numbers: np.ndarray) -> list[Grid]:
+def grids_of(encoding: Encoding, block: Block, places: np.ndarray) -> list[Grid]:
     """For the lines with these places, and for every categorical column."""
     grids: list[Grid] = []
-    for column in (encoding.line_columns[place] for place in sorted(most_numbers)):
-        if column.kind != VECTOR and len((grid := NumberGrid.of(column, block)).values) > 1:
+    for line in (encoding.lines[place] for place in sorted(places)):
+        if line.column.kind != VECTOR and len((grid := NumberGrid.of(line, block)).values) > 1:
             grids += [grid, *(_cycles(grid, block) if grid.is_date else ())]
     return grids + [LevelGrid(term.column, block.parsed(term.column)) for term, _ in encoding.categorical]

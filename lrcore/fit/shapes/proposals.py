@@ -10,7 +10,7 @@ from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member
 from lrcore.fit.shapes.grids import Grid, NumberGrid, grids_of
 from lrcore.fit.shapes.pilot import Pilot
-from lrcore.fit.shapes.screening import Candidate, screen_curves, screen_pairs
+from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, screen_pairs
 from lrcore.fit.table import TrainingTable
 from lrcore.settings import CURVES, PAIRS
 from lrcore.terms.axes import Knots
@@ -123,6 +123,13 @@ def _tuned(pilot: Pilot) -> Pilot:
     return pilot
 
 
+def _tamed(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
+    """With its lines flat before any wild values, if that is clearly better. One can swamp all residuals."""
+    wild = {grid.column.name: grid.extent for grid in grids if isinstance(grid, NumberGrid) and grid.is_wild}
+    tamed = _extended(pilot, table, [], wild, CURVES) if wild else pilot
+    return tamed if tamed.expected_loss < (1 - CLEAR_WIN) * pilot.expected_loss else pilot
+
+
 def _with_curves(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
     curves = _curves(pilot, grids)
     curved = _extended(pilot, table, curves, _bodies(grids, curves), CURVES) if curves else pilot
@@ -142,7 +149,7 @@ def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
     if leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
         return []
     table, grids = table if table.is_whole else table.of_sample(straight.rows), _grids(straight)
-    curved = [_with_curves(straight, table, grids)]
+    curved = [_with_curves(_tamed(straight, table, grids), table, grids)]
     if _may_multiply(straight):
         logged = replace(table, family=LogGaussian())
         # The exponential would magnify a line that ran off, so all keep to their columns' bodies.

@@ -65,10 +65,10 @@ def _weights(axis: Axis, block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(values[place].astype(np.intp), values[weight]) for place, weight in axis.entries()]
 
 
-def _curve_factors(axis: Axis, block: Block, residuals: Residuals) -> np.ndarray:
+def _curve_factors(axis: Axis, is_wild: bool, block: Block, residuals: Residuals) -> np.ndarray:
     entries, size = _weights(axis, block), axis.size
     known = np.ones((size, 1))
-    if isinstance(axis, Knots):
+    if isinstance(axis, Knots) and not is_wild:  # wild values leave a line nothing to say about the rest
         known = np.column_stack([known, np.subtract(axis.knots, axis.knots[size // 2]) / np.ptp(axis.knots)])
     places, factors = entries[0][0], np.zeros(len(PRECISIONS))
     for slope, curvature in zip(residuals.slopes, residuals.curvatures, strict=True):
@@ -88,7 +88,7 @@ def screen_curves(grids: Sequence[Grid], block: Block, residuals: Residuals, roo
     found = []
     for grid in grids:
         if axis := grid.curve(_CURVE_POINTS[0]):
-            factors = _curve_factors(axis, block, residuals)
+            factors = _curve_factors(axis, isinstance(grid, NumberGrid) and grid.is_wild, block, residuals)
             found.append((Smooth((grid.curve(_CURVE_POINTS[_tier(factors)]) or axis,)), factors))
     found.sort(key=lambda entry: -entry[1].max())
     return _chosen(found, len(found), residuals, room) if found else []
