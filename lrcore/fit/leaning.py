@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from lrcore.fit.groups import Grouped
 from lrcore.solvers.comoments import Comoments
 from lrcore.solvers.group_rows import GroupRows
-from lrcore.solvers.mixed import group_coefficients, likeliest_ridge, likeliest_variances, with_even_noise
+from lrcore.solvers.mixed import group_coefficients, likeliest_ridge, likeliest_variances
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.scaling import Scaling
 
@@ -58,9 +58,8 @@ def lean(
     found: Grouped[Comoments], whole: Comoments, encoding: Encoding, scaling: Scaling, has_intercept: bool
 ) -> Leaning:
     rows = _rows(found.state, whole, scaling, has_intercept)
-    even = with_even_noise(rows)
-    variances = likeliest_variances(even[_judged(found, rows)], encoding.owners)
-    coefficients = group_coefficients(even, variances)
+    variances = likeliest_variances(rows[_judged(found, rows)], encoding.owners)
+    coefficients = group_coefficients(rows, variances)
     slopes, means = coefficients[:, 1:] * _factors(scaling)[1:], whole.moments.mean[:, 0]
     squares = np.einsum("grc,grc->c", rows.terms, rows.terms) / rows.counts.sum()
     effects = variances.noise * variances.deviations * squares

@@ -38,7 +38,7 @@ class GroupRows:
         rows = np.zeros((len(groups), min(1 + free.max(), width), width))
         left = np.einsum("iig->gi", sums) * factors**2
         spent, ranks = _SPENT_BELOW * left, np.zeros(len(groups), int)
-        spent[:, 0] = np.inf
+        rounding, spent[:, 0] = spent[:, 0] / 1000, np.inf
         for step in range(1, rows.shape[1]):
             available = np.where((left > spent) & (step <= free[:, None]), left, 0)
             pivots = available.argmax(axis=1)
@@ -56,7 +56,7 @@ class GroupRows:
         rows[:, :, 0] = 0
         rows[:, 0, 0] = roots
         spare = free - ranks
-        return cls(rows, target, np.maximum(left[:, 0], 0) * (spare > 0), spare, counts)
+        return cls(rows, target, left[:, 0] * (left[:, 0] > rounding) * (spare > 0), spare, counts)
 
     def __getitem__(self, groups: np.ndarray | slice) -> "GroupRows":
         return GroupRows(*(values[groups] for values in vars(self).values()))

@@ -4,7 +4,7 @@ The shared slopes and the deviations are normal about zero. Their variances, in 
 the marginal likelihood, by the updates of MacKay (1992), "Bayesian interpolation".
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,8 @@ _SETTLED = 1e-3  # about the log likelihood that a step gains
 _FIRST_SHARE = 0.05  # the size of each kind of effect beside the noise, until the rows ask for more
 _WEAKEST, _STRONGEST = 1e-6, 1e12  # ratios to the noise, between which solving keeps its digits
 _HALF_TRUSTED = 20  # the spare rows at which the guess at a group's noise lies midway to its own
+_AMPLE = 300  # spare rows for each coefficient, with which a group loses nothing by standing alone
+_MOST_WIDENINGS = 12
 _TIED = 0.1  # a difference in twice the log likelihood that means nothing
 _STRIP_CELLS = 1 << 19
 _TINY = 1e-100
@@ -31,27 +33,25 @@ class Variances:
         return np.r_[_TINY, np.full(len(self.deviations) - 1, 1 / self.shared)]
 
 
-def with_even_noise(rows: GroupRows) -> GroupRows:
-    """Rescaled, so that a noisy group does not pass for a different one, nor hold back a quiet one."""
-    pooled = rows.own_error.sum() / max(rows.spare.sum(), 1)
-    if not pooled:
-        return rows
+def _own_noise(rows: GroupRows) -> np.ndarray:
+    """Each group's, relative to that of all. A guess steadies what its spare rows say."""
+    if not rows.own_error.any():
+        return np.ones(len(rows.spare))
     spare = rows.spare.astype(float)
-    own = np.maximum(rows.own_error / np.maximum(spare, 1) / pooled, _STRONGEST**-2)
-    # A guess counts for more rows the less that groups' noise differs beyond chance: an inverse gamma prior.
+    own = rows.own_error / np.maximum(spare, 1) / (rows.own_error.sum() / spare.sum())
+    # The guess counts for more rows the less that noise differs beyond chance: an inverse gamma prior.
     excess = (spare @ (own - 1) ** 2 - 2 * np.count_nonzero(spare)) / (spare + 2)[spare > 0].sum()
     guessed = 4 + 2 / max(excess, 1 / _STRONGEST)
-    # Noise can differ by many powers of ten, so even the guess that steadies a group's own moves towards it.
-    guess = own ** (spare**2 / (spare**2 + _HALF_TRUSTED**2))
-    scales = np.sqrt((spare * own + guessed * guess) / (spare + guessed))[:, None, None]
-    return replace(rows, terms=rows.terms / scales, target=rows.target / scales, own_error=spare * pooled)
+    # Noise can differ by many powers of ten, so with many rows even the guess moves to the group's own.
+    guess = np.where(own > 0, own, 1) ** (spare**2 / (spare**2 + _HALF_TRUSTED**2))
+    return (spare * own + guessed * guess) / (spare + guessed)
 
 
-def _covariances(rows: GroupRows, variances: Variances) -> np.ndarray:
+def _covariances(rows: GroupRows, deviations: np.ndarray, noise: np.ndarray | float = 1.0) -> np.ndarray:
     """(groups, rows, rows): of the target about the shared fit."""
-    covariances = (rows.terms * variances.deviations) @ rows.terms.transpose(0, 2, 1)
+    covariances = (rows.terms * deviations) @ rows.terms.transpose(0, 2, 1)
     diagonals = np.einsum("gii->gi", covariances)
-    diagonals += 1 + diagonals / _STRONGEST
+    diagonals += noise + diagonals / _STRONGEST
     return covariances
 
 
@@ -70,7 +70,7 @@ def _evidence(rows: GroupRows, variances: Variances) -> tuple[np.ndarray, np.nda
     """For the shared slopes, and then each coefficient's deviations: the squares of their estimates, and what
     the variances would have those be. The likelihood is greatest where the two agree. Last comes the noise.
     """
-    whitening = np.linalg.inv(np.linalg.cholesky(_covariances(rows, variances)))
+    whitening = np.linalg.inv(np.linalg.cholesky(_covariances(rows, variances.deviations)))
     terms, target = whitening @ rows.terms, whitening @ rows.target
     flat, precisions = _flat(terms), variances.precisions()
     covariance = _inverse(flat.T @ flat, variances)
@@ -121,6 +121,32 @@ def likeliest_variances(rows: GroupRows, owners: np.ndarray) -> Variances:
     return Variances(shared, deviations, noise)
 
 
+def _deviations(rows: GroupRows, shared: np.ndarray, variances: Variances, noise: np.ndarray) -> np.ndarray:
+    """A group whose own fit is far better, by an F test, is unlike the rest and gets wider variances."""
+    from scipy import special
+
+    height, (spares, places) = rows.terms.shape[1], np.unique(np.maximum(rows.spare, 1), return_inverse=True)
+    # A false alarm costs about height / spares of the error, so a large group is let go more readily.
+    chances = np.minimum((spares / height / _AMPLE) ** 2, 0.5)
+    usual = np.maximum(noise * variances.noise, rows.own_error / spares[places])
+    by_chance = height * special.fdtri(height, spares, 1 - chances)[places] * usual
+    widths = np.tile(variances.deviations, (len(noise), 1))
+    deviations, groups = np.empty_like(widths), np.arange(len(noise))
+    for _ in range(_MOST_WIDENINGS):
+        covariances = _covariances(rows, widths[groups, None], noise[groups, None])
+        weighted = np.linalg.solve(covariances, rows.target - rows.terms @ shared[:, None])
+        deviations[groups] = (rows.terms * weighted).sum(axis=1) * widths[groups]
+        misfit = rows.errors(shared + deviations[groups]) - rows.own_error
+        # Once found unlike, a group is widened until its misfit is that of noise.
+        unlike = np.flatnonzero(misfit > by_chance[groups])
+        if not len(unlike):
+            break
+        rows, groups, by_chance = rows[unlike], groups[unlike], usual
+        squares = np.maximum((rows.terms**2).sum(axis=(1, 2)), 1)
+        widths[groups] = 2 * widths[groups] + (misfit[unlike] / variances.noise / squares)[:, None]
+    return deviations
+
+
 def group_coefficients(rows: GroupRows, variances: Variances) -> np.ndarray:
     """(groups, coefficients): the shared fit to all groups, plus each one's deviation."""
     step = max(1, _STRIP_CELLS // rows.terms[0].size)
@@ -128,15 +154,14 @@ def group_coefficients(rows: GroupRows, variances: Variances) -> np.ndarray:
     width = rows.terms.shape[2]
     information, scores = np.zeros((width, width)), np.zeros(width)
     for strip in strips:
-        weighted = _flat(np.linalg.solve(_covariances(strip, variances), strip.terms)).T
+        weighted = _flat(np.linalg.solve(_covariances(strip, variances.deviations), strip.terms)).T
         information += weighted @ _flat(strip.terms)
         scores += weighted @ strip.target.ravel()
-    shared, deviations = _inverse(information, variances) @ scores, []
-    for strip in strips:
-        residuals = strip.target - strip.terms @ shared[:, None]
-        weighted = np.linalg.solve(_covariances(strip, variances), residuals)
-        deviations.append((strip.terms * weighted).sum(axis=1) * variances.deviations)
-    return shared + np.vstack(deviations)
+    shared = _inverse(information, variances) @ scores
+    noises = np.split(_own_noise(rows), range(step, len(rows.counts), step))
+    return shared + np.vstack(
+        [_deviations(strip, shared, variances, noise) for strip, noise in zip(strips, noises, strict=True)]
+    )
 
 
 def likeliest_ridge(whole: GroupRows) -> float:

@@ -66,6 +66,12 @@ def test_each_large_group_is_as_good_as_its_separate_fit(shape, settings):
         assert rmse(leaning, own) < 1.01 * rmse(separate, own)
 
 
+def test_stores_that_sell_nothing_do_not_drag_the_others_down():
+    known, new = (frame.assign(y=frame.y * (frame.store % 2)) for frame in stores(rows=15, terms=2))
+    leaning, separate = (lrspark.train_linear(known, "y", by="store", l2=l2) for l2 in (None, 0))
+    assert rmse(leaning, new) < rmse(separate, new)
+
+
 def test_groups_get_the_predictions_of_a_mixed_model():
     known, new = stores(count=200, rows=6, terms=2, level=1)
     peer = sm.MixedLM(known.y, sm.add_constant(known[["x0", "x1"]]), known.store).fit()
