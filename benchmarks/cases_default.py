@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import mllib
 import ours
@@ -79,6 +79,9 @@ def every_table(clock):
         row.peer, row.peer_seconds, row.target = "EBM, 2 bags", sum(peer_seconds), f"{EBM_RATIO}x"
         row.met = ratio <= 1 and row.peer_seconds / row.seconds >= EBM_RATIO
         row.quality = f"{'WORSE: ' * (ratio > 1)}{row.quality}, with {ratio:.3f} times the peer's test loss"
+        # EBM is so slow on a few large tables that they could carry the ratio of the sums.
+        speedups = (theirs / own for theirs, own in zip(peer_seconds, seconds, strict=True))
+        row.quality += f"; {median(speedups):.1f}x on the median table"
     return row
 
 
