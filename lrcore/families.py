@@ -36,6 +36,8 @@ class Family(ABC):
     """As it stands, for a target that is a quantity."""
 
     name: ClassVar[str]  # in the model file
+    link: ClassVar[str]  # from the prediction to the margin: identity, log or logit
+    is_least_squares: ClassVar[bool] = False  # whether the loss is half the squared error
     can_separate: ClassVar[bool] = False  # whether, with no penalty, the loss may have no minimum
     is_quadratic: ClassVar[bool] = False  # whether the Hessian is the same at every point
 
@@ -100,8 +102,8 @@ def _odds_of_error(margins: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, 
 class Gaussian(Family):
     """Least squares: the loss is half the squared error."""
 
-    name = "gaussian"
-    is_quadratic = True
+    name, link = "gaussian", "identity"
+    is_least_squares = is_quadratic = True
 
     def derivatives(
         self, margins: np.ndarray, targets: np.ndarray, with_curvature: bool = False
@@ -125,7 +127,8 @@ class Gaussian(Family):
 class LogGaussian(Family):
     """Least squares on exp(margin), for a target such as a price, whose effects multiply."""
 
-    name = "log gaussian"
+    name, link = "log gaussian", "log"
+    is_least_squares = True
     reported = Gaussian.reported
 
     def derivatives(
@@ -146,7 +149,7 @@ class LogGaussian(Family):
 class Classes(Family):
     """The target is each row's place among the classes, and the loss is the log loss."""
 
-    can_separate = True
+    link, can_separate = "logit", True
 
     @staticmethod
     def of(classes: tuple[Label, ...], threshold: float = 0.5) -> "Classes":

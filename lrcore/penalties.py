@@ -20,7 +20,7 @@ _WORTH_A_PASS = 5e-5
 class Penalty(NamedTuple):
     l2: float
     l1: float = 0.0
-    strengths: tuple[float, ...] = ()  # for each term that has a penalty of its own
+    strengths: tuple[float, ...] = ()  # for the last terms with a penalty of their own. Any before take l2
 
 
 NO_PENALTY = Penalty(0.0)

@@ -1,6 +1,7 @@
-"""Which rows are held out. One rule holds at every size and on every engine.
+"""Which rows are held out. No size or engine has a rule of its own.
 
-Each row has a lot in [0, 1), and the lots are cut into folds. `plan_validation` says where lots come from.
+Each row has a lot in [0, 1), and the lots are cut into folds. By default it comes from the row's values.
+`plan_validation` makes the exceptions.
 """
 
 from dataclasses import dataclass, replace

@@ -12,6 +12,8 @@ from lrcore.fit.shapes.screening import CLEAR_WIN
 from lrcore.penalties import Penalty
 from lrcore.settings import LINES
 
+# A mix of columns is hidden if it varies this little, and the weakest penalty would still shrink it.
+_SLIGHT_VARIANCE, _SUPPRESSED_CASES = 0.01, 10
 _OVERFITTED = 0.1  # the share by which the weakest penalty's loss exceeds the best, if weaker ones are futile
 
 
@@ -24,19 +26,27 @@ class Result:
     passes: int
 
 
-def compete(ensemble: Ensemble, entrants: Sequence[Penalty], is_search: bool) -> list[Member]:
-    """The rivals among these penalties: the best member of each or, with --no-polish, all of them."""
+def compete(ensemble: Ensemble, entrants: Sequence[Penalty]) -> list[Member]:
+    """The rivals among these penalties: the best member of each, polished. With --no-polish, all members."""
     rivals: list[Member] = []
-    for wave in ensemble.waves(entrants):
-        members = ensemble.train_by_sgd(wave, is_search)
-        ensemble.judge(members, is_search)
+    for wave in ensemble.waves(entrants, is_search=True):
+        members = ensemble.train_by_sgd(wave, is_search=True)
         if ensemble.settings.polish:
-            members = ensemble.polish(members, is_search)
+            # The held-out rows pull every optimum much the same way, so one probe shows where to refit.
+            probe = ensemble.start_on_all_rows(members, wave[len(wave) // 2], is_final=False)
+            ensemble.judge(members, [probe])
+            members = ensemble.best_starts(members, [probe])
+            ensemble.polish(members, [probe])
+            pull = probe.trial - members[len(wave) // 2].proposal
+            for member in members:
+                member.held_out_pull = pull
+        else:
+            ensemble.judge(members, [])
         if ensemble.settings.select == "auc":
             ensemble.measure_auc(members)
         rivals += members
-        for beaten in set(rivals) - {best(rivals)} if is_search else ():
-            beaten.states = []
+        for beaten in set(rivals) - {best(rivals)}:
+            beaten.states, beaten.held_out_pull = [], 0.0
     return rivals
 
 
@@ -47,20 +57,19 @@ def _losses(rivals: Sequence[Member]) -> dict[Penalty, float]:
 def search(ensemble: Ensemble) -> Member:
     """The default choice of a penalty: a ladder of them, extended where its results point."""
     table = ensemble.encoded.table
-    rivals = compete(ensemble, penalties.first_ladder(table.cases), is_search=True)
+    rivals = compete(ensemble, penalties.first_ladder(table.cases))
     while stronger := penalties.stronger(_losses(rivals)):
-        rivals += compete(ensemble, stronger, is_search=True)
+        rivals += compete(ensemble, stronger)
     if not table.family.can_separate:
-        rivals += compete(ensemble, penalties.negligible(_losses(rivals)), is_search=True)
+        rivals += compete(ensemble, penalties.negligible(_losses(rivals)))
     losses, leader = _losses(rivals), best(rivals)
     if losses[min(losses)] <= leader.loss * (1 + _OVERFITTED):
-        below = min(0.01, 10 / table.cases)
+        below = min(_SLIGHT_VARIANCE, _SUPPRESSED_CASES / table.cases)
         if variance := hidden_variance(table.family, ensemble.sample, leader.proposal, below):
-            rivals += compete(ensemble, penalties.ladder_around(variance / table.cases), is_search=True)
+            rivals += compete(ensemble, penalties.ladder_around(variance / table.cases))
     can_interpolate = ensemble.settings.polish and ensemble.settings.select == "log_loss"
     if can_interpolate and (penalty := penalties.in_between(_losses(rivals))):
-        rivals += ensemble.polish_from(best(rivals).points, [penalty], "Trying a penalty in between")
-        rivals[-1].is_interpolated = True
+        rivals.append(ensemble.enter_between(penalty, best(rivals)))
     return best(rivals)
 
 
@@ -71,8 +80,8 @@ def _richer_shapes(lines: Ensemble, leader: Member) -> list[Ensemble]:
         ensemble, terms = pilot.ensemble, pilot.ensemble.encoded
         if not table.is_whole:
             full = replace(table, family=terms.table.family)
-            ensemble = lines.with_terms(full, terms.encoding, terms.scaling, ensemble.shape)
-        ensemble.enter(pilot.penalty, pilot.point)
+            ensemble = lines.of_shape(full, terms.encoding, terms.scaling, ensemble.shape)
+        ensemble.enter_shape(pilot.penalty, pilot.point)
         if lines.settings.select == "auc":
             ensemble.measure_auc(ensemble.members)
         ensembles.append(ensemble)
@@ -87,7 +96,7 @@ def _simplest_good_enough(leaders: Sequence[Member]) -> int:
 
 def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
     """The best penalty, of those given or of any, and then the best shape. The winner is refitted."""
-    leader = best(compete(lines, given, is_search=True)) if given else search(lines)
+    leader = best(compete(lines, given)) if given else search(lines)
     richer = [] if lines.settings.richest_shape == LINES else _richer_shapes(lines, leader)
     ensembles, leaders = [lines, *richer], [leader, *(best(each.members) for each in richer)]
     kept = _simplest_good_enough(leaders)
@@ -102,8 +111,23 @@ def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
 
 def fit_each(ensemble: Ensemble, given: Sequence[Penalty]) -> list[Result]:
     """Every penalty is kept, so members compete only for the best start."""
-    rivals = compete(ensemble, given, is_search=False)
-    winners = [best([member for member in rivals if member.penalty == penalty]) for penalty in given]
+    winners = []
+    for wave in ensemble.waves(given, is_search=False):
+        members = ensemble.train_by_sgd(wave, is_search=False)
+        finals = [
+            ensemble.start_on_all_rows(members, penalty, is_final=True)
+            for penalty in wave
+            if ensemble.settings.polish
+        ]
+        ensemble.judge(members, finals)
+        if finals:
+            members = ensemble.best_starts(members, finals)
+            ensemble.polish_unranked(members, finals)
+            for member, final in zip(members, finals, strict=True):
+                member.refit = final
+        if ensemble.settings.select == "auc":
+            ensemble.measure_auc(members)
+        winners += [best([member for member in members if member.penalty == penalty]) for penalty in wave]
     threshold = ensemble.refit(winners)
     boards = ([member for member in ensemble.members if member.penalty == penalty] for penalty in given)
     return [

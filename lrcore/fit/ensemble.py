@@ -6,7 +6,7 @@ All members share every pass over the data. `contest.py` puts the steps in order
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from lrcore.fit.members import Member, are_a_step_away, are_ranked, best, held_o
 from lrcore.fit.table import TrainingTable
 from lrcore.penalties import Penalty
 from lrcore.settings import LINES, THRESHOLD_RULES, Settings
-from lrcore.solvers.examples import Examples, Passes
+from lrcore.solvers.examples import Examples, Job, Passes
 from lrcore.solvers.hessian import HessianEstimator
 from lrcore.solvers.newton import EXACT, Newton, judging_tolerance, tolerance
 from lrcore.solvers.objective import loss_at_start
@@ -49,11 +49,8 @@ class Ensemble:
         self.level_classes: np.ndarray | None = None
         self.aliased = np.empty(0, int)
         self._size = encoded.table.profile.counts.used, self.problem.start.size
-        self._held_out_pull: Any = 0.0
 
-    def with_terms(
-        self, table: TrainingTable, encoding: Encoding, scaling: Scaling, shape: str
-    ) -> "Ensemble":
+    def of_shape(self, table: TrainingTable, encoding: Encoding, scaling: Scaling, shape: str) -> "Ensemble":
         """An ensemble of another shape. Its members start from this one's, not from SGD."""
         other = Ensemble(
             encode(table, encoding, scaling, self.settings, 0, self.context),
@@ -65,15 +62,13 @@ class Ensemble:
         other.ready(self.null_loss, other.encoded.sample)
         return other
 
-    def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:
+    def _rates(self, is_search: bool) -> tuple[float, ...]:
+        return _RATES[1:] if is_search and self.settings.polish else _RATES
+
+    def waves(self, penalties: Sequence[Penalty], is_search: bool) -> list[Sequence[Penalty]]:
         """All penalties at once, unless their coefficients would crowd the memory."""
         start, memory = self.problem.start, self.context.memory
-        each = (
-            start.size
-            * self.plan.folds
-            * (len(_RATES) - self.settings.polish)
-            * max(1, self.settings.bootstrap)
-        )
+        each = start.size * self.plan.folds * len(self._rates(is_search)) * max(1, self.settings.bootstrap)
         fixed, remedy = len(start) * _BYTES_A_TERM, "Lower --max-levels, or exclude columns."
         memory.require(fixed + each * _BYTES_A_COEFFICIENT, f"{start.size:,} coefficients", remedy)
         size = max(1, int(min(_COEFFICIENTS_AT_ONCE, (memory.room - fixed) / _BYTES_A_COEFFICIENT)) // each)
@@ -82,7 +77,7 @@ class Ensemble:
     def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
         """One pass an epoch. The members come by penalty, and then by rising rate."""
         settings, folds = self.settings, range(self.plan.folds)
-        rates, resamples = _RATES[is_search and settings.polish :], range(1, settings.bootstrap + 1) or [0]
+        rates, resamples = self._rates(is_search), range(1, settings.bootstrap + 1) or [0]
         members = [
             Member(penalty, [], rate, resample)
             for penalty, rate, resample in product(penalties, rates, resamples)
@@ -129,27 +124,17 @@ class Ensemble:
         )
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 
-    def judge(self, members: Sequence[Member], is_search: bool) -> None:
-        """One pass that gives every member its held-out loss, and every state its first gradient.
-
-        Fits on all rows start here too: for each penalty that is sure to be kept or, in a search, for the
-        middle one. The held-out rows pull every optimum much the same way, so that one shows where to refit.
-        """
-        self.context.progress("Judging the members on held-out rows")
-        boldest = (
-            list({member.penalty: member for member in members}.values()) if self.settings.polish else []
+    def start_on_all_rows(self, members: Sequence[Member], penalty: Penalty, is_final: bool) -> SolverState:
+        """A fit that holds nothing out, from SGD's boldest start. It shares the members' passes."""
+        boldest = [member for member in members if member.penalty == penalty][-1]
+        return (self._final_state if is_final else self._judged_state)(
+            penalty, self.plan.final_fold, boldest.points[0]
         )
-        for member in boldest[len(boldest) // 2 :][:1] if is_search else boldest:
-            start = member.penalty, self.plan.final_fold, member.points[0]
-            member.refit = self._judged_state(*start) if is_search else self._final_state(*start)
-        space, is_free, gram = self.newton.hessian.space, self.problem.is_free[:, 0], None
-        # Terms that are independent on the sample are so on all rows.
-        if (
-            self.newton.hessian.is_exact
-            and aliased_coefficients(plain_gram(space, self.plan.final_fold, self.sample), is_free).size
-        ):
-            gram = partial(plain_gram, space, self.plan.final_fold)
-        _, gram = self.newton.visit(_states(members), gram)
+
+    def judge(self, members: Sequence[Member], others: Sequence[SolverState]) -> None:
+        """One pass that gives every member its held-out loss, and every state its first gradient."""
+        self.context.progress("Judging the members on held-out rows")
+        _, gram = self.newton.visit([*_states(members), *others], also=self._alias_check())
         for member in members:
             member.sgd_loss = member.current_loss
         if not any(state.at and state.at.held_weight for state in members[0].states):
@@ -157,63 +142,68 @@ class Ensemble:
                 "No row was held out, so the members cannot be judged. Hold out more, or use --folds."
             )
         if gram is not None:
-            self.aliased = aliased_coefficients(gram, is_free)
-            self.problem = self.problem.without(self.aliased)
-            self.ready(self.null_loss, self.sample)
+            self._drop_aliased(gram)
 
-    def polish(self, members: Sequence[Member], is_search: bool) -> list[Member]:
-        """The best member of every penalty, taken near its optimum. SGD's losses cannot rank penalties."""
-        rivals = []
-        for penalty in dict.fromkeys(member.penalty for member in members):
-            own = [member for member in members if member.penalty == penalty]
-            rivals.append(best(own))
-            rivals[-1].refit = own[-1].refit
-            for beaten in set(own) - {rivals[-1]}:
-                beaten.states, beaten.refit = [], None
-        for state in _states(rivals):
+    def _alias_check(self) -> Job:
+        """A plain fit needs independent terms. Those that are so on the sample are so on all rows."""
+        gram = partial(plain_gram, self.newton.hessian.space, self.plan.final_fold)
+        is_in_doubt = (
+            self.newton.hessian.is_exact
+            and aliased_coefficients(gram(self.sample), self.problem.is_free[:, 0]).size
+        )
+        return gram if is_in_doubt else None
+
+    def _drop_aliased(self, gram: np.ndarray) -> None:
+        self.aliased = aliased_coefficients(gram, self.problem.is_free[:, 0])
+        self.problem = self.problem.without(self.aliased)
+        self.ready(self.null_loss, self.sample)
+
+    def best_starts(self, members: Sequence[Member], others: Sequence[SolverState]) -> list[Member]:
+        """The best member of every penalty, given its first step. SGD's losses cannot rank the penalties."""
+        by_penalty = groupby(members, lambda member: member.penalty)
+        rivals = [best(list(own)) for _, own in by_penalty]
+        for beaten in set(members) - set(rivals):
+            beaten.states = []
+        states = [*_states(rivals), *others]
+        for state in states:
             if len(self.aliased) or not (state.at and state.at.value < self.null_loss):
                 state.at, state.trial = None, self.problem.start
-        self.newton.first_steps(_states(rivals))
-        if is_search:
-            self.rank(rivals, "Polishing")
-            return rivals
-        self.newton.minimise(_states(rivals), "Polishing", partial(are_a_step_away, rivals))
-        for state in (state for member in rivals for state in member.states):
-            state.at = None  # it takes that step, and `refit` measures it there
+        self.newton.first_steps(states)
         return rivals
 
-    def polish_from(self, starts: np.ndarray, penalties: Sequence[Penalty], stage: str) -> list[Member]:
-        """Members that start from another's points, one for each fold, and not from SGD."""
-        members = [
-            Member(penalty, [self._judged_state(penalty, *start) for start in enumerate(starts)])
-            for penalty in penalties
-        ]
-        self.rank(members, stage)
-        self.members += members
-        return members
-
-    def enter(self, penalty: Penalty, start: np.ndarray) -> Member:
-        """A shape's one member, from its pilot's fit."""
-        member = Member(
-            penalty,
-            [self._judged_state(penalty, fold, start) for fold in range(self.plan.folds)],
-            shape=self.shape,
-        )
-        for state in member.states if self.plan.folds > 1 else ():
-            state.tolerance = min(state.tolerance, _FORGETTING)
-        self.newton.hessian.keep_for(member.states)
-        self.rank([member], f"Polishing the {self.shape}")
-        self.members.append(member)
-        return member
-
-    def rank(self, rivals: Sequence[Member], stage: str) -> None:
-        for state in (state for member in rivals for state in member.states):
+    def polish(
+        self, rivals: Sequence[Member], others: Sequence[SolverState] = (), stage: str = "Polishing"
+    ) -> None:
+        """Until they are near enough to their optima to be ranked."""
+        for state in _states(rivals):
             state.owes_a_step = True
-        self.newton.minimise(_states(rivals), stage, partial(are_ranked, rivals))
+        self.newton.minimise([*_states(rivals), *others], stage, partial(are_ranked, rivals))
         for member in rivals:
             member.polished_loss = member.current_loss
-            if member.refit:
-                self._held_out_pull, member.refit = member.refit.trial - member.proposal, None
+
+    def polish_unranked(self, members: Sequence[Member], others: Sequence[SolverState]) -> None:
+        """Their last step costs no pass, since `refit` measures them where it ends."""
+        self.newton.minimise([*_states(members), *others], "Polishing", partial(are_a_step_away, members))
+        for state in _states(members):
+            state.at = None
+
+    def enter_between(self, penalty: Penalty, leader: Member) -> Member:
+        """A member that starts from the leader, and not from SGD."""
+        states = [self._judged_state(penalty, *start) for start in enumerate(leader.points)]
+        self.members.append(
+            member := Member(penalty, states, is_interpolated=True, held_out_pull=leader.held_out_pull)
+        )
+        self.polish([member], stage="Trying a penalty in between")
+        return member
+
+    def enter_shape(self, penalty: Penalty, pilot_point: np.ndarray) -> None:
+        """A shape's one member."""
+        states = [self._judged_state(penalty, fold, pilot_point) for fold in range(self.plan.folds)]
+        for state in states if self.plan.folds > 1 else ():
+            state.tolerance = min(state.tolerance, _FORGETTING)
+        self.newton.hessian.keep_for(states)
+        self.members.append(Member(penalty, states, shape=self.shape))
+        self.polish(self.members, stage=f"Polishing the {self.shape}")
 
     def measure_auc(self, members: Sequence[Member]) -> None:
         family = self.problem.family
@@ -223,18 +213,15 @@ class Ensemble:
 
     def refit(self, winners: Sequence[Member]) -> float:
         """Fit the winners' penalties on all rows, and measure them meanwhile. Returns the threshold."""
-        family, rule, points = (
-            self.problem.family,
-            self.settings.threshold,
-            [member.points for member in winners],
-        )
+        family, rule = self.problem.family, self.settings.threshold
+        points = [member.points for member in winners]
         if rule in THRESHOLD_RULES:
             [[(_, totals)]] = self.passes.run(partial(held_out_totals, family, points[:1]))
             require_auc(family.metrics(totals), f"--threshold {rule}")
             rule = totals.best_threshold(rule)
         family = replace(family, threshold=float(rule or family.threshold))
         for member in winners if self.settings.polish else ():
-            start = member.proposal + self._held_out_pull
+            start = member.proposal + member.held_out_pull
             member.refit = member.refit or self._final_state(member.penalty, self.plan.final_fold, start)
         finals, stage = [member.refit for member in winners if member.refit], "Refitting on all rows"
         if self.shape != LINES:
@@ -257,5 +244,4 @@ class Ensemble:
 
 
 def _states(members: Sequence[Member]) -> list[SolverState]:
-    folds = [state for member in members for state in member.states]
-    return folds + [member.refit for member in members if member.refit]
+    return [state for member in members for state in member.states]

@@ -33,7 +33,8 @@ class Member:
     polished_loss: float | None = None
     auc: float | None = None
     held_out: dict[str, Any] = field(default_factory=dict)  # a winner's metrics
-    refit: SolverState | None = None  # the same penalty on all rows
+    held_out_pull: Any = 0.0  # about how far the held-out rows will move its optimum
+    refit: SolverState | None = None  # a winner's fit on all rows
 
     @property
     def points(self) -> np.ndarray:
@@ -90,10 +91,11 @@ def _are_within(members: Sequence[Member], tolerances: float) -> bool:
 
 
 def are_ranked(rivals: Sequence[Member]) -> bool:
-    """Whether all have moved, and the leader and its neighbours are near enough to their optima."""
-    leader = int(np.argmin([member.current_loss for member in rivals]))
+    """Whether all have moved, and the leader, its neighbours and its runners-up are near their optima."""
+    leader, *others = np.argsort([member.current_loss for member in rivals], kind="stable").tolist()
+    contenders = [*rivals[max(0, leader - 1) : leader + 2], *(rivals[place] for place in others[:2])]
     have_moved = all(state.at and not state.owes_a_step for member in rivals for state in member.states)
-    return have_moved and _are_within(rivals[max(0, leader - 1) : leader + 2], _TO_COMPARE)
+    return have_moved and _are_within(contenders, _TO_COMPARE)
 
 
 def are_a_step_away(members: Sequence[Member]) -> bool:

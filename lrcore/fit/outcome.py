@@ -39,8 +39,10 @@ def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
         return "the fit is not at its optimum"
     if ensemble.settings.class_weight:
         return "class weights are not counts of rows"
-    if not ensemble.is_plain or not ensemble.problem.family.classes:
+    if not ensemble.is_plain or ensemble.problem.family.is_least_squares:
         return "the penalty was validated (--l2 0 alone gives standard errors)"
+    if not ensemble.problem.family.classes:
+        return "this family's dispersion is not estimated"
     return None if ensemble.newton.hessian.is_exact else "there are too many terms"
 
 
@@ -120,7 +122,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         tests = _wald_tests(ensemble, final, point, separated) or None
         reason = None if tests else "the classes are separated"
     training = None
-    if final and final.at and not family.classes:
+    if final and final.at and family.is_least_squares:
         training = training_metrics(2 * ensemble.null_loss, 2 * final.at.loss, 1)
     board = sorted(result.board, key=lambda member: (member.polished_loss is None, member.demerit))
     selection = Selection(

@@ -89,10 +89,15 @@ class TrainingTable:
         return replace(self, whole=sample, validation=None)
 
     def straight_terms(
-        self, settings: Settings, is_plain: bool, context: RunContext
+        self, settings: Settings, with_references: bool, context: RunContext
     ) -> tuple[Encoding, Scaling]:
-        encoding, scaling = learn_encoding(self.roles, self.profile, settings, self.clip, context, is_plain)
-        size, remedy = encoding.width * len(self.family.classes), "Lower --max-levels, or exclude columns."
+        encoding, scaling = learn_encoding(
+            self.roles, self.profile, settings, self.clip, context, with_references
+        )
+        size, remedy = (
+            encoding.width * max(len(self.family.classes), 1),
+            "Lower --max-levels, or exclude columns.",
+        )
         limits.refuse_above(limits.COEFFICIENTS, size, "coefficients (features times classes)", remedy)
         return encoding, scaling
 
@@ -155,11 +160,11 @@ def read_table(
     family: Family | None,
     settings: Settings,
     is_search: bool,
-    is_exact: bool,
+    in_float64: bool,
     context: RunContext,
     caches: ExitStack,
 ) -> TrainingTable:
-    """With no family, the target is of classes. An exact table stays in float64."""
+    """With no family, the target is of classes."""
     if validation and settings.holds_out:
         raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
     reader = Reader(data, settings, context, has_classes=family is None)
@@ -171,7 +176,7 @@ def read_table(
         max_levels=settings.max_levels,
         seed=settings.seed,
         limits=clip,
-        is_exact=is_exact,
+        in_float64=in_float64,
         validates=True,
     )
     context.progress("Reading and profiling the data")

@@ -32,17 +32,18 @@ def fit_ensemble(
     """The best model, or one for each penalty given. With no family, the target is of classes."""
     has_shapes = settings.richest_shape != LINES and not keeps_each
     is_search = has_shapes or not (keeps_each or len(given) == 1)
-    is_plain = list(given) == [NO_PENALTY] and not is_search
+    is_unpenalised = list(given) == [NO_PENALTY]
+    settings = replace(settings, l2=(0.0,)) if is_unpenalised else settings
     needs_float64 = NO_PENALTY in given or family is not None
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
-        encoding, scaling = table.straight_terms(settings, is_plain, context)
+        encoding, scaling = table.straight_terms(settings, is_unpenalised, context)
         encoded = encode(table, encoding, scaling, settings, table.passes, context)
         if not (encoded.is_lazy or has_shapes):
             table.blocks.release()
-        lines = Ensemble(encoded, settings, is_plain, context)
+        lines = Ensemble(encoded, settings, is_unpenalised and not is_search, context)
         results = [choose(lines, given)] if is_search else fit_each(lines, given)
-    notice_columns(context, encoded, lines.sample, lines.level_classes, is_penalised=not is_plain)
+    notice_columns(context, encoded, lines.sample, lines.level_classes, is_penalised=not is_unpenalised)
     return [to_model(result, replace(context, notices=list(context.notices))) for result in results]
 
 
@@ -64,7 +65,6 @@ def train_each(
     """One logistic model for each (l2, l1), all from the same passes."""
     settings.check_for(LOGISTIC)
     distinct = sorted({Penalty(*pair) for pair in given})
-    settings = replace(settings, l2=(0.0,)) if distinct == [NO_PENALTY] else settings
     models = dict(
         zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from lrcore.columns.labels import Label, class_names
 from lrcore.columns.names import Names
-from lrcore.families import Family, Gaussian, LogGaussian
+from lrcore.families import Family, Gaussian
 from lrcore.model.coefficients import Coefficients, of_records
 from lrcore.model.fit import Fit
 from lrcore.terms.encoding import Encoding
@@ -97,7 +97,7 @@ class Model:
             "weight": self.weight,
             "if_missing": self.if_missing,
         }
-        optional |= {"link": "log" if isinstance(self.family, LogGaussian) else None}
+        optional |= {"link": "log" if self.family.link == "log" else None}
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}

@@ -9,7 +9,6 @@ import numpy as np
 
 from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, Gap
 from lrcore.columns.zones import NO_ZONE
-from lrcore.families import LogGaussian
 from lrcore.model.effects import ColumnEffect, Effect, ItemEffect, PairEffect
 from lrcore.model.model import Model
 from lrcore.model.scales import Scale
@@ -105,7 +104,7 @@ class Wording:
 
     @property
     def multiplies(self) -> bool:
-        return isinstance(self.model.family, LogGaussian)
+        return self.model.family.link == "log"
 
     @property
     def outcome(self) -> str:

@@ -18,7 +18,8 @@ _LOT_BITS = np.uint64(24)
 _FEW_REPEATS = 0.1  # the share of rows below which it does not matter what they are
 _COPIES_DISAGREE = 0.1  # as often as unrelated rows do, at most
 _FEWEST_TO_DEAL = 10  # distinct rows of a class, to fill the folds
-_MANY_COMBINATIONS = 100
+_MANY_COMBINATIONS = 100  # enough to fill the folds
+_SHARED_IN_COUNTS = 0.25  # of the weight, in rows that share their values. Less could not mislead a search
 
 
 def _class_keys(names: Any) -> np.ndarray:
@@ -138,7 +139,7 @@ class Repeats:
         chosen, cells, outcomes, rows = self._sample
         sizes, weights = np.bincount(cells, rows), self.weights[chosen]
         is_shared = sizes[cells] > 1
-        if weights[is_shared].sum() <= weights.sum() / 4:
+        if weights[is_shared].sum() <= _SHARED_IN_COUNTS * weights.sum():
             return False
         from scipy.special import chdtr  # slow to import, and most fits never get here
 
@@ -146,6 +147,7 @@ class Repeats:
         by_class = np.bincount(outcomes, rows)
         pearson = rows.sum() * max((rows**2 / (sizes[cells] * by_class[outcomes])).sum() - 1, 0)
         freedom = (np.count_nonzero(sizes > 1) - 1) * (np.count_nonzero(by_class) - 1)
+        # Clearly and significantly so. With few cells, the sign is that each class has one row in each.
         is_too_even = freedom >= 10 and pearson < 0.8 * freedom and chdtr(freedom, pearson) < 1e-4
         return bool(is_too_even or len(rows) > 0.9 * rows.sum())
 

@@ -1,4 +1,4 @@
-"""A small uniform sample of the dense terms, for quantiles."""
+"""A few random rows of the dense columns, for quantiles. The driver's sample of whole rows is another."""
 
 from dataclasses import dataclass
 

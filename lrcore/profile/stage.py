@@ -79,7 +79,7 @@ class Stager:
     max_levels: int
     seed: int
     limits: Limits | None = None
-    is_exact: bool = False  # whether to stay in float64
+    in_float64: bool = False  # even where a block is large
     validates: bool = False  # whether rows will be held out, and so need lots
 
     def __call__(self, rows: Rows) -> tuple[Staged | None, Profile]:
@@ -169,7 +169,7 @@ class Stager:
         columns, rows = self.roles.dense, block.counts.used
         width = sum(column.width for column in columns)
         is_small = rows * (width + len(self.roles.sparse)) <= _SMALL_BLOCK_CELLS
-        dense = np.empty((width, rows), np.float64 if self.is_exact or is_small else np.float32)
+        dense = np.empty((width, rows), np.float64 if self.in_float64 or is_small else np.float32)
         shift, scale = np.zeros(width), np.ones(width)
         if not width:
             return dense, shift, scale, None, None

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from lrcore.families import LogGaussian
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
 from lrcore.terms.term import Term
@@ -63,7 +62,7 @@ def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int) -> l
     """The columns of `reason_fields`. With three or more classes, they explain the predicted one."""
     with np.errstate(over="ignore", invalid="ignore"):
         baseline, amounts = _amounts(model, table, margins.argmax(axis=1))
-        if isinstance(model.family, LogGaussian):
+        if model.family.link == "log":
             # Effects multiply, so each takes its share of the way from one prediction to the other.
             moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]
             amounts *= np.where(moved == 0, baseline, (model.family.mean(margins)[:, 0] - baseline) / moved)

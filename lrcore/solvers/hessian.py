@@ -50,7 +50,8 @@ class HessianEstimator:
     def uses_diagonals(self) -> bool:
         return self._hessian is not None and self.space.has_tail and self._sample.design.sparse is not None
 
-    def wants_from_pass(self, reference: SolverState) -> bool:
+    def turns_to_pass(self, reference: SolverState) -> bool:
+        """Whether the next pass should measure it. Once steps stall, the sample is not trusted again."""
         if self._has_all_rows or not self.is_stale(reference):
             return False
         is_stalling = reference.is_slow and reference.decrement < STALE

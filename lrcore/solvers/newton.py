@@ -21,7 +21,10 @@ EXACT = 1e-12  # where the Hessian gives standard errors
 
 
 def tolerance(rows: int, coefficients: int) -> float:
-    """It loosens smoothly as passes get dearer, and stays far below the coefficients' sampling error."""
+    """It loosens smoothly as passes get dearer, and stays far below the coefficients' sampling error.
+
+    It reaches 1e-8 at 500,000 rows, or 1e-7 at 20,000 coefficients.
+    """
     return max(1e-10, min(1e-8, 2e-14 * rows), min(1e-7, 5e-12 * coefficients))
 
 
@@ -62,7 +65,7 @@ class Newton:
         if not (active := [state for state in states if not state.is_done]):
             return self.passes.run(also)[0]
         reference = _reference(active)
-        is_measured = self.hessian.wants_from_pass(reference)
+        is_measured = self.hessian.turns_to_pass(reference)
         moved, result = self.visit(active, also, reference if is_measured else None)
         self._advance(moved, reference, reference.hessian if is_measured else None)
         return result

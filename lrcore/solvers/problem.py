@@ -60,7 +60,9 @@ class Problem:
         if not self.own_penalties:
             return Ridge(diagonal)
         if penalty not in self._ridges:
-            strengths = penalty.strengths or [penalty.l2] * len(self.own_penalties)
+            strengths = [penalty.l2] * (len(self.own_penalties) - len(penalty.strengths)) + [
+                *penalty.strengths
+            ]
             parts = [
                 (strength * matrix.data, first + matrix.row, first + matrix.col)
                 for strength, (first, matrix) in zip(strengths, self.own_penalties, strict=True)

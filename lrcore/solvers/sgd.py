@@ -22,7 +22,7 @@ _LONGEST_STEP = 1.5  # in the root mean square of the margins
 
 @dataclass(frozen=True)
 class Schedule:
-    """One value a member in each array."""
+    """One value in each array for every member and fold, which count here as members of their own."""
 
     l2: np.ndarray
     l1: np.ndarray

@@ -34,7 +34,7 @@ BOTH_WAYS = pytest.mark.parametrize("sample_rows", [50_000, 500])
 
 
 class Poisson(Family):
-    name = "poisson in a test"
+    name, link = "poisson in a test", "log"
 
     def derivatives(self, margins, targets, with_curvature=False):
         means = np.exp(np.minimum(margins, 80))

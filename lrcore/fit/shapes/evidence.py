@@ -38,6 +38,7 @@ def for_any(factors: np.ndarray, tried: int) -> float:
     About two of those tried are expected to be, so that trying more does not make chance more convincing.
     """
     chance = min(0.5, 2 / tried)
+    # A term that was tried but given no factor is taken to have one of a half.
     each = np.logaddexp(np.log1p(-chance), np.log(chance) + factors).sum(axis=0) + (
         tried - len(factors)
     ) * np.log1p(-chance / 2)

@@ -34,7 +34,7 @@ class Pilot:
     freedom: float = 0.0  # the effective number of coefficients in its smooth terms
 
     @property
-    def rows(self) -> Staged:
+    def staged(self) -> Staged:
         """The sample's columns."""
         assert self.sample.source
         return self.sample.source

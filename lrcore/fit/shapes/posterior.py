@@ -1,6 +1,7 @@
 """What a fit says of its smooth terms, if their penalties are read as priors: Laplace's approximation."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 
@@ -13,13 +14,14 @@ class Posterior:
 
     def __init__(self, problem: Problem, state: SolverState, point: np.ndarray, nats: float) -> None:
         assert state.preconditioner
-        first, self._nats = problem.own_penalties[0][0], nats
+        tuned = problem.own_penalties[-len(state.penalty.strengths) :]
+        first, self._nats = tuned[0][0], nats
         self._covariances = state.preconditioner.inverse_from(first)
         self._means = list(point[first:].T.copy()) if self._covariances[1:] else [point[first:].flatten()]
         outputs = point.shape[1] // len(self._covariances)
         self._priors = [
             np.kron(strength * matrix.toarray(), np.eye(outputs))
-            for strength, (_, matrix) in zip(state.penalty.strengths, problem.own_penalties, strict=True)
+            for strength, (_, matrix) in zip(state.penalty.strengths, tuned, strict=True)
         ]
         ends = np.cumsum(list(map(len, self._priors))).tolist()
         self._spans = list(map(slice, [0, *ends], ends))
@@ -49,18 +51,19 @@ class Posterior:
             total += np.linalg.slogdet(covariance[span, span] @ self._priors[term])[1]
         return total / 2
 
-    def prune(self, least: float) -> Sequence[int]:
+    def needed(self, least: float) -> Sequence[int]:
         """The terms that remain when those with a lower factor are dropped. The weakest goes first, and the
         rest are judged again, since terms on correlated columns stand in for each other.
         """
-        factors = {term: self._log_bayes_factor(term) for term in range(len(self._spans))}
+        rest = deepcopy(self)
+        factors = {term: rest._log_bayes_factor(term) for term in range(len(self._spans))}
         while factors and factors[weakest := min(factors, key=factors.__getitem__)] < least:
             del factors[weakest]
             span = self._spans[weakest]
-            for covariance, mean in zip(self._covariances, self._means, strict=True):
+            for covariance, mean in zip(rest._covariances, rest._means, strict=True):
                 regression = np.linalg.solve(covariance[span, span], covariance[span]).T
                 mean -= regression @ mean[span]
                 covariance -= regression @ covariance[span]
             # Dropping a term seldom weakens a strong one, so only the doubtful are judged again.
-            factors |= {term: self._log_bayes_factor(term) for term in factors if factors[term] < least}
+            factors |= {term: rest._log_bayes_factor(term) for term in factors if factors[term] < least}
         return sorted(factors)

@@ -17,6 +17,7 @@ from lrcore.terms.axes import Knots
 from lrcore.terms.extend import with_limits, with_terms, without_terms
 
 _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessian is factored whole
+_CURVES_SHARE = 2 / 3  # of those, so that many curves leave room for pairs
 _LEAST_ROOM = 64  # for each output, however many there are
 _CURVED_COLUMNS, _PAIRED_COLUMNS = 200, 24  # those with the largest effects
 _GLANCE_ROWS = 16_000  # enough to see a gain that would be a clear win
@@ -29,7 +30,7 @@ _LEAST_NOISE = 1e-12  # of the target's variance. Below it, residuals are the pe
 def _grids(pilot: Pilot) -> list[Grid]:
     encoding = pilot.ensemble.encoded.encoding
     sizes = [np.abs(pilot.point[1:][span]).max() for span in encoding.spans[: len(encoding.lines)]]
-    return grids_of(encoding, pilot.rows, np.argsort(sizes)[::-1][:_CURVED_COLUMNS])
+    return grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS])
 
 
 def _room(pilot: Pilot) -> int:
@@ -38,19 +39,19 @@ def _room(pilot: Pilot) -> int:
 
 
 def _curves(pilot: Pilot, grids: Sequence[Grid]) -> list[Candidate]:
-    return screen_curves(grids, pilot.rows, pilot.residuals, _room(pilot) * 2 // 3)
+    return screen_curves(grids, pilot.staged, pilot.residuals, int(_room(pilot) * _CURVES_SHARE))
 
 
 def _pairs(pilot: Pilot, grids: Sequence[Grid]) -> list[Candidate]:
     largest = np.argsort(-pilot.effect_sizes(grids), kind="stable")[:_PAIRED_COLUMNS]
     return screen_pairs(
-        [grids[place] for place in sorted(largest)], pilot.rows, pilot.residuals, _room(pilot)
+        [grids[place] for place in sorted(largest)], pilot.staged, pilot.residuals, _room(pilot)
     )
 
 
 def _looks_straight(pilot: Pilot, shape: str) -> bool:
     """A glance at part of a large sample, so that straight data pays little for the search."""
-    source = pilot.rows
+    source = pilot.staged
     if source.rows < 2 * _GLANCE_ROWS:
         return False
     rows = np.arange(0, source.rows, source.rows // _GLANCE_ROWS)
@@ -76,12 +77,12 @@ def _extended(
     shape: str,
 ) -> Pilot:
     """The pilot with more terms, or another family, fitted and tuned."""
-    before, sample = pilot.ensemble, pilot.rows
+    before, sample = pilot.ensemble, pilot.staged
     encoding, scaling = with_limits(before.encoded.encoding, before.encoded.scaling, limits, sample)
     encoding, scaling = with_terms(
         encoding, scaling, [each.term for each in candidates], sample, table.profile.counts.used
     )
-    ensemble = before.with_terms(table, encoding, scaling, shape)
+    ensemble = before.of_shape(table, encoding, scaling, shape)
     penalty, point = pilot.penalty, ensemble.problem.start.copy()
     if table.family == before.problem.family:
         point[: len(pilot.point)] = pilot.point
@@ -100,9 +101,10 @@ def _extended(
 
 def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
     before, terms = pilot.ensemble, pilot.smooth_terms
-    dropped = [term for number, term in enumerate(terms) if number not in kept]
+    if not (dropped := [term for number, term in enumerate(terms) if number not in kept]):
+        return pilot
     encoding, scaling, remains = without_terms(before.encoded.encoding, before.encoded.scaling, dropped)
-    ensemble = before.with_terms(before.encoded.table, encoding, scaling, before.shape)
+    ensemble = before.of_shape(before.encoded.table, encoding, scaling, before.shape)
     penalty = pilot.penalty._replace(strengths=tuple(pilot.penalty.strengths[number] for number in kept))
     return Pilot(ensemble, ensemble.sample, penalty, pilot.point[np.r_[True, remains]], pilot.freedom)
 
@@ -115,10 +117,8 @@ def _tuned(pilot: Pilot) -> Pilot:
             break
         posterior = pilot.posterior(state)
         pilot = pilot.retuned(posterior)
-        if not tuning and len(kept := posterior.prune(_WORTH_A_TERM * pilot.residuals.nats)) < len(
-            pilot.smooth_terms
-        ):
-            pilot = _pruned(pilot, kept)
+        if not tuning:
+            pilot = _pruned(pilot, posterior.needed(_WORTH_A_TERM * pilot.residuals.nats))
         pilot, state = pilot.fitted()
     return pilot
 
@@ -136,11 +136,25 @@ def _with_curves(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> P
     return curved if curved.smooth_terms else pilot
 
 
-def _may_multiply(pilot: Pilot) -> bool:
-    """Whether effects on the target might multiply, as those on a price do."""
-    table, settings = pilot.ensemble.encoded.table, pilot.ensemble.settings
-    is_positive = isinstance(table.family, Gaussian) and pilot.sample.targets.min() >= 0
-    return is_positive and settings.intercept and not table.roles.offset
+def _as_product(straight: Pilot, rival: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot | None:
+    """Curves whose effects multiply, as those on a price do, if that beats the rival's, which add."""
+    is_positive = isinstance(table.family, Gaussian) and straight.sample.targets.min() >= 0
+    if not is_positive or table.roles.offset or not straight.ensemble.settings.intercept:
+        return None
+    table = replace(table, family=LogGaussian())
+    # The exponential would magnify a line that ran off, so all keep to their columns' bodies.
+    product = _with_curves(_extended(straight, table, [], _bodies(grids), CURVES), table, grids)
+    gain = (1 - product.expected_loss / rival.expected_loss) * rival.residuals.nats
+    return product if gain > _FOR_A_PRODUCT else None
+
+
+def _with_pairs(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid], to_beat: float) -> Pilot | None:
+    """None unless its strongest pair alone promises a lower loss than this."""
+    pairs = _pairs(pilot, grids)
+    if not pairs or pilot.expected_loss * (1 - pairs[0].evidence / pilot.residuals.nats) >= to_beat:
+        return None
+    paired = _extended(pilot, replace(table, family=pilot.ensemble.problem.family), pairs, {}, PAIRS)
+    return paired if any(len(term.axes) == 2 for term in paired.smooth_terms) else None
 
 
 def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
@@ -148,22 +162,16 @@ def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
     table, straight = lines.encoded.table, Pilot(lines, lines.sample, leader.penalty, leader.proposal)
     if leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
         return []
-    table, grids = table if table.is_whole else table.of_sample(straight.rows), _grids(straight)
-    curved = [_with_curves(_tamed(straight, table, grids), table, grids)]
-    if _may_multiply(straight):
-        logged = replace(table, family=LogGaussian())
-        # The exponential would magnify a line that ran off, so all keep to their columns' bodies.
-        product = _with_curves(_extended(straight, logged, [], _bodies(grids), CURVES), logged, grids)
-        if (1 - product.expected_loss / curved[0].expected_loss) * curved[0].residuals.nats > _FOR_A_PRODUCT:
-            curved.append(product)
-    leading, paired = curved[-1], []
-    for pilot in curved if shape == PAIRS else ():
-        pairs, own_table = _pairs(pilot, grids), replace(table, family=pilot.ensemble.problem.family)
-        # What looks like a product of curves may be a single pair.
-        if (
-            pairs
-            and pilot.expected_loss * (1 - pairs[0].evidence / pilot.residuals.nats) < leading.expected_loss
-        ):
-            paired.append(_extended(pilot, own_table, pairs, {}, PAIRS))
-    paired = [pilot for pilot in paired if any(term.axes[1:] for term in pilot.smooth_terms)]
-    return [leading] * (leading is not straight) + sorted(paired, key=lambda pilot: pilot.expected_loss)[:1]
+    table, grids = table if table.is_whole else table.of_sample(straight.staged), _grids(straight)
+    additive = _with_curves(_tamed(straight, table, grids), table, grids)
+    product = _as_product(straight, additive, table, grids)
+    curved = product or additive
+    proposals = [] if curved is straight else [curved]
+    if shape == PAIRS:
+        # What looks like a product of curves may be a single pair, so both go on.
+        tried = (
+            _with_pairs(each, table, grids, curved.expected_loss) for each in (additive, product) if each
+        )
+        if paired := [pilot for pilot in tried if pilot]:
+            proposals.append(min(paired, key=lambda pilot: pilot.expected_loss))
+    return proposals

@@ -136,11 +136,11 @@ def screen_pairs(grids: Sequence[Grid], block: Block, residuals: Residuals, room
     for one, other in pairs[:_FINALISTS]:
         cells = slice(None), slice(starts[one], ends[one]), slice(starts[other], ends[other])
         sizes, covariance = (axes[one].size, axes[other].size), np.kron(covariances[one], covariances[other])
-        margins = np.hstack(
+        main_effects = np.hstack(
             [np.eye(sizes[0]).repeat(sizes[1], axis=0), np.tile(np.eye(sizes[1]), (sizes[0], 1))]
         )
         factors = sum(
-            log_bayes_factors(slope.ravel(), np.diag(curvature.ravel()), covariance, margins)
+            log_bayes_factors(slope.ravel(), np.diag(curvature.ravel()), covariance, main_effects)
             for slope, curvature in zip(slopes[cells], curvatures[cells], strict=True)
         )
         found.append((grids[one], grids[other], np.asarray(factors)))
