@@ -146,9 +146,14 @@ class Settings:
         return any(getattr(self, name) for name in _HOLDING_OUT)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the textbook fit, with no penalty."""
+        return bool(self.l2 or self.l1) and not any(self.l2 + self.l1)
+
+    @property
     def holds_trends(self) -> bool:
-        """Whether a date's trend is flat beyond its range in training. In the textbook fit it is not."""
-        return any(self.l2 + self.l1) or not (self.l2 or self.l1)
+        """Whether a date's trend is flat beyond its range in training."""
+        return not self.is_plain
 
     @property
     def richest_shape(self) -> str:

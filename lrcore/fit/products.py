@@ -111,7 +111,7 @@ def gather(
     reader = Reader(data, settings, context)
     clip = clip_limits(reader) if settings.clip else None
     stager_of = partial(
-        Stager, max_levels=settings.max_levels, seed=settings.seed, limits=clip, is_exact=True
+        Stager, max_levels=settings.max_levels, seed=settings.seed, limits=clip, in_float64=True
     )
     context.progress("Profiling the columns")
     summary = reader.fold(lambda roles: partial(summarise, stager_of(roles), None, context.memory))
