@@ -149,5 +149,6 @@ def notice_columns(
         )
     if is_penalised and (collinear := collinear_terms(encoding, sample, is_whole)):
         context.notice(
-            f"Collinear with earlier columns: {listed(collinear)}. The penalty shares out their effect."
+            f"Collinear with earlier columns: {listed(collinear)}. The penalty shares out their effect, "
+            "so read them together."
         )

@@ -186,7 +186,7 @@ class Wording:
         (first, second), (rows, columns) = effect.scales, _sharpest_contrast(effect.values)
         start, end = (label(first, place) for place in effect.places[0][rows])
         steps = np.diff(effect.values[np.ix_(rows, columns)], axis=0)[0]
-        return f"from {start} to {end}: {', but '.join(self.at(second, effect.places[1][columns], steps))}"
+        return f"{end} against {start}: {', but '.join(self.at(second, effect.places[1][columns], steps))}"
 
     def _items(self, effect: ItemEffect) -> str:
         slopes = self.model.slopes[:, effect.output]

@@ -21,6 +21,7 @@ from lrcore.profile.roles import LEFT_OUT, Roles, default_weight, notice_left_ou
 from lrcore.settings import Settings
 
 _NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
+_HOLDS_OUT = "it chooses the held-out rows (to fit it too, list it in --features with the others)"
 _UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
 _NUMBERED = (kinds.SERIAL, kinds.CODE)
 
@@ -43,6 +44,8 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
         raise UsageError(f"The target {roles.target!r} cannot also be an input.")
     excluded = {names[name] for name in settings.exclude}
     if not asked:
+        if roles.holdout and roles.holdout.name not in excluded:
+            notice_left_out(context, [roles.holdout.name], _HOLDS_OUT)
         excluded.update(roles.names)
         # Unless no column has a name, as in Spark's reading of a file with no header.
         if not _UNNAMED.fullmatch(roles.target):

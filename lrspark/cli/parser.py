@@ -78,7 +78,7 @@ def _ensemble_flags(add: Add) -> None:
 def _validation_flags(add: Add) -> None:
     add("--holdout", type=float, metavar="SHARE", help="of the rows to hold out")
     add("--folds", type=int, metavar="K", help="cross-validate")
-    add("--holdout-time", metavar="COL", help="hold out the latest rows")
+    add("--holdout-time", metavar="COL", help="hold out the latest rows; COL is fitted only if in --features")
     add("--holdout-group", metavar="COL", help="keep each group's rows on one side")
     add("--validation", nargs="+", action="extend", metavar="DATA", help="judge the members on this data")
 

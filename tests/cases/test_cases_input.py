@@ -59,7 +59,7 @@ def test_a_late_typing_error_is_named_and_a_late_fraction_is_a_number(engine):
     top = "x,y\n" + "".join(f"{row % 97},{2 * (row % 97)}\n" for row in range(50_000))
     with pytest.raises(DataError, match=r"item0\.csv.*'x'.*'12o\.5'"):
         engine.linear(engine.text(top + "12o.5,3\n"))
-    model = engine.linear(engine.text(top + "1.5,3\n"))
+    model = engine.linear(engine.text(top + "1.5,3\n"), l2=0)
     assert (model.coefficients, model.details["rows"]) == ({"x": approx(2, abs=1e-12)}, 50_001)
 
 
@@ -99,7 +99,8 @@ def test_scoring_takes_every_row_and_counts_the_gaps(engine, noisy):
 
 
 def test_a_sparse_file_may_lack_a_feature(engine):
-    model = engine.linear(engine.text("3 1:1 3:1\n1 1:1\n2 3:1\n0 2:0\n4 2:1\n", ".libsvm"), target="label")
+    path = engine.text("3 1:1 3:1\n1 1:1\n2 3:1\n0 2:0\n4 2:1\n", ".libsvm")
+    model = engine.linear(path, target="label", l2=0)
     scored = engine.score(model, engine.text("0 1:2\n", ".libsvm"), keep=[])
     assert scored["prediction"].to_pylist() == approx([2])
 

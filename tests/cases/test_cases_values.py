@@ -108,8 +108,9 @@ def test_instants_stay_instants(abroad, events, tmp_path):
     written = pq.read_table(tmp_path / "out.parquet").sort_by("id")["probability"]
     assert_allclose(written, chances(model, events), rtol=1e-9)
     # A model file that names no zone reads every timestamp as an instant.
-    document = json.loads(to_json(model))
-    del document["features"][0]["zone"]
+    document = json.loads(
+        to_json(model), object_hook=lambda entry: {key: entry[key] for key in entry if key != "zone"}
+    )
     released = from_json(json.dumps(document))
     assert_allclose(collected(lrspark.score(released, frame, reasons=1)), written, rtol=1e-9)
 

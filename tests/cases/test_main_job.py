@@ -51,4 +51,4 @@ def test_the_bank_table_goes_through_spark_submit(tmp_path):
     assert submit("score", "m.json", bank, "--output", "scored")["rows"] == len(rows)
     test = pd.read_parquet(tmp_path / "scored")[4::5]
     assert log_loss(test.y, test.probability) <= 0.2854 * 1.003
-    assert roc_auc_score(test.y, test.probability) == pytest.approx(0.7734, abs=1e-3)
+    assert roc_auc_score(test.y, test.probability) > 0.7734 + 1e-3  # beyond the best straight lines

@@ -111,6 +111,7 @@ def test_a_hold_out_by_time_takes_the_latest_rows(sample_rows):
     is_late = days >= len(table) - model.details["held_out"]["rows"]
     assert is_late.mean() == pytest.approx(0.25, abs=0.03)
     assert "day" not in model.coefficients
+    assert any("day" in notice and "--features" in notice for notice in model.details["notices"])
     earlier = lrspark.train_logistic(TABLE[~is_late], "y", l2=1e-3)
     assert kept(model)["polished_loss"] == pytest.approx(
         lrspark.evaluate(earlier, TABLE[is_late])["log_loss"], rel=2e-3
