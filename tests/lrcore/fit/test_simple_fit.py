@@ -96,9 +96,8 @@ def test_a_value_never_missing_in_training_is_predicted_by_the_mean():
     assert lrspark.score(model, {"full": None})["prediction"] == close(36.5 / 8)
 
 
-def test_a_small_slope_is_printed_with_its_digits():
-
-    assert "2.10813e-08 * d" in model_text(trained("date"), with_notices=False)
+def test_the_slope_of_a_date_is_printed_by_the_day():
+    assert "1.82143 * days(d)" in model_text(trained("date"), with_notices=False)
 
 
 def test_standard_errors_survive_a_large_offset():
