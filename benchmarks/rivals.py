@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from judges import Fit
 
-_LARGE_ROWS = (
-    200_000  # from which larger steps and trees reach the same loss sooner, and a refit adds nothing
-)
+# From here, larger steps and trees reach the same loss sooner, and a refit adds nothing.
+_LARGE_ROWS = 200_000
 _PATIENCE = 30
 
 
@@ -50,7 +49,7 @@ def lightgbm(data):
         params |= {"objective": "multiclass", "num_class": len(classes)}
     else:
         params |= {"objective": "binary" if classes else "regression"}
-    whole = Dataset(x, y, params=params)
+    whole = Dataset(x, y, params=params).construct()  # or its subsets would not know the categories' order
     is_held = np.random.default_rng(0).random(len(y)) < (0.1 if is_large else 0.2)
     kept, held = (whole.subset(np.flatnonzero(rows)) for rows in (~is_held, is_held))
     booster = train(params, kept, 5000, [held], callbacks=[early_stopping(_PATIENCE, verbose=False)])
