@@ -1,6 +1,7 @@
 """The first pass of a fit: raw data becomes a table that is parsed, cached, profiled and dealt into folds."""
 
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -45,7 +46,8 @@ class Thinner:
             return []
         random = block_random(self.seed, staged.key, THINNING)
         rows = np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
-        return [staged.take(rows)] if len(rows) else []
+        # Any view that the sample kept would hold its whole block in memory.
+        return [deepcopy(staged.take(rows))] if len(rows) else []
 
     def of_examples(self, block: Examples) -> list[Staged]:
         return self(block.source)

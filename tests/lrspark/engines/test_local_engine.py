@@ -2,18 +2,21 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import lrspark
 from lrcore.dataset import InMemory
 from lrcore.errors import DataError, UsageError
-from lrspark.engines import local, resources
+from lrspark.engines import local, resources, spill
 from lrspark.engines.local import LocalBlocks, LocalSource, local_threads
 from lrspark.engines.packing import pack, unpack
 from lrspark.engines.threads import chained
@@ -152,3 +155,21 @@ def test_blas_is_held_to_one_thread():
 
     with local_threads():
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} <= {1}
+
+
+def test_spilled_blocks_are_let_go_after_each_use(monkeypatch, tmp_path):
+    maps, most, fetch = weakref.WeakSet(), [], spill.mmap.mmap
+
+    def watched(*arguments, **keywords):
+        maps.add(block := fetch(*arguments, **keywords))
+        most.append(len(maps))
+        return block
+
+    random = np.random.default_rng(0)
+    for part in range(16):
+        columns = {"x": random.normal(size=70_000), "y": random.integers(2, size=70_000)}
+        pq.write_table(pa.table(columns), tmp_path / f"{part}.parquet")
+    monkeypatch.setenv("LRSPARK_MEMORY_MB", "1")
+    monkeypatch.setattr(spill.mmap, "mmap", watched)
+    lrspark.train_logistic(tmp_path, "y", l2=1e-3)
+    assert 0 < max(most) <= 4
