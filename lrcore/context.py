@@ -7,6 +7,8 @@ from typing import Any
 from lrcore.dataset import Blocks, InMemory
 from lrcore.limits import Memory
 
+Hold = Callable[[Sequence[Any]], Blocks[Any]]  # runs passes over blocks that are on the driver
+
 
 def _ignore(_: str) -> None:
     pass
@@ -16,7 +18,7 @@ def _ignore(_: str) -> None:
 class RunContext:
     progress: Callable[[str], None] = _ignore
     on_notice: Callable[[str], None] = _ignore
-    hold: Callable[[Sequence[Any]], Blocks[Any]] = InMemory  # runs passes over blocks that are on the driver
+    hold: Hold = InMemory
     notices: list[str] = field(default_factory=list)
     memory: Memory = field(default_factory=Memory)
 

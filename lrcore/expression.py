@@ -15,7 +15,7 @@ class Inexpressible(DataError):
     """An export could not give the scorer's result."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Expr:
     """An operation on other expressions and on a constant. One that is used twice is computed once."""
 
@@ -51,7 +51,7 @@ ZERO, ONE = literal(0), literal(1)
 def apply(operation: str, *operands: Operand, constant: Any = None) -> Expr:
     """For an operation in `_IN_NUMPY`."""
     return Expr(
-        operation, tuple(each if isinstance(each, Expr) else literal(each) for each in operands), constant
+        operation, tuple([each if isinstance(each, Expr) else literal(each) for each in operands]), constant
     )
 
 

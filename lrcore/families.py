@@ -30,6 +30,9 @@ class Derivatives(NamedTuple):
     curvature: np.ndarray | None = None
     coupling: np.ndarray | None = None  # the curvature across outputs i and j is -coupling[i] * coupling[j]
 
+    def of_rows(self, rows: np.ndarray) -> "Derivatives":
+        return self._make(None if part is None else part.take(rows, axis=-1) for part in self)
+
 
 @dataclass(frozen=True)
 class Family(ABC):

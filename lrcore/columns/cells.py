@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,10 @@ _TEXT_IDS = {
 }
 
 
-_DOUBLE_ID = pa.float64().id
+_DOUBLE_ID, _STRING_ID = pa.float64().id, pa.string().id
+
+
+_TO_DOUBLES = pc.CastOptions.unsafe(pa.float64())  # made once, since that costs as much as a short cast
 
 
 def is_double(kind: pa.DataType) -> bool:
@@ -47,6 +51,10 @@ _BYTES_IDS = {
 }
 
 
+def _decimal_mark(field: pa.Field) -> str | None:
+    return (field.metadata or {}).get(UNTYPED, b"").decode() or None
+
+
 @dataclass(frozen=True)
 class Cells:
     name: str
@@ -61,6 +69,8 @@ class Cells:
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         if is_double(array.type):
             return cls(name, array)
+        if array.type.id == _STRING_ID:
+            return cls(name, array, _decimal_mark(table.field(name)))
         if isinstance(array, pa.ExtensionArray):
             if array.type.extension_name == "pandas.period":
                 return cls(name, array.storage, period=array.type.freq)
@@ -75,8 +85,7 @@ class Cells:
             return cls(name, array)
         if is_text(array.type) and array.type.id not in (pa.string().id, pa.large_string().id):
             array = array.cast(pa.large_string())
-        mark = (table.field(name).metadata or {}).get(UNTYPED)
-        return cls(name, array, mark.decode() if mark else None)
+        return cls(name, array, _decimal_mark(table.field(name)))
 
     def decoded(self) -> pa.Array:
         array = self.array
@@ -104,10 +113,17 @@ def as_text(array: pa.Array, name: str) -> pa.Array:
         ) from None
 
 
+@cache
+def _missing_tokens(kind: pa.DataType) -> pa.Array:
+    return pa.array(sorted(MISSING_TOKENS), kind)
+
+
 def blank_missing(texts: pa.Array) -> pa.Array:
     """Trimmed, with null for each token that means "no value"."""
     trimmed = pc.utf8_trim_whitespace(texts)
-    missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(sorted(MISSING_TOKENS), trimmed.type))
+    missing = pc.is_in(pc.ascii_lower(trimmed), _missing_tokens(trimmed.type))
+    if not pc.any(missing).as_py():
+        return trimmed
     return pc.if_else(missing, pa.scalar(None, trimmed.type), trimmed)
 
 
@@ -118,5 +134,5 @@ def floats(array: pa.Array) -> np.ndarray:
             return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
         if len(array) > 1024:  # Arrow reports a failure only after trying every cell, slowly
             array[:16].cast(pa.float64(), safe=False)
-        array = array.cast(pa.float64(), safe=False)
+        array = pc.call_function("cast", [array], _TO_DOUBLES)
     return (array.fill_null(np.nan) if array.null_count else array).to_numpy()

@@ -1,5 +1,6 @@
 """Whether a column holds dates, and in which form: evidence that merges over blocks, then one decision."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -24,6 +25,7 @@ _MONTH = rf"([-/.]\d\d?[-/.]|[-/ ]?{_NAME}[-/ ]?)"
 _DAY_SHAPE = rf"(\d{{4}}{_MONTH}\d\d?|\d\d?{_MONTH}\d\d(\d\d)?|{_NAME} \d\d?,? \d{{4}})([T :,]+\d.*)?"
 _MONTH_SHAPE = rf"{_YEAR}([-/]\d\d|[- ]{_NAME})|(\d\d?[-/]|{_NAME}[- ]?){_YEAR}|{_NAME}-\d\d"
 _SHAPE = rf"^({_DAY_SHAPE}|{_MONTH_SHAPE}|\d{{8}}T\d{{4}}.*)$"
+has_date_shape = re.compile(_SHAPE, re.ASCII).match
 _STATES_ZONE = rf"(?i)(:\d\d|\dT\d+)(\.\d+)?( ?[ap]m)? ?(UTC|GMT|{ZONE})( \d{{4}})?$"
 
 _LATEST_MIDDLE = 2035  # a run of two-digit years is centred in the hundred years up to this one
@@ -49,13 +51,9 @@ class DateEvidence:
         )
 
 
-def have_date_shape(texts: pa.Array) -> np.ndarray:
-    return pc.match_substring_regex(texts, _SHAPE).to_numpy(zero_copy_only=False)
-
-
 def date_evidence(texts: pa.Array, rows: np.ndarray, given: str | None) -> DateEvidence:
     """Of trimmed texts, each with its number of rows."""
-    shaped = np.flatnonzero(have_date_shape(texts))
+    shaped = np.flatnonzero(pc.match_substring_regex(texts, _SHAPE).to_numpy(zero_copy_only=False))
     if not (len(shaped) or given):
         return DateEvidence()
     # Minutes and seconds tell no patterns apart, and without them few texts are left to try.

@@ -125,8 +125,8 @@ def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.n
     index |= {other: index[label] for other, label in synonyms(index).items()}
     texts = labels.names.to_pylist()
     numbers = np.array([index.get(text, -1 if is_missing_label(text) else -2) for text in texts], np.int16)
-    rows = numbers[labels.codes]
-    if (rows == -2).any():
+    rows = numbers.take(labels.codes, mode="clip")
+    if -2 in numbers and -2 in rows:
         cells = Cells(target, labels.names.take(labels.codes))
         raise cells.refuse(
             int(np.argmax(rows == -2)),

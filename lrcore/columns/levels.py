@@ -16,6 +16,7 @@ MISSING = ""
 KEY_SEPARATOR = "\x1f"
 # A spreadsheet or a data frame may respell these: 3 as 3.0, true as TRUE.
 RESPELT = r"^-?(0|[1-9][0-9]*)\.0+$|^(True|TRUE|False|FALSE)$"
+_OWN_CODES = 128
 _RESPELT = re.compile(RESPELT)
 _WHOLE_BAND = re.compile(r"([(\[]-?\d+)(\.0)?(, -?\d+)(?(2)\.0)([)\]])")
 
@@ -92,6 +93,16 @@ def _spelt_all(values: pa.Array, name: str) -> pa.Array:
     return pc.replace_with_mask(values, unusual, pa.array(respelt, pa.large_string()))
 
 
+def _small_whole_numbers(array: pa.Array) -> Levels | None:
+    """Labels such as 0 and 1 are their own codes, which spares hashing them."""
+    if not pa.types.is_integer(array.type) or array.null_count or not len(array):
+        return None
+    values = array.to_numpy()
+    if (high := int(values.max())) >= _OWN_CODES or values.min() < 0:
+        return None
+    return Levels(values.astype(np.int32), pa.array(map(str, range(high + 1)), pa.large_string()))
+
+
 def to_levels(cells: Cells) -> Levels:
     array = cells.array
     if getattr(array, "dictionary", array).type.num_fields:
@@ -101,6 +112,8 @@ def to_levels(cells: Cells) -> Levels:
     if not pa.types.is_dictionary(array.type):
         if len(array) < 32 and is_text(array.type):
             return Levels(np.arange(len(array)), _spelt_all(array, cells.name))
+        if levels := _small_whole_numbers(array):
+            return levels
         array = array.dictionary_encode()
     codes, names = array.indices, _spelt_all(array.dictionary, cells.name)
     if codes.null_count:

@@ -23,6 +23,7 @@ _WRITTEN = {
     r"(?P<power>[eE][-+]?\d+)? ?(?P<unit>[$€£¥%])?(?P<after>-)?(?P<close>\))?"
     for mark, other in (".,", ",.")
 }
+_ANY_NUMBER = {mark: re.compile(f"{_CAST}|{written}").fullmatch for mark, written in _WRITTEN.items()}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
@@ -57,6 +58,11 @@ def written_number(text: str, decimal: str) -> float | None:
     digits = re.sub(rf"[^\d{decimal}]", "", parts["digits"]).replace(",", ".")
     value = float(digits + (parts["power"] or "")) / (100 if parts["unit"] == "%" else 1)
     return -value if signs and signs != ["+"] else value
+
+
+def may_be_number(text: str, decimal: str) -> bool:
+    """For a few texts. Arrow compiles its patterns anew on every call."""
+    return bool(_ANY_NUMBER[decimal](text)) if text.isascii() else written_number(text, decimal) is not None
 
 
 def _may_be_written(texts: pa.Array, decimal: str, with_booleans: bool) -> np.ndarray:

@@ -2,14 +2,13 @@
 
 import math
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 from lrcore.export.formula import mean_expressions
 from lrcore.export.inputs import Inputs
-from lrcore.expression import Expr
+from lrcore.expression import Expr, Inexpressible
 from lrcore.model.model import Model
 
 Add = Callable[[Sequence[str]], str]
@@ -25,7 +24,9 @@ _TEMPLATES = {
     "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} AND NOT isnan({0}) THEN {2} ELSE {0} END",
     "if_known": "CASE WHEN abs({0}) <= {largest} THEN {1} ELSE {2} END",
 }
-_LEAVES = ("literal", "number", "level")  # cheap to repeat
+# How often each operand's text is written.
+_REPEATS = {name: [text.count(f"{{{place}}}") for place in range(3)] for name, text in _TEMPLATES.items()}
+_REPEATS["position"] = [2]
 _WAYS = 4
 
 
@@ -48,35 +49,39 @@ class _Compiler:
 
     def __init__(self, roots: Sequence[Expr], inputs: Inputs, add: Add) -> None:
         self._inputs, self._sql, self._add = inputs, inputs.dialect, add
-        self._uses: Counter[Expr] = Counter()
+        self._uses: dict[Expr, int] = {}
         self._known: dict[Expr, tuple[str, int]] = {}
         self._numbers: dict[object, str] = {}
+        self._largest = self._sql.number(sys.float_info.max)
         self.steps: list[dict[str, str]] = []
         for root in roots:
             self._count(root, 1)
 
     def _count(self, expression: Expr, uses: int) -> None:
-        if expression not in self._uses:
-            template = _TEMPLATES.get(expression.operation, "")
-            for place, operand in enumerate(expression.operands):
-                self._count(
-                    operand, template.count(f"{{{place}}}") or 1 + (expression.operation == "position")
-                )
-        self._uses[expression] += uses
+        if not (before := self._uses.get(expression, 0)):
+            repeats = _REPEATS.get(expression.operation) or repeat(1)
+            for operand, times in zip(expression.operands, repeats, strict=False):
+                if operand.operands:
+                    self._count(operand, times)
+        self._uses[expression] = before + uses
 
     def text(self, expression: Expr) -> tuple[str, int]:
         """With the number of steps that it needs before it."""
-        if expression not in self._known:
-            operands = [self.text(operand) for operand in expression.operands]
-            depth = max((depth for _, depth in operands), default=0)
-            if expression.operation == "position":
-                text, depth = self._position(operands[0][0], depth, expression.constant)
-            else:
-                text = self._operation(expression, [text for text, _ in operands])
-            if self._uses[expression] > 1 and expression.operation not in _LEAVES:
-                text, depth = self._named(text, depth)
-            self._known[expression] = text, depth
-        return self._known[expression]
+        if expression.operation == "literal":
+            return self._sql.number(expression.constant), 0
+        if known := self._known.get(expression):
+            return known
+        texts, depth = [], 0
+        for text, own_depth in map(self.text, expression.operands):
+            texts.append(text)
+            depth = own_depth if own_depth > depth else depth
+        if expression.operation == "position":
+            text, depth = self._position(texts[0], depth, expression.constant)
+        else:
+            text = self._operation(expression, texts)
+        is_named = texts and self._uses[expression] > 1  # a leaf is cheap to repeat
+        known = self._known[expression] = self._named(text, depth) if is_named else (text, depth)
+        return known
 
     def _named(self, text: str, depth: int) -> tuple[str, int]:
         if depth == len(self.steps):
@@ -87,9 +92,9 @@ class _Compiler:
 
     def _operation(self, expression: Expr, operands: list[str]) -> str:
         sql, constant = self._sql, expression.constant
+        if template := _TEMPLATES.get(expression.operation):
+            return template.format(*operands, largest=self._largest)
         match expression.operation:
-            case "literal":
-                return sql.number(constant)
             case "number":
                 if constant not in self._numbers:
                     self._numbers[constant] = self._inputs.number(*constant)
@@ -102,7 +107,7 @@ class _Compiler:
                 return f"greatest({', '.join(operands)})"
             case "item":
                 return sql.pick(constant, f"CAST({operands[0]} AS INT)")
-        return _TEMPLATES[expression.operation].format(*operands, largest=sql.number(sys.float_info.max))
+        raise Inexpressible(f"SQL has no operation {expression.operation!r}.")
 
     def _position(self, value: str, depth: int, knots: Sequence[float]) -> tuple[str, int]:
         """A search among the pieces, a few ways in each step. Spark is slow to plan a tree of CASEs."""

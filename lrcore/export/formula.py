@@ -26,6 +26,8 @@ def check_size(model: Model, most_levels: int, most_coefficients: int) -> None:
 
 def _picked(table: np.ndarray, place: Expr, group: Expr | None) -> Expr | None:
     """From (places, groups). None if it is always 0."""
+    if place.operation == "literal" and not group:
+        return literal(value) if (value := table[int(place.constant), 0]) else None
     if place.operation == "literal":
         table, place = table[int(place.constant), None], literal(0)
     else:

@@ -68,15 +68,18 @@ class Untyped(Inputs):
         """A brief query reads numbers by a cast alone."""
         super().__init__(dialect)
         self._table, self._is_brief = table, is_brief
+        self._missing = ", ".join(map(dialect.text, sorted(MISSING_TOKENS)))
+        self._truths = {
+            is_boolean: [", ".join(map(dialect.text, words)) for words in zip(*pairs, strict=True)]
+            for is_boolean, pairs in ((True, PAIRS), (False, PAIRS[:1]))
+        }
 
     def number(self, column: Column, position: int = 0) -> str:
         sql, cell = self.dialect, self.dialect.name(self._table, column.name)
         if column.kind == VECTOR:
             return self._once(self._element(cell, column, position))
         text = f"trim(CAST({cell} AS {sql.string}))"
-        is_missing = (
-            f"{cell} IS NULL OR lower({text}) IN ({', '.join(map(sql.text, sorted(MISSING_TOKENS)))})"
-        )
+        is_missing = f"{cell} IS NULL OR lower({text}) IN ({self._missing})"
         is_date = column.kind == DATETIME
         form, kind = ("a date like 2024-01-31", "a date") if is_date else ("a plain number", "a number")
         error = sql.error(f"Column {column.name!r} holds text that is not {form}. Cast it to {kind}.")
@@ -88,8 +91,7 @@ class Untyped(Inputs):
             read, written = milliseconds(sql, cell, iso, column.zone), ""
         else:
             read = f"try_cast({cell} AS DOUBLE)"
-            pairs = PAIRS if column.kind == BOOLEAN else PAIRS[:1]
-            true, false = (", ".join(map(sql.text, words)) for words in zip(*pairs, strict=True))
+            true, false = self._truths[column.kind == BOOLEAN]
             written = (
                 f"WHEN lower({text}) IN ({true}) THEN 1 WHEN lower({text}) IN ({false}) THEN 0 "
                 f"WHEN {sql.matches}({text}, '{_THOUSANDS}') "

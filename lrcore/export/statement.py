@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import pyarrow as pa
-
 from lrcore.errors import UsageError
 from lrcore.export.compiler import Program, compile_model
 from lrcore.export.dialects import DUCKDB, SPARK
@@ -11,7 +9,7 @@ from lrcore.export.formula import check_size
 from lrcore.export.inputs import Untyped
 from lrcore.expression import Inexpressible
 from lrcore.model.model import Model
-from lrcore.score.scorer import Scorer
+from lrcore.score.scorer import refuse_clashes, score_fields
 
 MOST_LEVELS = 20_000
 MOST_COEFFICIENTS = 100_000
@@ -34,9 +32,8 @@ def select_statement(model: Model, dialect: str, table: str, prefix: str = "") -
         )
     is_brief = sql is SPARK and len(model.encoding.lines) > _MOST_READ_AS_TEXT
     program = compile_model(model, Untyped(sql, _SOURCE, is_brief))
-    names = Scorer(
-        model, pa.schema([(name, pa.null()) for name in model.needed_columns]), None, prefix
-    ).added.names
+    names = [prefix + name for name, _ in score_fields(model)]
+    refuse_clashes(model.needed_columns, names)
     return select(program, dict(zip(names, program.scores, strict=True)), f"{sql.name(*parts)} AS {_SOURCE}")
 
 

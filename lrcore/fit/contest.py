@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lrcore import penalties
 from lrcore.fit.diagnose import hidden_variance
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member, best, require_auc
+from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.proposals import propose_shapes
 from lrcore.fit.shapes.screening import CLEAR_WIN
+from lrcore.fit.table import TrainingTable
 from lrcore.penalties import Penalty
-from lrcore.settings import LINES
+from lrcore.solvers.examples import Passes
+from lrcore.solvers.objective import summed_loss
 
 # A mix of columns is hidden if it varies this little, and the weakest penalty would still shrink it.
 _SLIGHT_VARIANCE, _SUPPRESSED_CASES = 0.01, 10
 _OVERFITTED = 0.1  # the share by which the weakest penalty's loss exceeds the best, if weaker ones are futile
+_MARGIN_OF_SAFETY = 2  # on what a pilot is expected to gain from all rows
+_WORTH_A_RACE = 0.05  # one that could gain a larger share of its loss is seldom outrun
 
 
 @dataclass(frozen=True)
@@ -73,19 +79,40 @@ def search(ensemble: Ensemble) -> Member:
     return best(rivals)
 
 
-def _richer_shapes(lines: Ensemble, leader: Member) -> list[Ensemble]:
-    """One for each shape that is worth trying, the simpler first, with its member polished and judged."""
-    ensembles, table = [], lines.encoded.table
-    for pilot in propose_shapes(lines, leader, lines.settings.richest_shape):
+def _outrun(pilot: Pilot, table: TrainingTable, rival: Member) -> Member | None:
+    """The pilot as it stands, if it is so far behind on held-out rows that more rows could not save it."""
+    passes = Passes([table.blocks.map(pilot.ensemble.encoded.encoder.of_held_out_rows)])
+    [(loss, weight)] = passes.run(partial(summed_loss, pilot.ensemble.problem.family, pilot.point))
+    if loss / weight * (1 - _MARGIN_OF_SAFETY * pilot.estimation_error) <= rival.loss:
+        return None
+    return Member(
+        pilot.penalty, shape=pilot.ensemble.shape, on_sample=True, polished_loss=float(loss / weight)
+    )
+
+
+def _richer_shapes(lines: Ensemble, leader: Member) -> tuple[list[Ensemble], list[Member], int]:
+    """An ensemble for each shape that could win, the simpler first, with its member polished and judged.
+
+    Also the members of the shapes that could not, and the passes that it took to tell.
+    """
+    ensembles: list[Ensemble] = []
+    outrun, passes, table = [], 0, lines.encoded.table
+    can_race = not (table.is_whole or table.validation or table.plan.folds > 1 or leader.auc)
+    for pilot in reversed(propose_shapes(lines, leader, lines.settings.richest_shape)):
         ensemble, terms = pilot.ensemble, pilot.ensemble.encoded
+        if ensembles and can_race and pilot.estimation_error < _WORTH_A_RACE:
+            passes += 1
+            if member := _outrun(pilot, table, best(ensembles[0].members)):
+                outrun.append(member)
+                continue
         if not table.is_whole:
             full = replace(table, family=terms.table.family)
             ensemble = lines.of_shape(full, terms.encoding, terms.scaling, ensemble.shape)
         ensemble.enter_shape(pilot.penalty, pilot.point)
         if lines.settings.select == "auc":
             ensemble.measure_auc(ensemble.members)
-        ensembles.append(ensemble)
-    return ensembles
+        ensembles.insert(0, ensemble)
+    return ensembles, outrun, passes
 
 
 def _simplest_good_enough(leaders: Sequence[Member]) -> int:
@@ -97,16 +124,15 @@ def _simplest_good_enough(leaders: Sequence[Member]) -> int:
 def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
     """The best penalty, of those given or of any, and then the best shape. The winner is refitted."""
     leader = best(compete(lines, given)) if given else search(lines)
-    richer = [] if lines.settings.richest_shape == LINES else _richer_shapes(lines, leader)
+    richer, outrun, passes = _richer_shapes(lines, leader)
     ensembles, leaders = [lines, *richer], [leader, *(best(each.members) for each in richer)]
     kept = _simplest_good_enough(leaders)
     threshold = ensembles[kept].refit([leaders[kept]])
     if len(lines.problem.family.classes) == 2:
         require_auc(leaders[kept].held_out, "Choosing a penalty")
     board = [member for each in ensembles for member in each.members]
-    return Result(
-        ensembles[kept], leaders[kept], board, threshold, sum(each.passes.made for each in ensembles)
-    )
+    passes += sum(each.passes.made for each in ensembles)
+    return Result(ensembles[kept], leaders[kept], board + outrun, threshold, passes)
 
 
 def fit_each(ensemble: Ensemble, given: Sequence[Penalty]) -> list[Result]:

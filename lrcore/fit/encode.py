@@ -29,9 +29,18 @@ class ExampleEncoder:
     target: str
 
     def __call__(self, staged: Staged | None) -> Examples | None:
+        return staged and self._encoded(*self.plan.assign(staged))
+
+    def of_held_out_rows(self, staged: Staged | None) -> Examples | None:
         if staged is None:
             return None
-        classes, (staged, folds) = self.family.classes, self.plan.assign(staged)
+        staged, folds = self.plan.assign(staged)
+        return (
+            self._encoded(staged.take(rows), folds[rows]) if len(rows := np.flatnonzero(folds >= 0)) else None
+        )
+
+    def _encoded(self, staged: Staged, folds: np.ndarray) -> Examples | None:
+        classes = self.family.classes
         targets = class_numbers(staged.target, classes, self.target) if classes else staged.target
         examples = Examples(
             self.designer(staged), targets, folds, staged.weights, staged.offsets, staged.key, staged

@@ -121,6 +121,7 @@ class Ensemble:
             sample,
             sample.rows if self.encoded.table.is_whole else max(self._size[0], sample.rows + 1),
             self.is_plain,
+            self.context.hold,
         )
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 

@@ -29,6 +29,7 @@ class Member:
     resample: int = 0
     shape: str = LINES
     is_interpolated: bool = False
+    on_sample: bool = False  # whether it was fitted to the driver's sample alone
     sgd_loss: float | None = None
     polished_loss: float | None = None
     auc: float | None = None
@@ -73,6 +74,7 @@ class Member:
             "learning_rate": self.rate,
         }
         optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
+        optional["sampled"] = self.on_sample
         entry |= {name: value for name, value in optional.items() if value}
         return entry | {
             "sgd_loss": shown(self.sgd_loss),

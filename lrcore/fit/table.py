@@ -47,7 +47,8 @@ class Thinner:
         random = block_random(self.seed, staged.key, THINNING)
         rows = np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
         # Any view that the sample kept would hold its whole block in memory.
-        return [deepcopy(staged.take(rows))] if len(rows) else []
+        columns = staged.dense_columns
+        return [deepcopy(staged.take(rows), {id(columns): columns})] if len(rows) else []
 
     def of_examples(self, block: Examples) -> list[Staged]:
         return self(block.source)

@@ -34,8 +34,8 @@ class Curve(NamedTuple):
 class _Above:
     """The weight above any score, were all of each span at the given end of it."""
 
-    def __init__(self, ends: np.ndarray, weights: np.ndarray) -> None:
-        order = np.argsort(ends, kind="stable")
+    def __init__(self, ends: np.ndarray, weights: np.ndarray, is_sorted: bool = False) -> None:
+        order = slice(None) if is_sorted else np.argsort(ends, kind="stable")
         self._ends = ends[order]
         self._above = np.append(np.cumsum(weights[order][::-1])[::-1], 0.0)
         self.total = float(self._above[0])
@@ -56,7 +56,7 @@ class _Class(NamedTuple):
     @classmethod
     def of(cls, scores: Scores) -> "_Class":
         spans = scores.spans()
-        surely = _Above(spans.low, spans.weight)
+        surely = _Above(spans.low, spans.weight, is_sorted=True)
         possibly = _Above(spans.high, spans.weight) if len(scores.pooled.low) else surely
         return cls(spans, surely, possibly, surely.total)
 
@@ -84,6 +84,10 @@ class Ranking:
         return _Class.of(self.negatives), _Class.of(self.positives)
 
     @property
+    def _is_exact(self) -> bool:
+        return all(own.possibly is own.surely for own in self._classes)
+
+    @property
     def auc(self) -> float | None:
         """None unless both classes are present."""
         return self._auc().value
@@ -97,9 +101,8 @@ class Ranking:
             outranked = (rivals.strictly(scores) + rivals.or_at(scores)) / (2 * rivals.total)
             return float(np.average(1 - outranked, weights=positive.spans.weight))
 
-        return Bounded.between(
-            area(positive.spans.low, negative.possibly), area(positive.spans.high, negative.surely)
-        )
+        least = area(positive.spans.low, negative.possibly)
+        return Bounded.between(least, least if self._is_exact else area(positive.spans.high, negative.surely))
 
     def _average_precision(self) -> Bounded:
         negative, positive = self._classes
@@ -111,15 +114,19 @@ class Ranking:
             precision = np.divide(right, right + wrong, out=np.ones(len(right)), where=wrong > 0)
             return float(np.average(precision, weights=weights))
 
-        return Bounded.between(
-            mean_precision(positive.surely.or_at(high), negative.possibly.or_at(low)),
-            mean_precision(positive.possibly.or_at(low), negative.surely.or_at(high)),
-        )
+        least = most = mean_precision(positive.surely.or_at(high), negative.possibly.or_at(low))
+        if not self._is_exact:
+            most = mean_precision(positive.possibly.or_at(low), negative.surely.or_at(high))
+        return Bounded.between(least, most)
 
     def curve(self) -> Curve:
-        negative, positive = self._classes
-        scores = np.union1d(negative.spans.low, positive.spans.low)
-        return Curve(scores[::-1], positive.surely.or_at(scores)[::-1], negative.surely.or_at(scores)[::-1])
+        negative, positive = (own.spans for own in self._classes)
+        scores = np.concatenate([negative.low, positive.low])
+        order = np.argsort(scores, kind="stable")[::-1]  # the stable sort makes use of sorted runs
+        scores, weights = scores[order], np.concatenate([negative.weight, positive.weight])[order]
+        positives = weights * (order >= len(negative.low))
+        is_last = np.append(scores[1:] != scores[:-1], np.ones(min(len(scores), 1), bool))
+        return Curve(scores[is_last], positives.cumsum()[is_last], (weights - positives).cumsum()[is_last])
 
     def present(self) -> dict[str, Any]:
         auc, precision, curve = self._auc(), self._average_precision(), self.curve()

@@ -13,6 +13,7 @@ class Standing(TypedDict):
     learning_rate: float | None
     resample: NotRequired[int]
     interpolated: NotRequired[bool]
+    sampled: NotRequired[bool]
     auc: NotRequired[float]
     sgd_loss: float | None
     polished_loss: float | None

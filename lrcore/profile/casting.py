@@ -23,6 +23,7 @@ from lrcore.settings import Settings
 _NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
 _HOLDS_OUT = "it chooses the held-out rows (to fit it too, list it in --features with the others)"
 _UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
+_MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>([^\W\d_]|°)([^\W\d_]|/)*)")
 _NUMBERED = (kinds.SERIAL, kinds.CODE)
 
 
@@ -61,9 +62,12 @@ def _measurement_in(texts: pa.Array) -> str | None:
     """One of the values, if they are many different numbers that share a unit, such as "9.8 GB"."""
     if len(texts) < FEWEST_VARIED:
         return None
-    units = pc.extract_regex(texts, r"^[-+]?\d[\d.,]*\s?(?P<unit>[\pL°][\pL/²³]*)$")
-    has_one_unit = not units.null_count and len(units.field("unit").unique()) == 1
-    return pc.min(texts).as_py() if has_one_unit else None
+    units = set()
+    for text in texts.to_pylist():
+        if not (measured := _MEASUREMENT.fullmatch(text)):
+            return None
+        units.add(measured["unit"])
+    return pc.min(texts).as_py() if len(units) == 1 else None
 
 
 def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: set[str]) -> None:

@@ -1,6 +1,7 @@
 """The one place where a column's kind is decided, from its name, its type and the evidence of its cells."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ _CODE_NAME = re.compile(
 _QUANTITY_NAME = re.compile(r"\b(of|per|by|in|n|num|count|total|sum|mean|avg)\b.")  # as in lines_of_code
 
 
+@lru_cache(maxsize=4096)
 def is_named_as_code(name: str) -> bool:
     """By whole words, so `PassengerId` is, and `paid` is not."""
     words = " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).lower()

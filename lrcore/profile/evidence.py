@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from lrcore.columns.cells import Cells, blank_missing, floats, is_bytes, is_number, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC
-from lrcore.columns.date_forms import DateEvidence, date_evidence, have_date_shape
+from lrcore.columns.date_forms import DateEvidence, date_evidence, has_date_shape
 from lrcore.columns.dates import ISO
 from lrcore.columns.levels import to_levels
-from lrcore.columns.numbers import are_padded, read_numbers
+from lrcore.columns.numbers import are_padded, may_be_number, read_numbers
 from lrcore.dataset import MergedByField, merge
-from lrcore.profile.distinct import SAMPLED_VALUES, Distinct
+from lrcore.profile.distinct import Distinct
 
-_PROBED_ROWS, _STRAY_SHARE = 256, 0.1  # hashes and codes now and then pass for a number or a date
+_PROBED_ROWS, _STRAY_SHARE = 48, 0.1  # hashes and codes now and then pass for a number or a date
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Evidence:
 
 
 def _has_fractions(values: np.ndarray) -> bool:
-    return any((part > np.floor(part)).any() for part in (values[:16], values))
+    return any(value % 1 > 0 for value in values[:4].tolist()) or bool((values > np.floor(values)).any())
 
 
 def _of_numbers(values: np.ndarray, texts: pa.Array, rows: np.ndarray | None = None) -> Evidence:
@@ -104,6 +104,8 @@ def _at_a_glance(cells: Cells, guess: str, date_format: str | None) -> tuple[Evi
         with suppress(pa.ArrowInvalid):
             values = floats(array)
     if values is None:
+        if _are_words(array.take(_evenly_spaced(len(array))), cells.decimal or "."):
+            return None
         array = blank_missing(array)
         values, unreadable = read_numbers(array, cells.decimal or ".", with_booleans=False)
         if len(unreadable):
@@ -114,15 +116,15 @@ def _at_a_glance(cells: Cells, guess: str, date_format: str | None) -> tuple[Evi
     return evidence, pa.array(values) if is_text(array.type) else array
 
 
-def _are_numbers(texts: pa.Array, decimal: str) -> np.ndarray:
-    return ~np.isnan(read_numbers(texts, decimal, with_booleans=False)[0])
-
-
-def _are_words(texts: pa.Array, rows: np.ndarray, decimal: str) -> bool:
+def _are_words(probes: pa.Array, decimal: str) -> bool:
     """Whether so few rows are numbers or dates that counting them could not make the column either."""
-    ends = rows.cumsum()
-    probed = texts.take(np.searchsorted(ends, np.linspace(1, ends[-1], _PROBED_ROWS)))
-    return (_are_numbers(probed, decimal) | have_date_shape(probed)).mean() < _STRAY_SHARE
+    texts = Counter(blank_missing(probes).drop_null().to_pylist())
+    strays = (rows for text, rows in texts.items() if may_be_number(text, decimal) or has_date_shape(text))
+    return sum(strays) < _STRAY_SHARE * texts.total()
+
+
+def _evenly_spaced(rows: int) -> np.ndarray:
+    return np.arange(_PROBED_ROWS) * rows // _PROBED_ROWS
 
 
 def examine(
@@ -145,7 +147,8 @@ def examine(
     is_written = is_text(coded.dictionary.type)
     if is_written:
         texts = coded.dictionary.cast(pa.large_string())
-        rows = np.bincount(coded.indices.drop_null().to_numpy(), minlength=len(texts))
+        codes = coded.indices.drop_null() if coded.indices.null_count else coded.indices
+        rows = np.bincount(codes.to_numpy(), minlength=len(texts))
     else:
         levels = to_levels(replace(cells, array=coded))
         texts, rows = levels.names, levels.totals()
@@ -153,16 +156,18 @@ def examine(
     is_known = texts.is_valid().to_numpy(zero_copy_only=False) & (rows > 0)
     if not is_known.all():
         texts, rows = texts.filter(pa.array(is_known)), rows[is_known]
+    if not len(texts):
+        return Evidence(), None
     decimal, passed_on = cells.decimal or ".", coded if guess == CATEGORICAL else None
-    if samples and len(texts) > SAMPLED_VALUES and not date_format and _are_words(texts, rows, decimal):
-        distinct = Distinct.of(texts, rows, np.zeros(len(texts), bool))
-        distinct = replace(distinct, is_number=_are_numbers(distinct.texts, decimal))
-        return Evidence(int(rows.sum()), distinct=distinct), passed_on
+    distinct, ends = Distinct.of(texts, rows, decimal) if samples else None, rows.cumsum()
+    probes = texts.take(np.searchsorted(ends, _evenly_spaced(ends[-1]), side="right"))
+    if not date_format and _are_words(probes, decimal):
+        return Evidence(int(ends[-1]), distinct=distinct), passed_on
     values, _ = read_numbers(texts, decimal, with_booleans=False)
     evidence = replace(
         _of_numbers(values, texts, rows),
         known=int(rows.sum()),
         dates=date_evidence(texts, rows, date_format) if date_format or np.isnan(values).any() else None,
-        distinct=Distinct.of(texts, rows, values == values) if samples else None,
+        distinct=distinct,
     )
     return evidence, passed_on

@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from lrcore.columns.levels import Levels
 
-_HALF = np.uint64(32)
+_WORD = 8  # bytes
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.uint64)
 
 
 def mixed(values: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser: each bit of a value reaches every bit of the result."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return values ^ (values >> np.uint64(31))
+    values = values ^ (values >> np.uint64(30))
+    for factor, shift in ((0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        values *= np.uint64(factor)
+        values ^= values >> np.uint64(shift)
+    return values
 
 
 @lru_cache(maxsize=16)
@@ -35,10 +38,20 @@ def of_names(names: pa.Array) -> np.ndarray:
     """For large strings with no nulls."""
     _, offsets, content = names.buffers()
     starts = np.frombuffer(offsets, np.int64, len(names) + 1, 8 * names.offset)
-    letters = np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]]
-    starts = starts - starts[0]
-    places = np.arange(len(letters)) - np.repeat(starts[:-1], np.diff(starts))
-    return mixed(_sums(_odd_factors(1024).take(places & 1023) * letters, starts))
+    first, last = starts[0], starts[-1]
+    padded = np.zeros(last - first + _WORD, np.uint8)
+    padded[:-_WORD] = np.frombuffer(content or b"", np.uint8)[first:last]
+    word_at = np.ndarray(last - first + 1, "<u8", padded, strides=1)
+    starts, lengths = starts[:-1] - first, np.diff(starts)
+    hashes = word_at[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    if len(longer := np.flatnonzero(lengths > _WORD)):
+        counts = (lengths[longer] - 1) // _WORD
+        edges = np.r_[0, counts.cumsum()]
+        places = _WORD * (1 + np.arange(edges[-1]) - edges[:-1].repeat(counts))
+        words = word_at[starts[longer].repeat(counts) + places]
+        words &= _FIRST_BYTES.take(lengths[longer].repeat(counts) - places, mode="clip")
+        hashes[longer] += _sums(mixed(words) * (2 * places + 1).view(np.uint64), edges)
+    return mixed(hashes + np.uint64(1))  # 0 would stay 0
 
 
 def of_values(values: Any) -> np.ndarray:
@@ -61,14 +74,15 @@ class Fingerprints:
 
     def add_numbers(self, span: slice, tile: np.ndarray) -> None:
         """(terms, rows), with a fixed value where one is missing."""
-        bits = tile.view(np.uint64)
-        folded = bits >> _HALF  # a round number has only zeros in its lower half
-        folded += bits
-        self._sums += np.einsum("t,tr->r", self._factors[span], folded)
+        # A product carries bits only upwards, and a round number has only top ones. So bytes are reversed.
+        self._sums += np.einsum("t,tr->r", self._factors[span], tile.view(">u8"))
 
     def add_parsed(self, columns: Sequence[Any]) -> None:
         for factor, parsed in zip(self._factors[::-1], columns, strict=False):
-            self._sums += factor * of_values(parsed)
+            if isinstance(parsed, Levels):
+                self._sums += (factor * of_names(parsed.names)).take(parsed.codes)
+            else:
+                self._sums += factor * of_values(parsed)
 
     def finished(self) -> np.ndarray:
         return mixed(self._sums)

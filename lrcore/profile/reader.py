@@ -35,10 +35,6 @@ class _Failure:
         return self
 
 
-def _labels_in(table: pa.Table, target: str) -> Counts:
-    return Counts.of_levels(to_labels(Cells.of(table, target)), None, 4 * limits.CLASSES).tidy()
-
-
 @dataclass(frozen=True)
 class _Survey:
     """Gathers a block's evidence, and then does the pass's own work on it."""
@@ -58,7 +54,10 @@ class _Survey:
             )
             if values is not None and name in self.features:
                 read[name] = values
-        labels = _labels_in(table, self.target) if self.target else None
+        labels = None
+        if self.target:
+            classes = to_labels(Cells.of(table, self.target))
+            labels = Counts.of_levels(classes, None, 4 * limits.CLASSES).tidy()
         if read:
             arrays = [read.get(*pair) for pair in zip(table.column_names, table.columns, strict=True)]
             fields = [field.with_type(own.type) for field, own in zip(table.schema, arrays, strict=True)]

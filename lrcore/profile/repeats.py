@@ -1,5 +1,6 @@
 """Evidence on rows with equal values: are they copies, separate observations, or a table of counts?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -35,6 +36,21 @@ def _distinct(ordered: np.ndarray) -> np.ndarray:
     return ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
 
 
+def _first_runs(ordered: np.ndarray) -> Iterator[np.ndarray]:
+    """For each class: where the runs of its lowest keys start, and where they end."""
+    first = 0
+    while first < len(ordered):
+        end = int(ordered.searchsorted(ordered[first] | ~(~np.uint64(0) << _CLASS_SHIFT), "right"))
+        for stop in min(end, first + 2 * _KEPT), end:  # most rows differ, so a look at the first will do
+            own = ordered[first:stop]
+            edges = np.concatenate([[0], 1 + np.flatnonzero(own[1:] != own[:-1]), [len(own)]])
+            if stop == end or len(edges) > _KEPT + 1:
+                break
+        edges = first + edges[: _KEPT + 1]
+        yield np.array([edges[:-1], edges[1:]])
+        first = end
+
+
 def _disagreement(cells: np.ndarray, rows: np.ndarray) -> float:
     """The chance that two rows of one cell differ in outcome, given the rows of each cell and outcome."""
     sizes = np.bincount(cells, rows)
@@ -62,17 +78,13 @@ class Repeats:
     def _lowest(cls, keys: np.ndarray, rows: np.ndarray | None, weights: np.ndarray | None) -> "Repeats":
         order = None if rows is None and weights is None else np.argsort(keys)
         ordered = np.sort(keys) if order is None else keys[order]
-        starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-        distinct = ordered[starts]
-        firsts = np.flatnonzero(np.diff(distinct >> _CLASS_SHIFT, prepend=~np.uint64(0)))
-        ends = np.minimum(firsts + _KEPT, np.r_[firsts[1:], len(distinct)])
-        kept = np.concatenate([np.arange(first, end) for first, end in zip(firsts, ends, strict=True)])
+        runs = np.hstack(list(_first_runs(ordered)))
 
         def summed(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values[order], starts)[kept]
+            return np.add.reduceat(np.append(values[order], 0), runs.T.ravel())[::2]
 
-        counted = np.diff(starts, append=len(keys))[kept] if rows is None else summed(rows)
-        return cls(distinct[kept], counted, None if weights is None else summed(weights))
+        counted = runs[1] - runs[0] if rows is None else summed(rows)
+        return cls(ordered[runs[0]], counted, None if weights is None else summed(weights))
 
     def __add__(self, other: "Repeats") -> "Repeats":
         weights = (

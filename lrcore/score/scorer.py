@@ -22,6 +22,26 @@ def predicted_classes(model: Model, chances: np.ndarray) -> np.ndarray:
     )
 
 
+def score_fields(model: Model, reasons: int = 0) -> list[tuple[str, pa.DataType]]:
+    """The columns that scoring adds."""
+    fields = [("prediction", pa.array(model.classes).type if model.classes else pa.float64())]
+    if len(model.classes) == 2:
+        fields.append(("probability", pa.float64()))
+    else:
+        fields += [(f"probability_{name}", pa.float64()) for name in model.class_names]
+    return fields + list(reason_fields(reasons) if reasons else ())
+
+
+def refuse_clashes(kept: Sequence[str], added: Sequence[str]) -> None:
+    # Spark ignores case, and would replace the input's column.
+    taken = {name.lower() for name in added}
+    if clashes := [name for name in kept if name.lower() in taken]:
+        raise DataError(
+            f"The input already has {listed(clashes)}, which scoring would add. "
+            "Give the score columns a --prefix, or leave that column out with --keep."
+        )
+
+
 class Scorer:
     def __init__(
         self,
@@ -41,28 +61,14 @@ class Scorer:
         self.kept = schema.names if keep is None else list(dict.fromkeys(names[name] for name in keep))
         # With nothing to read, one column still tells how many rows there are.
         self.columns = list(dict.fromkeys(self.kept + self.needs)) or schema.names[:1]
-        self.added = pa.schema([(prefix + name, kind) for name, kind in self._score_fields()])
+        self.added = pa.schema([(prefix + name, kind) for name, kind in score_fields(model, self.reasons)])
         # A file of scores has no session.
         kept = (
             schema.field(name).remove_metadata() if name in self._in_session else schema.field(name)
             for name in self.kept
         )
         self.schema = pa.schema([*kept, *self.added])
-        # Spark ignores case, and would replace the input's column.
-        taken = {name.lower() for name in self.added.names}
-        if clashes := [name for name in self.kept if name.lower() in taken]:
-            raise DataError(
-                f"The input already has {listed(clashes)}, which scoring would add. "
-                "Give the score columns a --prefix, or leave that column out with --keep."
-            )
-
-    def _score_fields(self) -> list[tuple[str, pa.DataType]]:
-        fields = [("prediction", pa.float64() if self._classes is None else self._classes.type)]
-        if len(self.model.classes) == 2:
-            fields.append(("probability", pa.float64()))
-        else:
-            fields += [(f"probability_{name}", pa.float64()) for name in self.model.class_names]
-        return fields + list(reason_fields(self.reasons) if self.reasons else ())
+        refuse_clashes(self.kept, self.added.names)
 
     def only_scores(self) -> "Scorer":
         """The same scorer with no input column passed through."""

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from lrcore.context import Hold
+from lrcore.dataset import InMemory
 from lrcore.families import Derivatives
 from lrcore.penalties import Penalty
 from lrcore.solvers.examples import Examples
@@ -23,16 +26,20 @@ _CHEAP_SIZE = 300  # slots times outputs for which an estimate costs about as mu
 # Curves and pairs make an estimate dear, so it takes only so many multiplications, or rows for each of them.
 _MOST_PRODUCTS, _ROWS_A_TIED_COEFFICIENT = 4 * 10**9, 3
 _PASS_ROWS_A_ROW = 20  # unless passes are dearer still
+_MOST_PIECES, _PIECE_ROWS, _ROWS_A_SLOT = 4, 4096, 4  # each piece gives a whole matrix, to be added
 _MISLEADING = 3  # the factor by which a wild value puts the sample's mean square off
 _LEAST_SEEN = 0.3  # of a sparse slot's known curvature, which the sample may have missed by chance
 
 
 class HessianEstimator:
-    def __init__(self, problem: Problem, sample: Examples, rows: int, wants_exact: bool) -> None:
+    def __init__(
+        self, problem: Problem, sample: Examples, rows: int, wants_exact: bool, hold: Hold = InMemory
+    ) -> None:
         """The sample stands for this many rows. An exact Hessian gives standard errors."""
         self.problem, self._sample, self._has_all_rows = problem, sample, sample.rows >= rows
         self.space = space = CoarseSpace.choose(problem, sample.design, self._has_all_rows, wants_exact)
         self.is_exact = wants_exact and space.is_complete
+        self._hold = hold
         tied = int(problem.is_tied.sum())
         self._most_rows = max(
             _ROWS_A_TIED_COEFFICIENT * tied, _MOST_PRODUCTS // max(tied, 1) ** 2, rows // _PASS_ROWS_A_ROW
@@ -110,8 +117,16 @@ class HessianEstimator:
         return hessian[0]
 
     @cached_property
-    def _projected(self) -> Projected:
-        return self.space.project(self._sample.design)
+    def _projected(self) -> list[tuple[np.ndarray, Projected]]:
+        return self._in_pieces(np.arange(self._sample.rows))
+
+    def _in_pieces(self, rows: np.ndarray) -> list[tuple[np.ndarray, Projected]]:
+        """Some of the sample's rows, shared out for the driver's threads."""
+        design, count = self._sample.design, len(rows) // max(_PIECE_ROWS, _ROWS_A_SLOT * self.space.size)
+        if count < 2 and len(rows) == design.rows:
+            return [(rows, self.space.project(design))]
+        pieces = np.array_split(rows, _MOST_PIECES if count >= _MOST_PIECES else 2 if count > 1 else 1)
+        return self._hold(pieces).fold(lambda own: [(own, self.space.project(design.take(own)))]) or []
 
     @property
     def _is_cheap(self) -> bool:
@@ -134,21 +149,33 @@ class HessianEstimator:
         weights = sample.weights_where(is_shared | (sample.folds != state.fold))
         total = float(weights.sum()) or 1
         if sample.rows <= self._most_rows:
-            return self._projected.hessian(at_point, weights) / total
-        rows, chances = self._by_leverage(
-            at_point, weights, total * self.problem.ridge(state.penalty).diagonal
-        )
-        thinned = Derivatives(*(None if part is None else part[..., rows] for part in at_point))  # type: ignore[arg-type]
-        return self.space.project(sample.design.take(rows)).hessian(thinned, weights[rows] / chances) / total
+            pieces = self._projected
+        else:
+            rows, chances = self._by_leverage(
+                at_point, weights, total * self.problem.ridge(state.penalty).diagonal
+            )
+            weights[rows] /= chances
+            pieces = self._in_pieces(rows)
+
+        def summed(piece: tuple[np.ndarray, Projected]) -> np.ndarray:
+            own, projected = piece
+            return projected.hessian(at_point.of_rows(own), weights[own] / total)
+
+        return self._hold(pieces).fold(summed)  # type: ignore[return-value]
+
+    @cached_property
+    def _squares(self) -> tuple[np.ndarray, csr_array]:
+        design = self._sample.design
+        assert design.sparse is not None
+        return design.scaled_dense() ** 2, design.sparse.power(2)
 
     def _by_leverage(
         self, at_point: Derivatives, weights: np.ndarray, ridge: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fewer rows, and the chance that each had. One that few others resemble is sure to be among them."""
         assert at_point.curvature is not None
-        design, curvatures = self._sample.design, at_point.curvature[0].mean(axis=0) * weights
-        assert design.sparse is not None
-        dense, sparse = design.scaled_dense() ** 2, design.sparse.power(2)
+        curvatures = at_point.curvature[0].mean(axis=0) * weights
+        dense, sparse = self._squares
         inverse = 1 / (np.r_[dense @ curvatures, curvatures @ sparse] + ridge[:, 0] + LEAST_CURVATURE)
         leverages = curvatures * (inverse[: len(dense)] @ dense + sparse @ inverse[len(dense) :])
         chances = np.minimum(leverages * (self._most_rows / leverages.sum()), 1)

@@ -36,6 +36,12 @@ def loss_at_start(problem: Problem, skipped_fold: int, block: Examples) -> np.nd
     return np.array([np.dot(loss, weights), weights.sum()], float)
 
 
+def summed_loss(family: Family, point: np.ndarray, block: Examples) -> np.ndarray:
+    """With the weight of the rows."""
+    loss, weights = family.derivatives(block.margins(point[None]), block.targets).loss[0], block.row_weights
+    return np.array([np.dot(loss, weights), weights.sum()], float)
+
+
 @dataclass(frozen=True)
 class Objective:
     family: Family

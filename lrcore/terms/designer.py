@@ -47,7 +47,9 @@ class Designer:
             dense = np.clip(dense, low, high)
         if staged.has_missing:
             fills = ((self._encoding.fill - shift) / scale).astype(dense.dtype)
-            dense = np.where(np.isnan(dense), fills[:, None], dense)
+            dense = dense if self._limits else dense.copy()
+            for line in np.flatnonzero(np.isnan(dense.min(axis=1))).tolist():
+                dense[line, np.flatnonzero(np.isnan(dense[line]))] = fills[line]
         return Design(dense, (shift - self._centre) / self._scale, scale / self._scale, self._sparse(staged))
 
     def _sparse(self, staged: Staged) -> csr_array | None:

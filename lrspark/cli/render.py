@@ -52,7 +52,7 @@ def _ranking(words: Wording, ranking: list[dict[str, Any]]) -> str:
 
 
 def _remark(entry: Mapping[str, Any]) -> dict[str, str]:
-    return {"": ", ".join(note for note in ("kept", "interpolated") if entry.get(note))}
+    return {"": ", ".join(note for note in ("kept", "interpolated", "sampled") if entry.get(note))}
 
 
 def _leaderboard(model: Model, selection: Selection) -> str:

@@ -17,7 +17,7 @@ from lrcore.score.margins import Tally
 from lrspark.engines.resources import MB, cache_budget, has_stated_limit, reading_threads, usable_cores
 from lrspark.engines.source import Function, WriteRequest, describe_files
 from lrspark.engines.spill import LocalCache
-from lrspark.engines.threads import chained, in_order, thread_pool
+from lrspark.engines.threads import chained, in_order, overlapped, thread_pool
 
 _RAW_BLOCK_BYTES = 32 * MB  # what `block_rows` allows a block of doubles
 _MOST_BLOCKS_AHEAD = 64  # of the consumer, for each thread: more would only hold memory
@@ -101,7 +101,7 @@ class LocalBlocks:
                 # A split can be a whole compressed file, so it is given up between blocks.
                 blocks = takewhile(lambda _: not stop.is_set(), read())
                 if len(self.fetchers) < cores:
-                    results = in_order(pool, self._apply, blocks, cores // len(self.fetchers) + 1)
+                    results = overlapped(pool, self._apply, blocks, cores // len(self.fetchers) + 1)
                 else:
                     results = (self._apply(block) for block in blocks)
                 with closing(results):

@@ -18,24 +18,26 @@ _UNKNOWN_ROOM = 4096 * MB  # on Windows, where the standard library cannot ask
 _LEAST_FOR_FITTING = 64 * MB  # a small model is always tried, however little room seems to be left
 
 
-def _words(path: Path) -> list[str]:
+def _words(path: Path | str) -> list[str]:
     try:
-        return path.read_text().split()
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode().split()
     except OSError:
         return []
 
 
-def _cgroup_values(*names: str) -> Iterator[list[str]]:
+@cache
+def _cgroup_values(root: Path, *names: str) -> list[list[str]]:
     """The named control files of this process's cgroup and its ancestors, each of which binds it."""
-    own = [Path(line[4:]) for line in _words(Path("/proc/self/cgroup")) if line.startswith("0::/")]
-    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
-        yield [word for name in names for word in _words(CGROUPS / group / name)]
+    own = [Path(line[4:]) for line in _words("/proc/self/cgroup") if line.startswith("0::/")]
+    groups = {Path(), *own, *(parent for path in own for parent in path.parents)}
+    return [[word for name in names for word in _words(root / group / name)] for group in groups]
 
 
 @cache
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for quota in _cgroup_values("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
+    for quota in _cgroup_values(CGROUPS, "cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
         if quota and quota[0].isdigit():
             cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
     return cores
@@ -49,13 +51,13 @@ def _free_bytes() -> Iterator[int]:
     import resource
 
     page = resource.getpagesize()
-    pages = _words(Path("/proc/self/statm")) or ["0"] * 6
+    pages = _words("/proc/self/statm") or ["0"] * 6
     mapped, resident, data = (int(pages[field]) * page for field in (0, 1, 5))
     yield os.sysconf("SC_PHYS_PAGES") * page - resident
-    machine = _words(Path("/proc/meminfo"))
+    machine = _words("/proc/meminfo")
     if "MemAvailable:" in machine:
         yield int(machine[machine.index("MemAvailable:") + 1]) * 1024
-    for limit in _cgroup_values("memory.max", "memory/memory.limit_in_bytes"):
+    for limit in _cgroup_values(CGROUPS, "memory.max", "memory/memory.limit_in_bytes"):
         if limit and limit[0].isdigit():
             yield int(limit[0]) - resident
     for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -41,6 +42,17 @@ def in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+def overlapped(
+    pool: Executor, function: Callable[[Item], Result], items: Iterator[Item], window: int
+) -> Generator[Result, None, None]:
+    """As `in_order`, but a lone item costs no thread."""
+    firsts = deque(islice(items, 2))
+    if len(firsts) < 2:
+        yield from map(function, firsts)
+    else:
+        yield from in_order(pool, function, chain((firsts.popleft() for _ in range(2)), items), window)
 
 
 class _Lane:

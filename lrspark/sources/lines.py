@@ -60,7 +60,8 @@ def is_note(rules: Grammar, row: bytes, width: int, starts_with_number: bool) ->
 
 
 def may_hold_subtotal(chunk: bytes, starts_with_number: bool) -> bool:
-    has_word = holds(b"(?i)total", chunk)  # far cheaper than the pattern
+    # Each test is far cheaper than the next.
+    has_word = (b"l" in chunk or b"L" in chunk) and holds(b"(?i)total", chunk)
     return has_word and holds(_SUBTOTALS[starts_with_number], chunk)
 
 

@@ -69,6 +69,11 @@ class Pilot:
         """On new rows, by generalised cross-validation."""
         return self._derivatives[0] / self._optimism**2
 
+    @property
+    def estimation_error(self) -> float:
+        """At most about this share of its loss is due to the sample's size: half a nat a coefficient."""
+        return self.point.size / 2 / self.residuals.nats
+
     @cached_property
     def _dispersion(self) -> float:
         """The summed loss that counts as one nat of log likelihood."""

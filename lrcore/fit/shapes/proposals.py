@@ -12,7 +12,7 @@ from lrcore.fit.shapes.grids import Grid, NumberGrid, grids_of
 from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, screen_pairs
 from lrcore.fit.table import TrainingTable
-from lrcore.settings import CURVES, PAIRS
+from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import Knots
 from lrcore.terms.extend import with_limits, with_terms, without_terms
 
@@ -160,7 +160,7 @@ def _with_pairs(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid], to_be
 def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
     """Up to this shape, the simpler first. None is proposed unless the residuals ask for it."""
     table, straight = lines.encoded.table, Pilot(lines, lines.sample, leader.penalty, leader.proposal)
-    if leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
+    if shape == LINES or leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
         return []
     table, grids = table if table.is_whole else table.of_sample(straight.staged), _grids(straight)
     additive = _with_curves(_tamed(straight, table, grids), table, grids)

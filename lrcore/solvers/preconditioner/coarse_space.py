@@ -122,13 +122,20 @@ class Projected:
         weighted = csr_array(
             (by_slot.data * weights[by_slot.indices], by_slot.indices, by_slot.indptr), by_slot.shape
         )
-        across = weighted @ self.dense.T
-        return np.block([[among_dense, across.T], [across, (weighted @ self.sparse).toarray()]])
+        first = len(among_dense)
+        gram = np.empty((first + by_slot.shape[0],) * 2)
+        gram[:first, :first], gram[first:, :first] = among_dense, weighted @ self.dense.T
+        gram[:first, first:], gram[first:, first:] = (
+            gram[first:, :first].T,
+            (weighted @ self.sparse).toarray(),
+        )
+        return gram
 
     def hessian(self, at_point: Derivatives, weights: np.ndarray) -> np.ndarray:
         """For one member: a matrix for each output or, coupled, one by slot and output."""
         assert at_point.curvature is not None
-        grams = np.array([self.gram(weights * curvature) for curvature in at_point.curvature[0]])
+        each = [self.gram(weights * curvature) for curvature in at_point.curvature[0]]
+        grams = np.array(each) if each[1:] else each[0][None]
         outputs, slots, _ = grams.shape
         if at_point.coupling is None or not self.is_coupled:
             return grams

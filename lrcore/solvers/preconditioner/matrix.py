@@ -142,8 +142,8 @@ class Preconditioner:
         """
         start = self.space.slots[first] * len(self.coarse.factors[0]) // self.space.size
         # The last corner of an inverse depends only on that of the factor.
-        halves = (np.triu(lapack.dpotri(factor[start:, start:])[0]) for factor in self.coarse.factors)
-        return [half + np.triu(half, 1).T for half in halves]
+        halves = (lapack.dpotri(factor[start:, start:])[0] for factor in self.coarse.factors)
+        return [np.where(np.tri(len(half), dtype=bool), half.T, half) for half in halves]
 
     def among(self, chosen: np.ndarray) -> "Restricted":
         """For these positions of the flattened coefficients."""

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,9 +84,10 @@ def store(name: str, pairs: Iterator[Any]) -> Any:
     return total_of(summary for _, summary in _writing(_place(name), pairs))
 
 
-def erase(name: str, _: Iterator[Any]) -> Iterator[bytes]:
+def erase(name: str, stream: Iterator[Any]) -> Iterator[bytes]:
     for folder in _folders(name):
         shutil.rmtree(folder, ignore_errors=True)
+    deque(stream, maxlen=0)  # or Spark would end the worker, and the next would import everything again
     return iter(())
 
 
