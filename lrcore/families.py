@@ -31,7 +31,7 @@ class Derivatives(NamedTuple):
     coupling: np.ndarray | None = None  # the curvature across outputs i and j is -coupling[i] * coupling[j]
 
     def of_rows(self, rows: np.ndarray) -> "Derivatives":
-        return self._make(None if part is None else part.take(rows, axis=-1) for part in self)
+        return Derivatives(*(None if part is None else part.take(rows, axis=-1) for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

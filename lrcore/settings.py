@@ -87,6 +87,7 @@ class Settings:
     missing: str = "indicator"
     intercept: bool = True
     scaling: str = "population"  # the standard deviation on which penalties are measured
+    extrapolates: bool = False  # whether dates are plain numbers, as they are to MLlib
     polish: bool = True
     epochs: int | None = None
     bootstrap: int = 0
@@ -153,7 +154,7 @@ class Settings:
     @property
     def holds_trends(self) -> bool:
         """Whether a date's trend is flat beyond its range in training."""
-        return not self.is_plain
+        return not (self.is_plain or self.extrapolates)
 
     @property
     def richest_shape(self) -> str:

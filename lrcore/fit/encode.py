@@ -29,7 +29,7 @@ class ExampleEncoder:
     target: str
 
     def __call__(self, staged: Staged | None) -> Examples | None:
-        return staged and self._encoded(*self.plan.assign(staged))
+        return None if staged is None else self._encoded(*self.plan.assign(staged))
 
     def of_held_out_rows(self, staged: Staged | None) -> Examples | None:
         if staged is None:

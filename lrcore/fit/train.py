@@ -32,8 +32,7 @@ def fit_ensemble(
     """The best model, or one for each penalty given. With no family, the target is of classes."""
     has_shapes = settings.richest_shape != LINES and not keeps_each
     is_search = has_shapes or not (keeps_each or len(given) == 1)
-    is_unpenalised = list(given) == [NO_PENALTY]
-    settings = replace(settings, l2=(0.0,)) if is_unpenalised else settings
+    is_unpenalised = settings.is_plain
     needs_float64 = NO_PENALTY in given or family is not None
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
@@ -65,6 +64,8 @@ def train_each(
     """One logistic model for each (l2, l1), all from the same passes."""
     settings.check_for(LOGISTIC)
     distinct = sorted({Penalty(*pair) for pair in given})
+    if distinct == [NO_PENALTY]:
+        settings = replace(settings, l2=(0.0,))
     models = dict(
         zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)
     )

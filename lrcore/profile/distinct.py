@@ -46,7 +46,7 @@ class Distinct:
     @cached_property
     def is_number(self) -> np.ndarray:
         readings = [read_numbers(self.texts, mark, with_booleans=False)[0] for mark in self.decimals]
-        return ~np.isnan(readings).all(axis=0)
+        return ~np.isnan(np.fmax.reduce(readings))
 
     def estimate(self, each: np.ndarray | float = 1.0) -> float:
         """The sum over all distinct values of something known for the sampled ones. Exact if they are few."""

@@ -84,12 +84,13 @@ class HessianEstimator:
 
     def estimate(self, reference: SolverState, from_pass: np.ndarray | None) -> None:
         """At the point where the reference now is."""
+        self._hessian, self._penalised, reference.preconditioner = None, {}, None  # to make room
         hessian = self._sampled(reference) if from_pass is None else from_pass
         if from_pass is None and not self._has_all_rows:
             self._top_up(hessian, reference)
         elif self.space.is_complete and self._most_rows >= self._sample.rows:
             reference.secants = []  # the Hessian is exact, and old steps could only spoil it
-        self._hessian, self._estimated_at, self._penalised = hessian, reference.penalty, {}
+        self._hessian, self._estimated_at = hessian, reference.penalty
         reference.moved = 0.0
 
     def preconditioner(self, state: SolverState) -> Preconditioner:

@@ -14,6 +14,7 @@ MEMORY_VARIABLE = "LRSPARK_MEMORY_MB"
 CGROUPS = Path("/sys/fs/cgroup")
 MB = 2**20
 WORKING_BYTES = 448 * MB  # what one thread needs to read and encode a block, Parquet's own buffers included
+_DRIVER_BYTES = 256 * MB  # the sample, and the curves and pairs that are tried on it
 _UNKNOWN_ROOM = 4096 * MB  # on Windows, where the standard library cannot ask
 _LEAST_FOR_FITTING = 64 * MB  # a small model is always tried, however little room seems to be left
 
@@ -92,4 +93,4 @@ def cache_budget() -> int:
     """Bytes of blocks that a new cache may hold in memory."""
     # Two caches are alive while one form of the blocks is made from another, and a stated limit counts both.
     shares = 3 if has_stated_limit() else 2
-    return max(0, _room() - reading_threads() * WORKING_BYTES) // shares
+    return max(0, _room() - reading_threads() * WORKING_BYTES - _DRIVER_BYTES) // shares

@@ -36,13 +36,6 @@ _BOUNDS = (
 Penalties = Sequence[tuple[float, float]]
 
 
-class _Settings(Settings):
-    @property
-    def holds_trends(self) -> bool:
-        """MLlib's lines run on past the dates of training, and have no terms for the days between two."""
-        return self.shape != LINES
-
-
 class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved):
     """Logistic regression by an ensemble of SGD members, the best of them fitted to its optimum."""
 
@@ -80,10 +73,11 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
             self._require(name, not (is_search and self._given(name)), "0 when searchRegParam is on")
         shape = self.getShape().lower()
         self._require("shape", shape in SHAPES, "lines, curves or pairs")
-        settings = _Settings(
+        settings = Settings(
             **self._roles(frame),
             shape=shape,
             missing="mean" if shape == LINES else "indicator",
+            extrapolates=shape == LINES,
             intercept=self.getFitIntercept(),
             scaling="sample" if self.getStandardization() else "none",
             seed=self.getSeed() % 2**63,

@@ -55,7 +55,7 @@ class Posterior:
         """The terms that remain when those with a lower factor are dropped. The weakest goes first, and the
         rest are judged again, since terms on correlated columns stand in for each other.
         """
-        rest = deepcopy(self)
+        rest = deepcopy(self, {id(self._priors): self._priors})
         factors = {term: rest._log_bayes_factor(term) for term in range(len(self._spans))}
         while factors and factors[weakest := min(factors, key=factors.__getitem__)] < least:
             del factors[weakest]

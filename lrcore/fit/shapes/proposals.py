@@ -111,16 +111,16 @@ def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
 
 def _tuned(pilot: Pilot) -> Pilot:
     """Fitted, less the terms that the others make needless, and with the most likely penalty on each."""
-    pilot, state = pilot.fitted()
     for tuning in range(_TUNINGS):
+        pilot, state = pilot.fitted()
         if not pilot.smooth_terms:
-            break
+            return pilot
         posterior = pilot.posterior(state)
         pilot = pilot.retuned(posterior)
         if not tuning:
             pilot = _pruned(pilot, posterior.needed(_WORTH_A_TERM * pilot.residuals.nats))
-        pilot, state = pilot.fitted()
-    return pilot
+        del posterior, state  # each holds matrices as large as the Hessian
+    return pilot.fitted()[0]
 
 
 def _tamed(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:

@@ -12,7 +12,7 @@ from lrcore.fit.shapes.evidence import PRECISIONS, Residuals, for_any, log_bayes
 from lrcore.fit.shapes.grids import Grid, NumberGrid
 from lrcore.terms.axes import Axis, Knots
 from lrcore.terms.smooth import Smooth
-from lrcore.terms.term import evaluation
+from lrcore.terms.term import evaluation, in_strips
 
 CLEAR_WIN = 1e-3  # the share of the loss that a richer shape must save
 
@@ -103,15 +103,19 @@ def _pair(one: Grid, other: Grid, cells: int) -> Smooth:
 
 def _cell_sums(axes: Sequence[Axis], block: Block, residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and curvatures in the cells of every pair at once: (outputs, points of all axes, the same)."""
-    weights = np.zeros((sum(axis.size for axis in axes), block.rows), np.float32)
-    first, rows = 0, np.arange(block.rows)
-    for axis in axes:
-        for place, value in _weights(axis, block):
-            weights[first + place, rows] = value
-        first += axis.size
-    slopes = [(weights * own.astype(np.float32)) @ weights.T for own in residuals.slopes]
-    roots = (weights * np.sqrt(own, dtype=np.float32) for own in residuals.curvatures)
-    return np.array(slopes, float), np.array([root @ root.T for root in roots], float)
+    firsts = np.cumsum([0, *(axis.size for axis in axes)]).tolist()
+    entries = [axis.entries() for axis in axes]
+    slopes, curvatures = np.zeros((2, len(residuals.slopes), firsts[-1], firsts[-1]))
+    for rows, values in in_strips(block):
+        weights = np.zeros((firsts[-1], rows.stop - rows.start), np.float32)
+        for first, own in zip(firsts, entries, strict=False):
+            for place, value in own:
+                weights[first + values[place].astype(np.intp), np.arange(weights.shape[1])] = values[value]
+        for output, (slope, curvature) in enumerate(zip(residuals.slopes, residuals.curvatures, strict=True)):
+            root = weights * np.sqrt(curvature[rows], dtype=np.float32)
+            slopes[output] += (weights * slope[rows].astype(np.float32)) @ weights.T
+            curvatures[output] += root @ root.T
+    return slopes, curvatures
 
 
 def screen_pairs(grids: Sequence[Grid], block: Block, residuals: Residuals, room: int) -> list[Candidate]:

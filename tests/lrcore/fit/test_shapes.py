@@ -274,3 +274,13 @@ def test_the_calendars_parts_agree_with_pandas():
     )
     assert (hour == times.hour).all() and (weekday == times.weekday).all()
     assert (np.abs((season * 365.2425 / 52 - times.dayofyear + 4 + 182) % 365.2425 - 182) < 6).all()
+
+
+def test_curves_far_behind_the_pairs_are_measured_but_not_fitted_on_all_rows():
+    table, fresh = labelled(60_000, "two classes"), labelled(20_000, "two classes", seed=1)
+    model = lrspark.train_logistic(table, "y", sample_rows=20_000)
+    [curves] = [entry for entry in model.details["leaderboard"] if entry["shape"] == "curves"]
+    assert curves["sampled"] and model.details["shape"] == "pairs"
+    in_full = lrspark.train_logistic(table, "y", sample_rows=20_000, shape="curves")
+    assert curves["polished_loss"] == approx(in_full.details["leaderboard"][0]["polished_loss"], rel=0.005)
+    assert lrspark.evaluate(model, fresh)["log_loss"] < lrspark.evaluate(in_full, fresh)["log_loss"]

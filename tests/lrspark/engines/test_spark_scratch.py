@@ -109,3 +109,15 @@ def test_a_table_of_counts_is_dealt_on_the_executors(spark, folders, tmp_path):
         tmp_path / "data.parquet", "y", weight="n", sample_rows=2000, spark=spark
     )
     assert on_spark.details["l2"] == pytest.approx(whole.details["l2"], rel=0.5)
+
+
+def test_releasing_a_cache_keeps_the_workers(blocks):
+    def workers():
+        return set(blocks.fold(lambda _: [os.getpid()]))
+
+    for _ in range(3):
+        before = workers() | workers() | workers()
+        blocks.keep(lambda rows: (rows, None))[0].release()
+    workers()  # by now, any that Spark ended are gone
+    for worker in before:
+        os.kill(worker, 0)  # raises if there is no such process
