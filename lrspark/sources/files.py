@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 import pyarrow as pa
 
 from lrcore import dataset
 from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
+from lrspark.sources.condition import Condition
 from lrspark.sources.discover import find_files, with_outer_folders
 from lrspark.sources.file import File
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
+from lrspark.sources.pruning import FolderTest
 from lrspark.sources.schemas import own_names, unify
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
@@ -36,15 +38,17 @@ class Files:
     paths: list[str]
     size: int
     splits: list[Split]
+    where: Condition | None = None
 
     def require(self, columns: Sequence[str]) -> None:
         """Fail now, and not in the middle of a pass, if a file lacks one of these columns."""
+        tested = self.where.columns if self.where else []
         for part in _distinct(part for split in self.splits for part, _ in split.pieces):
-            stored_names(part, self.schema, columns)
+            stored_names(part, self.schema, [*columns, *tested])
 
     def allowing_absent(self, columns: Sequence[str]) -> "Files":
         """For scoring: in JSON, a key that no record has becomes a column of nulls, and is no error."""
-        if not all(part.sparse for split in self.splits for part, _ in split.pieces):
+        if not self.splits or not all(part.sparse for split in self.splits for part, _ in split.pieces):
             return self
         names = Names(self.schema.names)
         absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
@@ -68,16 +72,47 @@ class Files:
 
 
 def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
+    """With `options.where`, the splits give only the rows that it keeps, and there may be no splits."""
     if not (options.surveys_quotes and options.listing):
         options.listing[:] = find_files(paths)
-    files = with_outer_folders(options.listing, options.needed)
-    parts = _describe_all(files, options)
+    tested = options.where.columns if options.where else []
+    files = with_outer_folders(options.listing, [*options.needed, *tested])
+    parts = _describe_all(_worth_opening(files, options), options)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
     _refuse_strays(parts, options.needed)
-    schema = _schema(parts)
-    splits = _with_rows(Split(0, schema, tuple(pieces)) for pieces in _group(parts))
-    return Files(schema, [file.name for file in files], sum(file.size for file in files), splits)
+    return table_of(parts, _schema(parts), [file.name for file in files], options.where)
+
+
+def _worth_opening(files: list[File], options: ReadOptions) -> list[File]:
+    """If the folders rule out every file, one is still opened, to learn the columns."""
+    if options.where is None or not any(file.partition for file in files):
+        return files
+    first = next(filter(None, (describe(file, options) for file in files)), None)
+    test = FolderTest(options.where, first.schema.names if first else ())
+    kept = list(compress(files, test([file.partition for file in files])))
+    return kept if first is None or any(file.size for file in kept) else [first.file]
+
+
+def table_of(parts: list[Part], schema: pa.Schema, paths: list[str], where: Condition | None) -> Files:
+    def cut(parts: list[Part], where: Condition | None) -> Files:
+        splits = _with_rows(Split(0, schema, tuple(pieces)) for pieces in _group(parts))
+        size = sum(part.file.size for part in parts)
+        return Files(schema, paths, size, [replace(split, where=where) for split in splits], where)
+
+    if where is None:
+        return cut(parts, None)
+    where = where.bound(schema, lambda columns: cut(parts, None).head(columns))
+    tested = pa.schema(map(schema.field, where.columns))
+    fields = {
+        part.shape: {
+            own: tested.field(name)
+            for name, own in own_names(schema, part.schema).items()
+            if name in tested.names
+        }
+        for part in _distinct(parts)
+    }
+    return cut([part.narrowed(where, fields[part.shape]) for part in parts], where)
 
 
 def describe_bytes(name: str, content: bytes, options: ReadOptions) -> tuple[pa.Schema, list[Skipped] | None]:

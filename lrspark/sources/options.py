@@ -2,9 +2,12 @@
 
 import codecs
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import UsageError
+
+if TYPE_CHECKING:
+    from lrspark.sources.condition import Condition
 
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "libsvm", "arff")
 READERS = ("auto", "arrow", "spark")
@@ -22,6 +25,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     needed: tuple[str, ...] = ()  # the header is the line that holds these columns
     trained_decimal: str | None = None  # the mark with which the model's own data was read
+    where: "Condition | None" = None  # the rows to keep
     surveys_quotes: bool = False  # whether to read each CSV file through, to learn how it is quoted
     # The files as last listed. A copy of the options shares them, so that a survey reads the same versions.
     listing: list[Any] = field(default_factory=list, compare=False, repr=False)

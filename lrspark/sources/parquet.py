@@ -1,12 +1,16 @@
 """Parquet files, cut at row groups."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lrcore.columns.names import folded
+from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError
+from lrspark.sources.comparing import kind_of_type
+from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.file import File, first_line
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet_times import Calendar, as_instants
@@ -63,13 +67,32 @@ def _int96(footer: pq.FileMetaData, leaves: Sequence[int]) -> frozenset[int]:
 class ParquetPart(Part):
     layout: _Layout
     group_sizes: tuple[int, ...]
+    group_rows: tuple[int, ...]
     calendar: Calendar | None
+    ranges: Mapping[str, Range] = field(default_factory=dict)  # of the columns that a condition names
+    left_out: frozenset[int] = frozenset()  # row groups
+
+    def narrowed(self, where: Condition, fields: Mapping[str, pa.Field]) -> "ParquetPart":
+        # Where files differ in type, the table may order a column otherwise than this file does.
+        ranges = {
+            fields[name].name: span
+            for name, span in self.ranges.items()
+            if name in fields
+            and UNTYPED not in (fields[name].metadata or ())
+            and kind_of_type(fields[name].type) == kind_of_type(span.low.type)
+        }
+        may_hold = where.may_hold(Groups(len(self.group_rows), ranges=ranges)) if ranges else ()
+        left_out = frozenset(group for group, may in enumerate(may_hold) if not may)
+        return replace(self, ranges={}, left_out=left_out)
 
     def cut(self, size: int) -> list[Piece]:
         pieces, start, total = [], 0, 0
         for stop, group_size in enumerate(self.group_sizes, 1):
+            if stop - 1 in self.left_out:
+                start = stop
+                continue
             total += group_size
-            if total >= size or stop == len(self.group_sizes):
+            if total >= size or stop == len(self.group_sizes) or stop in self.left_out:
                 pieces.append(Piece(start, stop, total))
                 start, total = stop, 0
         return pieces
@@ -116,7 +139,34 @@ def _rows_that_fit(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
     return max(16, BLOCK_BYTES * group.num_rows // (size + 1))
 
 
-def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
+def _range(groups: list[pq.RowGroupMetaData], leaf: int, kind: pa.DataType) -> Range:
+    known = [group.column(leaf).statistics for group in groups]
+    nulls = [each.null_count if each is not None and each.has_null_count else None for each in known]
+    bounded = [each if each is not None and each.has_min_max else None for each in known]
+    try:
+        low, high = (
+            pa.array([None if each is None else getattr(each, end) for each in bounded], kind)
+            for end in ("min", "max")
+        )
+    except (ValueError, TypeError, OverflowError):  # such as a year that Python lacks, or text cut mid-letter
+        low = high = pa.nulls(len(groups), kind)
+    rows = [group.num_rows for group in groups]
+    return Range(low, high, pa.array(nulls, pa.int64()), pa.array(rows, pa.int64()))
+
+
+def _ranges(part: ParquetPart, groups: list[pq.RowGroupMetaData], names: list[str]) -> dict[str, Range]:
+    wanted, ranges = set(map(folded, names)), {}
+    for name in (name for name in part.layout.leaves if folded(name) in wanted):
+        kind = part.layout.stored.field(name).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        is_rebased = part.calendar is not None and pa.types.is_temporal(kind)
+        if kind_of_type(kind) and not is_rebased and kind != pa.float16():
+            plain = pa.string() if kind_of_type(kind) == kind_of_type(pa.string()) else kind
+            ranges[name] = _range(groups, part.layout.leaves[name][0], plain)
+    return ranges
+
+
+def describe(file: File, options: ReadOptions, like: Part | None) -> ParquetPart:
     with file.open() as source:
         reader = pq.ParquetReader()  # ParquetFile would also index every column's path
         try:
@@ -132,8 +182,12 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
     # Encoded columns can be tiny on disk, yet every row costs time.
     sizes = tuple(max(group.total_byte_size, group.num_rows * len(stored)) for group in groups)
     if isinstance(like, ParquetPart) and like.layout.fits(stored, footer):
-        return ParquetPart(file, like.schema, like.layout, sizes, Calendar.of(entries))
-    layout = _Layout.of(reader)
-    # pandas' row labels are not a column.
-    fields = [layout.meant(field) for field in stored if not field.name.startswith("__index_level_")]
-    return ParquetPart(file, pa.schema(with_records(fields, entries)), layout, sizes, Calendar.of(entries))
+        schema, layout = like.schema, like.layout
+    else:
+        layout = _Layout.of(reader)
+        # pandas' row labels are not a column.
+        fields = [layout.meant(each) for each in stored if not each.name.startswith("__index_level_")]
+        schema = pa.schema(with_records(fields, entries))
+    rows = tuple(group.num_rows for group in groups)
+    part = ParquetPart(file, schema, layout, sizes, rows, Calendar.of(entries))
+    return replace(part, ranges=_ranges(part, groups, options.where.columns)) if options.where else part

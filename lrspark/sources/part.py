@@ -1,9 +1,9 @@
 """What every format provides for one file."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import pyarrow as pa
 
@@ -11,6 +11,9 @@ from lrcore import dataset, limits
 from lrcore.errors import DataError
 from lrspark.sources.file import File
 from lrspark.sources.skipped import Skipped
+
+if TYPE_CHECKING:
+    from lrspark.sources.condition import Condition
 
 BLOCK_BYTES = 136 << 20  # long texts make a block shorter
 WEIGHT = "(weight)"
@@ -44,6 +47,10 @@ class Part:
     def shape(self) -> tuple[object, ...]:
         """Cheap to compare, and equal only for files with the same columns."""
         return (id(self.schema), self.sparse, *(key for key, _ in self.file.partition))
+
+    def narrowed(self, where: "Condition", fields: Mapping[str, pa.Field]) -> "Part":
+        """Less the stretches that have no row to keep. `fields` are the table's, under this file's names."""
+        return self
 
     def cut(self, size: int) -> list[Piece]:
         raise NotImplementedError

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
+import numpy as np
 import pyarrow as pa
 
 from lrcore import dataset
 from lrcore.columns.names import listed
 from lrcore.errors import DataError
+from lrspark.sources.condition import Condition
 from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
 from lrspark.sources.schemas import own_names
 from lrspark.sources.skipped import Skipped
@@ -20,6 +23,7 @@ class Split:
     number: int
     schema: pa.Schema
     pieces: tuple[tuple[Part, Piece], ...]
+    where: Condition | None = None
 
     @property
     def size(self) -> int:
@@ -41,9 +45,36 @@ class Split:
         on_skip: Callable[[Skipped], None] = lambda _: None,
     ) -> Iterator[tuple[str, pa.Table]]:
         """Tables of any length, each with its file's name."""
+        if self.where is None:
+            yield from self._unfiltered(self.pieces, columns, levels, rows, on_skip)
+            return
+        tested = self.where.columns
+        for _, run in groupby(self.pieces, lambda pair: (pair[0].shape, pair[0].file.partition)):
+            pieces = list(run)
+            part = pieces[0][0]
+            if stored_names(part, self.schema, tested).keys().isdisjoint(tested):
+                # The folders decide for every row at once.
+                fields = pa.schema(map(self.schema.field, tested))
+                shared = _conform(pa.table({"": [0]}), part, fields, {}, ())
+                if kept_rows(shared, self.where, tested, part.file.name).num_rows:
+                    yield from self._unfiltered(pieces, columns, levels, rows, on_skip)
+                continue
+            read = list(dict.fromkeys([*columns, *tested]))
+            for name, table in self._unfiltered(pieces, read, levels, rows, on_skip):
+                if (table := kept_rows(table, self.where, columns, name)).num_rows:
+                    yield name, table
+
+    def _unfiltered(
+        self,
+        pieces: Iterable[tuple[Part, Piece]],
+        columns: Sequence[str],
+        levels: Collection[str],
+        rows: int,
+        on_skip: Callable[[Skipped], None],
+    ) -> Iterator[tuple[str, pa.Table]]:
         wanted = pa.schema([self.schema.field(name) for name in columns])
         shape = None
-        for part, piece in self.pieces:
+        for part, piece in pieces:
             if part.shape != shape:
                 shape, own = part.shape, stored_names(part, self.schema, columns)
                 stored = [own[name] for name in columns if name in own] or part.schema.names[:1]
@@ -57,6 +88,29 @@ class Split:
                         table = _conform(table, part, wanted, own, levels)
                     if table.num_rows:
                         yield part.file.name, table
+
+
+def kept_rows(table: pa.Table, where: Condition, columns: Sequence[str], origin: str) -> pa.Table:
+    """These columns of the rows for which the condition is true."""
+    try:
+        mask = where.mask(table).fill_null(False)
+    except DataError as error:
+        raise DataError(f"{origin}: {error}") from None
+    count = int(mask.to_numpy(zero_copy_only=False).sum())
+    if not columns or count in (0, table.num_rows):
+        return table.slice(0, count).select(columns)
+    return filtered(table.select(columns), mask)
+
+
+def filtered(table: pa.Table, mask: pa.Array) -> pa.Table:
+    """Arrow cannot filter every type, such as the string views that Polars writes, but it can slice them."""
+    try:
+        return table.filter(mask)
+    except pa.ArrowNotImplementedError:
+        flags = mask.fill_null(False).to_numpy(zero_copy_only=False)
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    runs = [table.slice(start, stop - start) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+    return pa.concat_tables([table.slice(0, 0), *runs]).combine_chunks()
 
 
 def _ending_with(skipped: list[Skipped], read: Iterator[dataset.Rows]) -> Iterator[dataset.Rows]:
