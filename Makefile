@@ -13,9 +13,9 @@ SUBMIT := $(WITH_SPARK) spark-submit --properties-file conf/local.properties \
 help:
 	@echo "make demo          train and score a generated table through spark-submit"
 	@echo "make test          run the tests (ARGS='-k name' goes to pytest)"
-	@echo "make test-cluster  run the slow tests: clusters, Connect and packaging"
+	@echo "make test-cluster  run the slow tests: clusters, Connect, stores, old versions and packaging"
 	@echo "make lint          check style, types and the direction of imports"
-	@echo "make dist          build the wheel, and dist/lrspark.zip for --py-files"
+	@echo "make dist          build the wheel, and the bundle for spark-submit, in dist/"
 	@echo "make bench         time lrspark beside its peers (ARGS goes to benchmarks/run.py)"
 
 $(VENV)/bin/pip:
@@ -49,8 +49,9 @@ lint: $(VENV)/extra-test
 	$(VENV)/bin/lint-imports
 
 dist: | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .
 	$(VENV)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
-	PYTHONPATH=. $(VENV)/bin/python -m lrspark.engines.spark.shipping dist/lrspark.zip
+	$(VENV)/bin/lrspark bundle dist
 
 bench: $(VENV)/extra-bench
 	@$(WITH_SPARK) python benchmarks/run.py $(ARGS)

@@ -1,7 +1,6 @@
 """What users install runs the main job, away from this checkout."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -41,9 +40,7 @@ def test_an_installed_copy_trains_and_scores(origin, tmp_path):
     local = succeeded([python.with_name("lrspark"), "train", *train], tmp_path, env)
     assert json.loads(local)["coefficients"]["x0"] == pytest.approx(1, abs=0.2)
 
-    # Users copy the scripts to wherever they run them.
-    for script in "train.py", "score.py":
-        shutil.copy(ROOT / "jobs" / script, tmp_path)
+    succeeded([python.with_name("lrspark"), "bundle", "."], tmp_path, env)
     submit = [SPARK_HOME / "bin/spark-submit", "--properties-file", ROOT / "conf/local.properties"]
     assert_same_model(succeeded([*submit, "train.py", *train], tmp_path, env), local)
     succeeded([*submit, "score.py", "model.json", "data", "--output", "scored"], tmp_path, env)

@@ -75,6 +75,13 @@ def _export(spark: Any, model: str, output: str | None = None, format: str = "sq
     return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
 
 
+def _bundle(spark: Any, dir: str, overwrite: bool = False) -> Result:
+    from lrspark.cli.bundle import write_bundle
+
+    paths = write_bundle(dir, overwrite, spark)
+    return lambda: {"files": paths}, lambda: f"Wrote {', '.join(paths)}"
+
+
 _COMMANDS: dict[str, Callable[..., Result]] = {
     "train": _train,
     "score": _score,
@@ -82,6 +89,7 @@ _COMMANDS: dict[str, Callable[..., Result]] = {
     "show": _show,
     "report": _report,
     "export": _export,
+    "bundle": _bundle,
 }
 
 

@@ -20,6 +20,7 @@ _REQUIRED = {
     "show": ("model",),
     "report": ("model", "output"),
     "export": ("model", "dialect", "table"),
+    "bundle": ("dir",),
 }
 
 
@@ -41,7 +42,7 @@ def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
     options = (read_config(config, parser) if config is not None else {}) | given
     if config and (written := options.get("model" if words[0] == "train" else "output")):
         _refuse_replacing_config(written, config)
-    positional = ("data",) if words[0] == "train" else ("data", "model")
+    positional = ("data",) if words[0] == "train" else ("data", "model", "dir")
     if missing := [name for name in _REQUIRED[words[0]] if options.get(name) in (None, [])]:
         names = [name.upper() if name in positional else f"--{name}" for name in missing]
         has_list = "data" in missing and any(isinstance(value, list) for value in given.values())

@@ -168,5 +168,12 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
             command, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **leaf
         )
         _using_a_model(parsers[(command,)], command)
+    summary = "write spark-submit's scripts, and lrspark.zip for --py-files"
+    parsers[("bundle",)] = bundle = commands.add_parser(
+        "bundle", help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **leaf
+    )
+    bundle.add_argument("dir", nargs="?", metavar="DIR", help="the folder to write them in")
+    bundle.add_argument("--overwrite", **SWITCH, help="replace files that are not an earlier bundle's")
+    _common(bundle, reads_data=False)
     commands.add_parser("mahout", help="Mahout 0.9's trainlogistic and runlogistic, and import of its models")
     return parsers

@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import sys
 
@@ -16,6 +15,7 @@ from deployment import (
     bare_python,
     environment,
     finished,
+    lrspark,
     running,
     succeeded,
     wait_until,
@@ -51,10 +51,9 @@ def test_the_local_properties(small, tmp_path):
 
 @slow
 def test_a_driver_with_only_the_zip(cluster, small, tmp_path):
-    succeeded([sys.executable, "-m", "lrspark.engines.spark.shipping", "lrspark.zip"], tmp_path)
-    script = shutil.copy(ROOT / "jobs/train.py", tmp_path)
+    succeeded(lrspark("bundle", "."), tmp_path)
     python = bare_python(tmp_path / "python", without=["threadpoolctl", "matplotlib"])
-    arguments = ["--py-files", "lrspark.zip", *train(small.data, script)]
+    arguments = ["--py-files", "lrspark.zip", *train(small.data, "train.py")]
     command = cluster.submit(*arguments, **{"pyspark.driver.python": python})
     assert_same_model(succeeded(command, tmp_path, environment(PYTHONPATH="")), small.printed)
 

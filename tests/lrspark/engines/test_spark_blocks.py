@@ -1,8 +1,5 @@
 import os
-import subprocess
-import sys
 import uuid
-import zipfile
 
 import numpy as np
 import pytest
@@ -12,7 +9,7 @@ from hypothesis import strategies as st
 from engine_support import values
 from lrcore.dataset import InMemory
 from lrcore.errors import BadValue, LrsparkError
-from lrspark.engines.spark import merging, shipping, wire
+from lrspark.engines.spark import merging, wire
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.channels import RddChannel
 from lrspark.engines.spark.readers import open_source
@@ -168,11 +165,3 @@ def test_tasks_run_the_shipped_code_in_a_described_job(spark):
     where, description = numbers(spark, 1, 1).fold(seen)
     assert ".zip/lrspark" in where
     assert description.startswith("lrspark: ")
-
-
-def test_the_zip_can_be_made_again_from_itself(tmp_path):
-    (tmp_path / "first.zip").write_bytes(shipping.archive())
-    command = [sys.executable, "-S", "-m", "lrspark.engines.spark.shipping", "dist/second.zip"]
-    subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": "first.zip"}, check=True)
-    assert (tmp_path / "dist/second.zip").read_bytes() == (tmp_path / "first.zip").read_bytes()
-    assert "lrcore/dataset.py" in zipfile.ZipFile(tmp_path / "first.zip").namelist()
