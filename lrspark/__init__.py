@@ -4,9 +4,16 @@ model = lrspark.train_logistic("churn.csv", target="churned")
 scored = lrspark.score(model, table)
 """
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+
+if sys.version_info < (3, 11):  # noqa: UP036  (pip checks this, but nothing does for the zip)
+    raise ImportError(
+        f"lrspark needs Python 3.11 or later, and {sys.executable} is Python {sys.version.split()[0]}. "
+        "Point spark.pyspark.python at a newer one, in the image or shipped with --archives."
+    )
 
 if TYPE_CHECKING:
     from lrspark.api import (

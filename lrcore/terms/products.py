@@ -1,7 +1,7 @@
 """Products of a few outputs with a block's many rows, each in the form that is fastest for its shape."""
 
 import numpy as np
-from scipy.sparse import sparray
+from scipy.sparse import csc_array, csr_array
 
 _FEW_OUTPUTS = 3  # up to here, one matrix-vector product each beats a matrix product
 # Below a million multiplications, OpenBLAS with AVX-512 does not repack its operands, and is twice as fast.
@@ -54,7 +54,7 @@ def over_rows(factors: np.ndarray, dense: np.ndarray) -> np.ndarray:
     return by_strip.sum(axis=0, dtype=float) + factors[:, done:] @ dense[:, done:].T
 
 
-def sparse_product(matrix: sparray, right: np.ndarray) -> np.ndarray:
+def sparse_product(matrix: csr_array | csc_array, right: np.ndarray) -> np.ndarray:
     if right.shape[1] > _FEW_OUTPUTS:
         return matrix @ right
     return np.array([matrix @ column for column in right.T]).T

@@ -5,6 +5,8 @@ import pickle
 import struct
 from typing import IO, Any
 
+from lrspark.engines import libraries
+
 ALIGNMENT = 64
 
 
@@ -12,7 +14,7 @@ def pack(value: Any) -> list[bytes | memoryview]:
     """Pieces to write one after another. The arrays among them are views, not copies."""
     arrays: list[pickle.PickleBuffer] = []
     skeleton = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
-    parts: list[bytes | memoryview] = [skeleton, *(array.raw() for array in arrays)]
+    parts: list[bytes | memoryview] = [libraries.versions(), skeleton, *(array.raw() for array in arrays)]
     header = struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts))
     return [piece for part in (header, *parts) for piece in (part, bytes(-len(part) % ALIGNMENT))]
 
@@ -27,7 +29,8 @@ def unpack(packed: Any) -> Any:
         start = end + -end % ALIGNMENT
         end = start + size
         parts.append(view[start:end])
-    return pickle.loads(parts[0], buffers=parts[1:])
+    with libraries.naming_differences(executors=bytes(parts[0])):
+        return pickle.loads(parts[1], buffers=parts[2:])
 
 
 def mapped(file: IO[bytes], start: int = 0, size: int = 0) -> Any:

@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from lrcore.errors import LrsparkError
 
+try:
+    from py4j.protocol import Py4JError
+except ModuleNotFoundError:  # pyspark-client has no JVM
+    Py4JError = PySparkException
+
 SPARK_ERRORS = (Py4JError, PySparkException)
 
-_MISSING = re.compile(r"No module named '(\w+)")
+_MISSING = re.compile(r"No module named '(\w+)'")
 _CAUSES = (  # the most telling first
     re.compile(r"java\.lang\.OutOfMemoryError.*"),
     re.compile(r"^(?:[\w.]+\.)?(\w*(?:Error|Exception|Invalid)\b.*)", re.MULTILINE),

@@ -4,10 +4,11 @@ import pickle
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
+from lrspark.engines import libraries
 from lrspark.engines.spark.failures import SPARK_ERRORS
 
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -54,9 +55,14 @@ class Broadcast:
 
     content: Any  # Spark's broadcast variable, or the bytes themselves, which then go in the closure
     holds: "Broadcast | None" = None  # one within the value: Spark sends only variables that a closure names
+    versions: bytes = field(default_factory=libraries.versions)  # the driver's
+
+    def naming_differences(self) -> AbstractContextManager[None]:
+        return libraries.naming_differences(driver=self.versions)
 
     def open(self) -> Any:
-        return pickle.loads(self.content if isinstance(self.content, bytes) else self.content.value)
+        with self.naming_differences():
+            return pickle.loads(self.content if isinstance(self.content, bytes) else self.content.value)
 
     def destroy(self) -> None:
         if not isinstance(self.content, bytes):

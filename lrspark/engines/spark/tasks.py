@@ -101,7 +101,8 @@ def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
     try:
         if not find_spec("scipy"):  # only later passes import it
             raise missing_library("scipy")
-        yield from work.open()(stream)
+        with work.naming_differences():
+            yield from work.open()(stream)
     except LrsparkError as error:
         yield from wire.records(wire.FAILURE, partition_number(), error)
     deque(stream, maxlen=0)  # Spark reuses a worker only if it has read all its input
