@@ -85,6 +85,10 @@ def _start(master: str | None, stack: ExitStack) -> Any:
 
     builder = SparkSession.builder
     if master is not None:
+        if not find_spec("py4j"):
+            raise UsageError(
+                "pyspark-client reaches only Spark Connect. Give --master sc://HOST:PORT, or install pyspark."
+            )
         if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
             raise LrsparkError("Spark needs Java 17 or later. Install it, or run without --master.")
         log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log4j2.properties")
@@ -96,8 +100,9 @@ def _start(master: str | None, stack: ExitStack) -> Any:
             _set_variable(stack, "PYSPARK_PYTHON", sys.executable)
             _set_variable(stack, "SPARK_LOCAL_IP", "127.0.0.1")
             heap = max(_LEAST_HEAP_MB, _CORE_HEAP_MB * usable_cores())
-            memory = os.environ.get("SPARK_DRIVER_MEMORY", f"{heap}m")
-            builder = builder.config(map=_ON_LOOPBACK).config("spark.driver.memory", memory)
+            # Unlike a setting, the variable yields to the site's spark-defaults.conf.
+            _set_variable(stack, "SPARK_DRIVER_MEMORY", os.environ.get("SPARK_DRIVER_MEMORY", f"{heap}m"))
+            builder = builder.config(map=_ON_LOOPBACK)
     elif "PYSPARK_GATEWAY_PORT" in os.environ and "SPARK_REMOTE" not in os.environ:
         from pyspark import SparkConf, SparkContext
 
