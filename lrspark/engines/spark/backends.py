@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import pyarrow as pa
 from pyspark import cloudpickle
 
-from lrspark.engines.spark import shipping
+from lrspark.engines.spark import disks, shipping
 from lrspark.engines.spark.channels import Batches, Channel, FrameChannel, RddChannel
 from lrspark.engines.spark.failures import SPARK_ERRORS, explained
 from lrspark.engines.spark.hadoop import HadoopStorage
@@ -25,6 +25,7 @@ _LASTING_BROADCASTS = 4  # each holds a file, so only those of the latest models
 
 _lock = threading.Lock()
 _shipped: WeakSet[Any] = WeakSet()
+_shares_disk: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()  # by Connect session
 _lasting: dict[tuple[Any, bytes], Broadcast] = {}  # the most recently used last
 
 
@@ -67,6 +68,10 @@ class Backend(ABC):
 
     def batches(self, frame: Any, settings: dict[str, object]) -> Batches:
         return Batches(frame, settings, self.channel)
+
+    def executors(self) -> int | None:
+        """Those of a cluster that have joined so far. None where that cannot change, or cannot be told."""
+        return None
 
     def may_cache_on_disks(self) -> bool:
         return False
@@ -120,10 +125,23 @@ class Classic(Backend):
         self.spark, self.context, self.hadoop = spark, spark.sparkContext, HadoopStorage(spark)
 
     def cores(self) -> int:
+        if self.context._jsc.isLocal():
+            return self.context.defaultParallelism
         # Only executors that have registered count. An empty job gives a new session's time to do so.
-        if not self.context._jsc.isLocal():
-            self.idle_tasks(1).rdd._jrdd.count()
-        return self.context.defaultParallelism
+        self.idle_tasks(1).rdd._jrdd.count()
+        return max(self.context.defaultParallelism, self._cores_asked_for())
+
+    def _cores_asked_for(self) -> int:
+        """A job starts while executors are pending, and those that join during a pass need tasks too."""
+        setting = self.context.getConf().get
+        if self.context.master.startswith("spark://"):
+            return int(setting("spark.cores.max", "0"))
+        return int(setting("spark.executor.instances", "0")) * int(setting("spark.executor.cores", "1"))
+
+    def executors(self) -> int | None:
+        if self.context._jsc.isLocal():
+            return None
+        return self.context._jsc.sc().getExecutorMemoryStatus().size() - 1  # less the driver
 
     def default_filesystem(self) -> str:
         return self.hadoop.configuration.get("fs.defaultFS")
@@ -186,7 +204,13 @@ class Connect(Backend):
         return self.spark.sql("SET fs.defaultFS").first()[1]
 
     def sees(self, place: str) -> bool:
-        return is_local(place) and self.spark.client.host in ("localhost", "127.0.0.1", "::1")
+        if not is_local(place):
+            return False
+        if self.spark not in _shares_disk:
+            with self.job("looking at the server's disk"):
+                self.ship_code()
+                _shares_disk[self.spark] = disks.is_shared(self.spark)
+        return _shares_disk[self.spark]
 
     def matches(self, pattern: str) -> bool:
         return bool(self.spark.read.format("binaryFile").load(pattern).columns)

@@ -44,6 +44,7 @@ class SparkCache(BlockCache):
     def __init__(self, parent: "SparkCache | None") -> None:
         self.maker: Broadcast | None = None
         self.free_blocks: Callable[[], None] | None = None
+        self.holders: int | None = None  # the executors that have blocks, where that is known
         self._parent, self._users, self._released = parent, 1, False
         if parent:
             parent._users += 1

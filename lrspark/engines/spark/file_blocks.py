@@ -33,7 +33,8 @@ class DiskCache(SparkCache):
             self.maker = blocks.send(Pass(under, steps))
         at_home = replace(blocks, feed=homes)
         storing = Pass(blocks.origin, steps, partial(scratch.store, name))
-        total = at_home.run(storing, name_of(function), "caching blocks")
+        total, holders = at_home.run(storing, name_of(function), "caching blocks")
+        self.holders = len(set(holders))
         stored = scratch.Scratch(name, self.maker)
         return replace(at_home, origin=stored, steps=(), cache=self, result_sizes={}), total
 

@@ -80,8 +80,8 @@ def _stored(place: Path) -> Generator[Any, None, int | None]:
 
 
 def store(name: str, pairs: Iterator[Any]) -> Any:
-    """Write the first of each pair, and merge the second."""
-    return total_of(summary for _, summary in _writing(_place(name), pairs))
+    """Write the first of each pair. Returns the merged seconds, and a list with a name for this executor."""
+    return total_of(summary for _, summary in _writing(_place(name), pairs)), [str(_folders(name)[0])]
 
 
 def erase(name: str, stream: Iterator[Any]) -> Iterator[bytes]:

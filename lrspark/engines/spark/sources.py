@@ -1,9 +1,8 @@
 """The Spark engine's sources: files that each task reads for itself, and DataFrames."""
 
-import pickle
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +12,11 @@ from lrcore.errors import UsageError
 from lrcore.score.margins import Tally
 from lrspark.engines.source import WriteRequest, describe_files
 from lrspark.engines.spark.backends import backend
-from lrspark.engines.spark.blocks import Guard, SparkBlocks, task_count
+from lrspark.engines.spark.blocks import Guard, SparkBlocks
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.file_blocks import cache_for_files
 from lrspark.engines.spark.frames import Transfer, batch_rows, frame_schema
+from lrspark.engines.spark.growth import FileBlocks, shares_of
 from lrspark.engines.spark.plans import input_places
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import OwnSplits
@@ -39,25 +39,13 @@ class FileSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self._files.head(columns)
 
-    @cached_property
-    def _shares(self) -> list[bytes]:
-        """Groups of neighbouring splits, of about equal size, one for each task."""
-        splits = self._files.splits
-        total = sum(split.size + 1 for split in splits)
-        count = task_count(self._spark, total)
-        shares: dict[int, list[Any]] = {}
-        start = 0
-        for split in splits:
-            shares.setdefault((2 * start + split.size) * count // (2 * total), []).append(split)
-            start += split.size + 1
-        return [pickle.dumps(share) for share in list(shares.values()) or [[]]]
-
     def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
         self._files.require(columns)
         with explained("planning a pass"):
-            origin = OwnSplits(self._shares, list(columns), frozenset(levels), tall)
-            count, cache = len(self._shares), cache_for_files(self._spark, self._files.size)
-            return SparkBlocks(
+            shares = shares_of(self._spark, self._files.splits)
+            origin = OwnSplits(shares, list(columns), frozenset(levels), tall)
+            count, cache = len(shares), cache_for_files(self._spark, self._files.size)
+            return FileBlocks(
                 self._spark, backend(self._spark).idle_tasks(count), origin, count, keeps_in=cache
             )
 
