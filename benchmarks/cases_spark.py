@@ -1,7 +1,7 @@
 """Cases that share one warm Spark session.
 
-A "scan" is a DataFrame that only reads the files. A "dataframe" is filtered too. In training, the peer's time
-on the scan, which is no longer than on the filtered one, stands for files, scan and dataframe alike.
+A "scan" is a DataFrame that only reads the files. A "dataframe" has a computed filter too, so its rows come
+through the JVM. In training, the peer's time on the scan, which is no longer, stands for all of them.
 """
 
 from functools import cache, partial

@@ -64,8 +64,8 @@ def scan(path):
 
 
 def filtered(path):
-    """Every row, but no longer a bare scan that lrspark could read by itself."""
-    return scan(path).where("id >= 0")
+    """Every row, but through a filter that only Spark evaluates, so that lrspark cannot read the files."""
+    return scan(path).where("abs(id) >= 0")
 
 
 def assembled(data, frame):

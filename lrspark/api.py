@@ -91,7 +91,7 @@ def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], othe
 def score(
     model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
     prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
-    spark: Any = None, **reading: Any,
+    append: bool = False, spark: Any = None, **reading: Any,
 ) -> Any:  # fmt: skip
     """A table gives the same kind of table, a dictionary of one row gives another, and a path gives Arrow.
 
@@ -100,6 +100,8 @@ def score(
     kept = None if keep is None else tuple(map(str, as_tuple(keep)))
     request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing)
     refuse_unknown(reading, READING_KEYWORDS)
+    is_on_spark = is_spark_frame(data) or (spark is not None and bool(paths_in(data)))
+    scoring.check_output(None if output is None else os.fspath(output), overwrite, append, is_on_spark)
     if isinstance(data, Mapping) and output is None:
         return scoring.score_record(request, data)
     if output is None and is_spark_frame(data):
@@ -113,7 +115,7 @@ def score(
     source = _open_for(model, data, spark, reading, kept or ())
     if output is None:
         return scoring.collect_scores(request, source, request.scorer(source.schema))
-    return scoring.write_scores(request, source, os.fspath(output), overwrite)
+    return scoring.write_scores(request, source, os.fspath(output), overwrite, append)
 
 
 def evaluate(

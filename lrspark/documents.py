@@ -11,6 +11,7 @@ from lrspark.output.guard import refuse_replacing
 from lrspark.output.kinds import OPENING_BYTES, DocumentKind
 from lrspark.output.publish import UNFINISHED, hidden_beside, staged
 from lrspark.output.storage import ArrowStorage, Content, Storage, canonical, explaining, renames_folders
+from lrspark.sources.options import TABLE
 
 Path = str | os.PathLike[str]
 _BYTES_A_LETTER = 5  # of JSON, once it is parsed
@@ -103,6 +104,8 @@ class Destination:
 
 
 def _target(path: Path, spark: Any) -> tuple[Storage, str]:
+    if os.fspath(path).startswith(TABLE):
+        raise UsageError(f"{path} names a table, which only scores can go to. Give the path of a file.")
     storage, place = _place(path, spark)
     with explaining(place):
         kind = "folder" if os.fspath(path).endswith("/") else storage.kind(place)

@@ -17,6 +17,7 @@ from lrspark.engines.local import LocalSource, local_threads
 from lrspark.engines.source import Source, WriteRequest
 from lrspark.hosting import LOG
 from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
+from lrspark.sources.options import TABLE
 from lrspark.sources.part import check_names
 
 
@@ -68,9 +69,22 @@ class Request:
             LOG.warning("Rows with %s values, of %s scored: %s.", gap, f"{tally.rows:,}", shown)
 
 
-def write_scores(request: Request, source: Source, output: str, overwrite: bool) -> dict[str, Any]:
+def check_output(output: str | None, overwrite: bool, append: bool, is_on_spark: bool) -> None:
+    is_table = output is not None and output.startswith(TABLE)
+    if append and (overwrite or not is_table):
+        raise UsageError("--append adds rows to --output table:NAME, and does not go with --overwrite.")
+    if is_table and not is_on_spark:
+        raise UsageError(
+            f"The output {output} needs Spark's catalog. Give --master, or in Python, a Spark DataFrame or "
+            f"paths with spark=. For a file of that name, give ./{output}."
+        )
+
+
+def write_scores(
+    request: Request, source: Source, output: str, overwrite: bool, append: bool
+) -> dict[str, Any]:
     LOG.info("Data: %s", source.description, extra={"always": True})
-    writing = WriteRequest(request.scorer(source.schema), output, overwrite, request.approve)
+    writing = WriteRequest(request.scorer(source.schema), output, overwrite, request.approve, append)
     tally = source.write(writing) or Tally()
     return {
         "rows": tally.rows,

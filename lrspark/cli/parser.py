@@ -120,8 +120,9 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
     if reads_data:
         add("data", nargs="*", metavar="DATA", help=_DATA_HELP)
     if command == "score":
-        add("--output", metavar="PATH", help=".csv, or else Parquet (required)")
+        add("--output", metavar="PATH", help=".csv, table:NAME on Spark, or else Parquet (required)")
         add("--overwrite", **SWITCH, help="replace an existing output")
+        add("--append", **SWITCH, help="add the rows to an existing table")
         add("--keep", **COLUMNS, help="input columns to pass through (default: all)")
         add("--reasons", type=int, metavar="N", help="add the N columns that moved each score most")
         add("--max-unseen", type=float, metavar="SHARE", help="fail if a column has more unseen levels")

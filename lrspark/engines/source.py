@@ -20,6 +20,7 @@ class WriteRequest:
     output: str
     overwrite: bool
     approve: "Callable[[Tally], None]"  # sees the tally before the output is published, and may raise
+    append: bool = False  # to a table
 
 
 class Source(Data, Protocol):

@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from pyspark.ml.classification import ProbabilisticClassifier
 from pyspark.sql import functions
 
@@ -17,6 +19,8 @@ from lrcore.errors import DataError, UsageError
 from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
 from lrcore.settings import LINES, SHAPES, Settings
+from lrspark.engines.derived import Derived, DerivedSource, scaled
+from lrspark.engines.source import Source
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
@@ -97,12 +101,11 @@ class _Problem:
     family: str
     is_search: bool
 
-    def solve(self, frame: Any, penalties: Penalties) -> tuple[list[Model], int, bool]:
+    def solve(self, frame: Any, source: Source, penalties: Penalties) -> tuple[list[Model], int, bool]:
         """The models, the number of classes, and whether MLlib would use softmax."""
         settings = self.settings
         if settings.weight and settings.scaling == "sample" and any(map(any, penalties)):
-            frame, settings = _with_effective_weights(frame, settings)
-        source = open_data(frame, None, {}, ())
+            source, settings = _with_effective_weights(frame, source, settings)
         with hosting(source) as context:
             if self.is_search:
                 models = [train_logistic(source, settings, context)] * len(penalties)
@@ -144,7 +147,7 @@ def _train_each(source: Data, settings: Settings, penalties: Penalties, context:
     return [models[penalty] for penalty in penalties]
 
 
-def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settings]:
+def _with_effective_weights(frame: Any, source: Source, settings: Settings) -> tuple[Source, Settings]:
     """MLlib's variance takes weights as reliabilities, ours as counts. Summing to Kish's size, they agree."""
     name = field_of(frame, str(settings.weight)).name
     weight = functions.col(quoted(name)).cast("double")
@@ -152,9 +155,19 @@ def _with_effective_weights(frame: Any, settings: Settings) -> tuple[Any, Settin
         sums = functions.sum(weight), functions.sum(weight * weight), functions.min(weight)
         total, squares, least = frame.agg(*sums).first()
     if not squares or not math.isfinite(squares) or least < 0:
-        return frame, settings  # training will name the fault
-    rescaled = f"{name} (rescaled)"
-    return frame.withColumn(rescaled, weight * (total / squares)), replace(settings, weight=rescaled)
+        return source, settings  # training will name the fault
+    field = pa.field(f"{name} (rescaled)", pa.float64())
+    columns = [*map(Derived.copy, source.schema), Derived(field, (name,), partial(scaled, total / squares))]
+    return DerivedSource(source, columns), replace(settings, weight=field.name)
+
+
+def _by_position(estimator: LogisticEnsemble, frame: Any) -> tuple[Positions, Source]:
+    rows = estimator._unassembled(frame)
+    field = estimator._vector_field(rows)
+    positions, scan = Positions.of(rows, field), estimator._scan(frame)
+    if scan and field.name in scan.assembled:
+        return positions, positions.spread_in_tasks(scan)
+    return positions, open_data(positions.spread(rows, field), None, {}, ())
 
 
 def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[LogisticEnsembleModel]:
@@ -164,12 +177,12 @@ def _fit_together(frame: Any, estimators: list[LogisticEnsemble]) -> list[Logist
     for problem, places in sharing.items():
         penalties = [estimators[place]._penalty() for place in places]
         first, positions = estimators[places[0]], None
-        rows = first._unassembled(frame)
         if problem.settings.shape != LINES and not first._given("inputCols"):
-            positions = Positions.of(rows, first._vector_field(rows))
-            rows = positions.spread(rows, first._vector_field(rows))
+            positions, source = _by_position(first, frame)
             problem = replace(problem, settings=replace(problem.settings, features=positions.names))
-        models, classes, is_softmax = problem.solve(rows, penalties)
+        else:
+            source = first._source(frame)
+        models, classes, is_softmax = problem.solve(frame, source, penalties)
         for place, model in zip(places, models, strict=True):
             features = positions.width if positions else first._feature_count(frame, model)
             own = LogisticEnsembleModel(

@@ -1,6 +1,7 @@
 """The Params that both estimators share, and the columns that they name."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from pyspark.ml.linalg import VectorUDT
@@ -10,8 +11,13 @@ from pyspark.sql import functions, types
 from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
+from lrspark.engines.source import Source
+from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.plans import assembled, quoted
+from lrspark.engines.spark.scanned import ScanSource
 from lrspark.ml.margins import size_of, straight_slopes
+from lrspark.opening import open_data
+from lrspark.sources.declared import Unproven
 
 _WIDEST_ARRAY = 256
 
@@ -73,6 +79,18 @@ class Training(Columns):
             )
         features = tuple(self._given("inputCols") or [self._vector_field(frame).name])
         return {"target": label.name, "features": features, "weight": self._given("weightCol") or None}
+
+    def _scan(self, frame: Any) -> ScanSource | None:
+        """Where tasks can read the vectors, or an assembler's inputs, from the files themselves."""
+        if not self._given("inputCols"):
+            roles = self.getFeaturesCol(), self.getLabelCol(), self._given("weightCol")
+            names = dict.fromkeys(field_of(frame, name).name for name in roles if name)
+            with suppress(Unproven), explained("opening the data"):
+                return ScanSource(frame.select(*map(quoted, names)), "a DataFrame", allows_vectors=True)
+        return None
+
+    def _source(self, frame: Any) -> Source:
+        return self._scan(frame) or open_data(self._unassembled(frame), None, {}, ())
 
     def _unassembled(self, frame: Any) -> Any:
         """With an array of an assembler's inputs in place of its vectors, if that is quicker."""

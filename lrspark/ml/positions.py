@@ -1,6 +1,7 @@
 """A vector's positions as columns of their own, since only columns get curves and pairs."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,10 @@ from lrcore.columns.column import VECTOR, Column
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
+from lrspark.engines.derived import Derived, DerivedSource
+from lrspark.engines.source import Source
 from lrspark.engines.spark.plans import quoted
+from lrspark.engines.spark.vectors import position
 from lrspark.ml.margins import PREFIX, of_width, size_of, with_margins
 
 MOST_POSITIONS = 500  # wider vectors are mostly indicators or embeddings, and slow to plan as columns
@@ -52,6 +56,14 @@ class Positions:
             array = functions.when(functions.col(quoted(field.name)).isNotNull(), vector_to_array(checked))
         cells = (functions.col(_ARRAY)[place].alias(name) for place, name in enumerate(self.names))
         return frame.withColumn(_ARRAY, array).select("*", *cells).drop(_ARRAY)
+
+    def spread_in_tasks(self, source: Source) -> Source:
+        """The same, for arrays that tasks have assembled."""
+        cells = (
+            Derived(pa.field(name, pa.float64()), (self.vector,), partial(position, place, self.width))
+            for place, name in enumerate(self.names)
+        )
+        return DerivedSource(source, [*map(Derived.copy, source.schema), *cells])
 
     def with_margins(self, frame: Any, field: types.StructField, model: Model) -> Any:
         return with_margins(self.spread(frame, field), model).drop(*self.names)

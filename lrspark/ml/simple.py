@@ -6,8 +6,9 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.ml.regression import RegressionModel, Regressor, _LinearRegressionParams
 from pyspark.sql import functions
 
-from lrcore.model.model import SIMPLE
-from lrspark import api
+from lrcore.fit.simple import train_simple
+from lrcore.settings import Settings
+from lrspark.hosting import hosting
 from lrspark.ml.base import Fitted, Saved
 from lrspark.ml.margins import margin_names
 from lrspark.ml.params import Training, setter
@@ -29,7 +30,9 @@ class SimpleLinearRegression(Regressor, Training, _LinearRegressionParams, Saved
         self._require("regParam", self.getRegParam() == 0, "0 (simple regression has no penalty)")
         self._require("fitIntercept", self.getFitIntercept(), "True (simple regression has an intercept)")
         self._require("loss", self.getLoss().lower() == "squarederror", "squaredError")
-        model = api.train(SIMPLE, self._unassembled(dataset), **self._roles(dataset))
+        settings, source = Settings(**self._roles(dataset)), self._source(dataset)
+        with hosting(source) as context:
+            model = train_simple(source, settings, context)
         return SimpleLinearRegressionModel(model, self._feature_count(dataset, model))._trained_by(
             self, dataset
         )

@@ -43,6 +43,13 @@ def _implied_field(field: pa.Field) -> Json:
     return {"name": field.name, "type": _implied(field.type), "nullable": True, "metadata": {}}
 
 
+def is_same_in_spark(left: pa.DataType, right: pa.DataType) -> bool:
+    try:
+        return _implied(left) == _implied(right)
+    except KeyError:
+        return False
+
+
 def with_record(field: pa.Field, record: Json) -> pa.Field:
     """The field, carrying Spark's record of it if that says more than its Arrow type does."""
     try:

@@ -1,5 +1,6 @@
 """Which reader the data gets: PyArrow in each task where that can reach it, and otherwise Spark's own."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,14 @@ from lrspark.engines.spark.hadoop import hadoop_uri
 from lrspark.engines.spark.listing import Listing
 from lrspark.engines.spark.parquet import ParquetSource
 from lrspark.engines.spark.places import resolve
+from lrspark.engines.spark.scanned import ScanSource
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.output.storage import canonical
 from lrspark.sources.commits import TableFolder
+from lrspark.sources.declared import Unproven
 from lrspark.sources.options import TABLE, ReadOptions
+
+_LOG = logging.getLogger("lrspark")
 
 
 def open_source(
@@ -24,7 +29,7 @@ def open_source(
     """`data` is a list of paths, `["table:NAME"]` or a DataFrame; `reader` is auto, arrow or spark."""
     with backend(spark).job("opening the data"):
         if not isinstance(data, list | tuple):
-            return FrameSource(spark, data, "a DataFrame")
+            return _frame(spark, data, "a DataFrame", reader)
         if any(path.startswith(TABLE) for path in data):
             return _catalog_table(spark, list(data), reader)
         places, found = resolve(spark, data, options, reader)
@@ -37,12 +42,25 @@ def open_source(
         return FetchedSource(found, options, may_be_absent)
 
 
+def _frame(spark: Any, frame: Any, what: str, reader: str, insists: bool = False) -> Source:
+    through_spark = FrameSource(spark, frame, what)  # which also refuses what no reader can take
+    try:
+        return through_spark if reader == "spark" else ScanSource(frame, what, reader)
+    except Unproven as cause:
+        if insists:
+            raise UsageError(
+                f"Only Spark can read {what}, since {cause}. Leave out --reader arrow."
+            ) from None
+        _LOG.info("Spark reads the rows, since %s.", cause)
+        return through_spark
+
+
 def _catalog_table(spark: Any, paths: list[str], reader: str) -> Source:
-    if len(paths) > 1 or reader == "arrow":
-        raise UsageError("A table is read on its own, by Spark. Give one table:NAME, without --reader arrow.")
+    if len(paths) > 1:
+        raise UsageError("A table is read on its own. Give one table:NAME.")
     name = paths[0].removeprefix(TABLE)
     try:
-        return FrameSource(spark, spark.table(name), f"table {name}")
+        return _frame(spark, spark.table(name), f"table {name}", reader, insists=reader == "arrow")
     except SPARK_ERRORS as error:
         raise DataError(f"Table {name!r} cannot be read: {reason(error)}.") from error
 

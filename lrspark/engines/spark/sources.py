@@ -98,4 +98,4 @@ class FrameSource:
     def write(self, request: WriteRequest) -> Tally | None:
         with explained("listing the input"):
             inputs = [*self._searched, *input_places(self._frame)]
-        return write_scores(self.rows(request.scorer.columns), request, inputs, self._frame.schema.fields)
+        return write_scores(self.rows(request.scorer.columns), request, inputs, self._frame)

@@ -1,7 +1,7 @@
 """Scored rows as a folder of parts. Each attempt writes its own file, and only winners are published."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -16,10 +16,12 @@ from lrcore.score.margins import Tally
 from lrspark.engines.source import WriteRequest
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks, on_executor
+from lrspark.engines.spark.catalog import TableOutput
 from lrspark.engines.spark.channels import Batches
 from lrspark.engines.spark.frames import arrow_type
 from lrspark.engines.spark.hadoop import hadoop_uri
 from lrspark.engines.spark.places import arrow_reaches, qualified
+from lrspark.engines.spark.plans import input_tables
 from lrspark.engines.spark.runtime import Broadcast, settings
 from lrspark.engines.spark.scoring import spark_field
 from lrspark.engines.spark.tasks import Pass, partition_number
@@ -28,6 +30,7 @@ from lrspark.output.formats import Delimited, Format, Parquet, format_for
 from lrspark.output.guard import part_name, refuse_overlap
 from lrspark.output.publish import Staging, staged, token
 from lrspark.output.storage import ArrowStorage, explaining
+from lrspark.sources.options import TABLE
 from lrspark.sources.spark_types import record_of, with_record
 
 # Spark 3.5 refuses to write an old date until it is told the calendar.
@@ -35,13 +38,17 @@ _GREGORIAN = {f"spark.sql.parquet.{kind}RebaseModeInWrite": "CORRECTED" for kind
 
 
 def write_scores(
-    blocks: SparkBlocks, request: WriteRequest, inputs: Sequence[str], own: Sequence[types.StructField] = ()
+    blocks: SparkBlocks, request: WriteRequest, inputs: Sequence[str], frame: Any = None
 ) -> Tally | None:
-    """`own` gives the Spark types of a DataFrame's columns."""
+    """`frame` is the DataFrame that the blocks come from, if they do."""
     spark, kept = blocks.spark, set(request.scorer.kept)
-    place = qualified(spark, request.output)
+    own = () if frame is None else frame.schema.fields
     records = {field.name: field.jsonValue() for field in own if field.name in kept and _is_stored(field)}
     fields = (with_record(f, records[f.name]) if f.name in records else f for f in request.scorer.schema)
+    if request.output.startswith(TABLE):
+        table = TableOutput(spark, request, inputs, () if frame is None else input_tables(frame))
+        return _through_spark(blocks, request, Parquet(pa.schema(fields)), table.write)
+    place = qualified(spark, request.output)
     layout = format_for(place, pa.schema(fields))
     if arrow_reaches(spark, place):
         return _through_arrow(blocks, request, layout, place, inputs)
@@ -52,9 +59,9 @@ def write_scores(
                 f"Spark Connect cannot replace {place} safely, since it would delete the old output "
                 "first. Write to a new path, without --overwrite."
             )
-        return _through_spark(blocks, request, layout, place)
+        return _through_spark(blocks, request, layout, partial(_save, layout, place))
     with staged(hadoop, place, request.overwrite, inputs) as staging:
-        tally = _through_spark(blocks, request, layout, f"{staging.folder}/written")
+        tally = _through_spark(blocks, request, layout, partial(_save, layout, f"{staging.folder}/written"))
         with explaining(place):
             names = sorted(
                 name for name in hadoop.names(f"{staging.folder}/written") if name.startswith("part-")
@@ -71,7 +78,9 @@ def _through_arrow(
     call: Any = operator.call if backend(blocks.spark).sees(place) else partial(on_executor, blocks.spark)
     staging = call(partial(Staging.open, ArrowStorage(), place, request.overwrite, inputs))
     try:
-        writing = Pass(blocks.origin, (request.scorer,), partial(_write_partition, staging, layout))
+        writing = Pass(
+            blocks.origin, (*blocks.steps, request.scorer), partial(_write_partition, staging, layout)
+        )
         names, tally = blocks.run(writing, "write_scores") or ([], None)
         if tally is not None:
             request.approve(tally)
@@ -83,7 +92,9 @@ def _through_arrow(
     return tally
 
 
-def _through_spark(blocks: SparkBlocks, request: WriteRequest, layout: Format, folder: str) -> Tally | None:
+def _through_spark(
+    blocks: SparkBlocks, request: WriteRequest, layout: Format, save: Callable[[Any], None]
+) -> Tally | None:
     """Spark's writer returns nothing from its tasks, so the tally takes a pass of its own."""
     spark, feed, count = blocks.spark, blocks.feed, blocks.partitions
     schema = types.StructType().add("c0", "string") if isinstance(layout, Delimited) else _sent(layout)
@@ -92,18 +103,22 @@ def _through_spark(blocks: SparkBlocks, request: WriteRequest, layout: Format, f
         request.approve(tally)
     with blocks.running("writing scores"), settings(spark, _GREGORIAN):
         frame = feed.frame if isinstance(feed, Batches) else spark.range(0, count, 1, count)
-        work = backend(spark).broadcast((blocks.origin, request.scorer, layout))
+        work = backend(spark).broadcast((Pass(blocks.origin, (*blocks.steps, request.scorer)), layout))
         try:
             scored = frame.mapInArrow(partial(_scored_batches, work), schema)
-            if isinstance(layout, Delimited):
-                # A session's limit on a file's rows would leave files without a header.
-                writer = scored.write.option("maxRecordsPerFile", 0)
-                writer.text(hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none")
-            else:
-                _restored(scored, layout).write.parquet(hadoop_uri(folder))
+            save(scored if isinstance(layout, Delimited) else _restored(scored, layout))
         finally:
             work.destroy()
     return tally
+
+
+def _save(layout: Format, folder: str, scored: Any) -> None:
+    if isinstance(layout, Delimited):
+        # A session's limit on a file's rows would leave files without a header.
+        writer = scored.write.option("maxRecordsPerFile", 0)
+        writer.text(hadoop_uri(folder), compression="gzip" if layout.is_compressed else "none")
+    else:
+        scored.write.parquet(hadoop_uri(folder))
 
 
 def _is_stored(own: types.StructField) -> bool:
@@ -153,9 +168,9 @@ def _write_part(staging: Staging, layout: Format, number: int, scored: Iterator[
 
 
 def _scored_batches(work: Broadcast, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    origin, scorer, layout = work.open()
-    for _, blocks in origin(batches):
-        tables = (scorer(rows)[0] for rows in blocks)
+    scoring, layout = work.open()
+    for _, scored in scoring.blocks(batches):
+        tables = (table for table, _ in scored)
         if isinstance(layout, Delimited):
             texts = chain(
                 [delimited.header(layout.schema.names, layout.separator)], map(layout.lines, tables)

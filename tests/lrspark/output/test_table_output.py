@@ -1,0 +1,83 @@
+"""Scores written to a table in Spark's catalog."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lrspark
+from lrcore.errors import DataError, LrsparkError, UsageError
+
+ROWS = pa.table({"id": [0, 1, 2, 3], "day": list("aabb"), "x": [0.0, 1.0, 2.0, None], "y": [1.0, 3, 5, 7]})
+
+
+@pytest.fixture(scope="module")
+def model():
+    return lrspark.train_simple(ROWS.slice(0, 3), "y", features=["x"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    pq.write_table(ROWS, tmp_path / "rows.parquet")
+    return str(tmp_path / "rows.parquet")
+
+
+@pytest.fixture
+def lake(spark, tmp_path):
+    spark.sql(f"CREATE DATABASE scored_lake LOCATION '{tmp_path / 'lake'}'")
+    yield "scored_lake"
+    spark.sql("DROP DATABASE scored_lake CASCADE")
+
+
+def test_a_table_is_never_taken_for_a_file(model, path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for data in path, ROWS:
+        with pytest.raises(UsageError, match="needs Spark"):
+            lrspark.score(model, data, output="table:scored")
+    with pytest.raises(UsageError, match="--append"):
+        lrspark.score(model, path, output="scored.parquet", append=True)
+    for write in (
+        lambda: lrspark.save(model, "table:m"),
+        lambda: lrspark.report(model, output="table:r"),
+        lambda: lrspark.export(model, dialect="spark", table="t", output="table:s"),
+    ):
+        with pytest.raises(UsageError, match="names a table"):
+            write()
+    assert [entry.name for entry in tmp_path.iterdir()] == ["rows.parquet"]
+
+
+@pytest.mark.spark
+def test_a_table_is_made_added_to_and_kept_from_harm(spark, model, path, lake):
+    name = f"{lake}.scored"
+
+    def score(data=path, keep=("id", "x"), **flags):
+        return lrspark.score(model, data, output=f"table:{name}", keep=keep, spark=spark, **flags)
+
+    assert score()["missing"] == {"x": 1}
+    score(keep=["x", "id"], append=True)
+    view = spark.table(name).where("id > 0")
+    for error, words, attempt in (
+        (UsageError, "already exists", score),
+        (UsageError, "make them agree", lambda: score(keep=["id"], append=True)),
+        (DataError, "max-missing", lambda: score(overwrite=True, max_missing=0)),
+        (UsageError, "also the input", lambda: score(f"table:{name.upper()}", prefix="new_", overwrite=True)),
+        (UsageError, "also the input", lambda: score(view, prefix="new_", overwrite=True)),
+    ):
+        with pytest.raises(error, match=words):
+            attempt()
+    found = spark.table(name).where("x IS NOT NULL").selectExpr("id", "x", "round(prediction, 6)").collect()
+    assert sorted(map(tuple, found)) == sorted([(0, 0, 1), (1, 1, 3), (2, 2, 5)] * 2)
+
+
+@pytest.mark.spark
+def test_a_partitioned_table_is_replaced_only_by_a_whole_one(spark, model, path, lake):
+    name, rows = f"{lake}.scored", spark.read.parquet(path)
+    rows.selectExpr("-id AS id", "day").write.partitionBy("day").saveAsTable(name)
+    # No folder can have so long a name, which only the job that writes finds out.
+    failing = rows.selectExpr("id", "x", "repeat(day, 300) AS day")
+    with pytest.raises(LrsparkError, match="writing table"):
+        lrspark.score(model, failing, output=f"table:{name}", overwrite=True)
+    assert sorted(row.id for row in spark.table(name).collect()) == [-3, -2, -1, 0]
+    lrspark.score(model, rows, output=f"table:{name}", keep=["id", "day"], overwrite=True)
+    assert sorted((row.id, row.day) for row in spark.table(name).collect()) == list(enumerate("aabb"))
+    assert [row[0] for row in spark.sql(f"SHOW PARTITIONS {name}").collect()] == ["day=a", "day=b"]
+    assert [table.name for table in spark.catalog.listTables(lake) if not table.isTemporary] == ["scored"]
