@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.engines.resources import fitting_memory
@@ -17,7 +17,7 @@ Path = str | os.PathLike[str]
 _BYTES_A_LETTER = 5  # of JSON, once it is parsed
 
 
-def _place(path: Path, spark: Any) -> tuple[Storage, str]:
+def _place(path: Path, spark: Any, purpose: Literal["read", "write"]) -> tuple[Storage, str]:
     path = os.fspath(path)
     if not path:
         raise UsageError("A path is empty. Give the path of a file.")
@@ -25,11 +25,11 @@ def _place(path: Path, spark: Any) -> tuple[Storage, str]:
         return ArrowStorage(), path
     from lrspark.engines.spark.places import document_storage
 
-    return document_storage(spark, path)
+    return document_storage(spark, path, purpose)
 
 
 def read_text(path: Path, spark: Any = None) -> str:
-    storage, place = _place(path, spark)
+    storage, place = _place(path, spark, "read")
     with explaining(place, "read"):
         kind = storage.kind(place)
         if kind in (None, "folder"):
@@ -50,7 +50,7 @@ def write_text(path: Path, text: str, spark: Any = None) -> None:
 
 def write_bytes(path: Path, content: Content, spark: Any = None) -> None:
     storage, place = _target(path, spark)
-    with staged(storage, place, overwrite=True) as staging:
+    with staged(storage, place, overwrite=True, form="file") as staging:
         with explaining(place):
             storage.write(f"{staging.folder}/{UNFINISHED}", content)
         staging.publish_file(UNFINISHED)
@@ -106,7 +106,7 @@ class Destination:
 def _target(path: Path, spark: Any) -> tuple[Storage, str]:
     if os.fspath(path).startswith(TABLE):
         raise UsageError(f"{path} names a table, which only scores can go to. Give the path of a file.")
-    storage, place = _place(path, spark)
+    storage, place = _place(path, spark, "write")
     with explaining(place):
         kind = "folder" if os.fspath(path).endswith("/") else storage.kind(place)
     if kind not in (None, "file"):

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from lrcore.errors import UsageError
-from lrspark.output.storage import Storage, canonical, is_local
+from lrspark.output.storage import Storage, canonical, is_local, renames_folders
 from lrspark.sources.discover import is_hidden
 from lrspark.sources.file import locate
 from lrspark.sources.options import TABLE
 
 SUCCESS = "_SUCCESS"
+STAGING = ".lrspark-"  # and a token
 _OURS = re.compile(r"\.?(part-\d+-[0-9a-f]+-scored\..+|_SUCCESS(\.crc)?|DS_Store)")
 
 
@@ -63,16 +64,22 @@ def refuse_overlap(output: str, inputs: Iterable[str], may_lie_within: bool = Fa
                 )
 
 
+def published_names(storage: Storage, folder: str) -> list[str]:
+    """Not the folders in which jobs, running or killed, put their output together."""
+    return [name for name in storage.names(folder) if not name.startswith(STAGING)]
+
+
 def refuse_existing(storage: Storage, output: str, overwrite: bool) -> None:
     kind = storage.kind(output)
     if kind == "other":
         raise UsageError(f"The output {output} is a device or a pipe. Give the path of a file.")
-    if kind and not overwrite:
+    names = published_names(storage, output) if kind == "folder" else []
+    is_only_a_prefix = kind == "folder" and not names and not renames_folders(output)
+    if kind and not overwrite and not is_only_a_prefix:
         raise UsageError(f"The output {output} already exists. Give --overwrite to replace it.")
-    if kind == "folder":
-        for name in storage.names(output):
-            if not _OURS.fullmatch(name):
-                raise UsageError(
-                    f"The folder {output} holds {name!r}, which lrspark did not write, so --overwrite will "
-                    "not delete it. Choose another output, or remove the folder yourself."
-                )
+    for name in names:
+        if not _OURS.fullmatch(name):
+            raise UsageError(
+                f"The folder {output} holds {name!r}, which lrspark did not write, so --overwrite will "
+                "not delete it. Choose another output, or remove the folder yourself."
+            )

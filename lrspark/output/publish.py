@@ -1,4 +1,4 @@
-"""Publish last: output is built under a hidden name beside its place, and moved there once it is whole."""
+"""Publish last: output is built under a hidden name by its place, and moved there once it is whole."""
 
 import os
 import uuid
@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import pyarrow as pa
 
 from lrcore.errors import LrsparkError, UsageError
-from lrspark.output.guard import SUCCESS, part_name, refuse_existing, refuse_overlap
+from lrspark.output.guard import STAGING, SUCCESS, part_name, published_names, refuse_existing, refuse_overlap
 from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
+from lrspark.sources.stores import is_denied
 
+Form = Literal["file", "folder", "file if allowed"]
 UNFINISHED = "unfinished"
 _MOVES_AT_ONCE = 16  # on an object store each is a copy, and mostly a wait
 
@@ -25,7 +28,7 @@ def hidden_beside(path: str) -> str:
     parent, _, name = path.rpartition("/")
     if parent.endswith(":/") or not name:
         raise UsageError(f"{path} is the root of its storage. Give a path below it.")
-    return f"{parent}/.{name[:40]}.lrspark-{token()}"
+    return f"{parent}/.{name[:40]}{STAGING}{token()}"
 
 
 def put_in_place(storage: Storage, new: str, target: str, previous: str) -> None:
@@ -39,8 +42,11 @@ def put_in_place(storage: Storage, new: str, target: str, previous: str) -> None
         storage.move(target, previous)
         storage.move(new, target)
     except BaseException:
-        if storage.kind(previous) and not storage.kind(target):
-            storage.move(previous, target)
+        try:
+            if storage.kind(previous) and not storage.kind(target):
+                storage.move(previous, target)
+        except OSError as error:
+            raise OSError(f"if it is gone, the old one is at {previous}. {error}") from error
         raise
 
 
@@ -54,18 +60,37 @@ class Staging:
     folder: str
 
     @staticmethod
-    def open(storage: Storage, output: str, overwrite: bool, inputs: Iterable[str]) -> "Staging":
+    def open(
+        storage: Storage, output: str, overwrite: bool, inputs: Iterable[str], form: Form = "folder"
+    ) -> "Staging":
         if not output:
             raise UsageError("The output path is empty. Give the path of a file or folder.")
         refuse_overlap(output, inputs)
         output = canonical(output)
-        staging = Staging(storage, output, overwrite, hidden_beside(output))
+        beside = Staging(storage, output, overwrite, hidden_beside(output))
+        within = Staging(storage, output, overwrite, f"{output}/{STAGING}{token()}")
         with explaining(output):
             refuse_existing(storage, output, overwrite)
-            storage.make_folder(staging.folder)
-            keep_access(output, staging.folder)
-            storage.write(staging.marker, b"")
-        return staging
+            if form == "file" or renames_folders(output) or storage.kind(output) == "file":
+                return beside._made()
+            # On an object store, a role may have no right to anything outside the output's own prefix.
+            if form == "file if allowed":
+                try:
+                    return beside._made()
+                except OSError as error:
+                    if not is_denied(error):
+                        raise
+            return within._made()
+
+    def _made(self) -> "Staging":
+        self.storage.make_folder(self.folder)
+        keep_access(self.output, self.folder)
+        self.storage.write(self.marker, b"")
+        return self
+
+    @property
+    def is_within_output(self) -> bool:
+        return self.folder.startswith(f"{self.output}/")
 
     @property
     def marker(self) -> str:
@@ -114,7 +139,7 @@ class Staging:
     def _replace_objects(self, parts: Mapping[str, str]) -> None:
         """No folder can be swapped here, so _SUCCESS is away for as long as old and new parts are mixed."""
         kind = self.storage.kind(self.output)
-        old = self.storage.names(self.output) if kind == "folder" else []
+        old = published_names(self.storage, self.output) if kind == "folder" else []
         if SUCCESS in old:
             self._delete_within([SUCCESS])
         try:
@@ -142,8 +167,10 @@ class Staging:
 
 
 @contextmanager
-def staged(storage: Storage, output: str, overwrite: bool, inputs: Iterable[str] = ()) -> Iterator[Staging]:
-    staging = Staging.open(storage, output, overwrite, inputs)
+def staged(
+    storage: Storage, output: str, overwrite: bool, inputs: Iterable[str] = (), form: Form = "folder"
+) -> Iterator[Staging]:
+    staging = Staging.open(storage, output, overwrite, inputs, form)
     try:
         yield staging
     finally:
@@ -161,10 +188,11 @@ def single_file(
     output: str, overwrite: bool, inputs: Iterable[str], extension: str = ""
 ) -> Iterator[pa.NativeFile]:
     """A stream that becomes `output`, or the one part in that folder, if the block ends without an error."""
-    with staged(ArrowStorage(), output, overwrite, inputs) as staging:
+    form: Form = "folder" if _names_a_folder(output, extension) else "file if allowed"
+    with staged(ArrowStorage(), output, overwrite, inputs, form) as staging:
         with explaining(output), staging.create(UNFINISHED) as sink:
             yield sink
-        if _names_a_folder(output, extension):
+        if form == "folder" or staging.is_within_output:
             staging.publish_parts({UNFINISHED: part_name(0, token(), extension)})
         else:
             staging.publish_file(UNFINISHED)

@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from lrcore.errors import LrsparkError
 from lrspark.sources.file import locate
+from lrspark.sources.stores import look_up, retrying_short_reads
 
 Kind = Literal["file", "folder", "other"] | None
 Content = bytes | Iterable[bytes]  # in pieces, if it is too large to hold
@@ -68,7 +69,11 @@ def explaining(path: str, action: str = "written") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0][:300]
+        reason = (
+            os.strerror(error.errno)
+            if error.errno and is_local(path)
+            else str(error).partition("\n")[0][:300]
+        )
         raise LrsparkError(
             f"{path} cannot be {action}: {reason.rstrip('. ')}. Check the path, your access to it"
             f"{' and the free space there' if action == 'written' else ''}."
@@ -101,17 +106,19 @@ class Storage(Protocol):
 class ArrowStorage:
     def kind(self, path: str) -> Kind:
         filesystem, inner = locate(path)
-        return _KINDS.get(filesystem.get_file_info(inner).type, "other")
+        return _KINDS.get(look_up(filesystem, inner).type, "other")
 
     def names(self, folder: str) -> list[str]:
         filesystem, inner = locate(folder)
-        return [info.base_name for info in filesystem.get_file_info(fs.FileSelector(inner))]
+        selector = fs.FileSelector(inner, allow_not_found=not renames_folders(folder))
+        return [info.base_name for info in filesystem.get_file_info(selector)]
 
     def make_folder(self, path: str) -> None:
         if renames_folders(path):  # an object store needs none, and would keep a marker for it
             filesystem, inner = locate(path)
             filesystem.create_dir(inner)
 
+    @retrying_short_reads
     def read(self, path: str, most: int | None = None) -> bytes:
         filesystem, inner = locate(path)
         with filesystem.open_input_stream(inner, compression=None) as stream:
@@ -130,7 +137,8 @@ class ArrowStorage:
                 os.fsync(stream.fileno())
 
     def renames_over(self, path: str) -> bool:
-        return True
+        """On HDFS, Arrow deletes the old file and then tries the rename again, which may fail."""
+        return is_local(path) or not renames_folders(path)
 
     def move(self, source: str, target: str) -> None:
         (filesystem, old), (_, new) = locate(source), locate(target)

@@ -11,14 +11,17 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.sources import stores
+from lrspark.sources.stores import StorageError, is_storage_failure, look_up, retrying_short_reads
 from lrspark.sources.version import ListedBytes, Version, changed
 
 URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _WITH_SECRET = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://[^/@:\[]*:(?!\d+/)[^@]*@")
 _CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}
+_SAME_STORE = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "abfss": "abfs"}
 
 
-class UnreachableStorage(DataError):
+class UnreachableStorage(StorageError):
     """Storage that PyArrow cannot open. Hadoop's connectors may."""
 
 
@@ -55,6 +58,9 @@ class File:
         if stream.size() != self.size:
             stream.close()
             raise changed(self.name)
+        if self.is_remote and self.size < stores.SHORT_READ:
+            with stream:
+                return pa.BufferReader(retrying_short_reads(stream.read_at)(self.size, 0))
         return stream
 
     def _confirm_version(self) -> None:
@@ -62,7 +68,7 @@ class File:
             return
         if self.is_remote:
             filesystem, path = locate(self.name)
-            now = filesystem.get_file_info(path)
+            now = look_up(filesystem, path)
             if not now.is_file:
                 raise FileNotFoundError(self.name)
             is_same = self.version.is_in_store(now, self.size)
@@ -91,6 +97,11 @@ class File:
                 "executors may not see it: use shared storage, or --reader spark."
             ) from error
         except (OSError, pa.ArrowException, UnicodeError) as error:
+            if is_storage_failure(error):
+                raise StorageError(
+                    f"{self.name} cannot be fetched from its storage: {first_line(error)}. Check the storage "
+                    "and your access to it, and run again."
+                ) from error
             raise DataError(
                 f"{self.name} cannot be read: {first_line(error)}. If it is cut short or damaged, copy it "
                 "again. If it is in another format than its name says, give --format."
@@ -112,18 +123,31 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
     return filesystem, (root.rstrip("/") + rest).rstrip("/") or "/"
 
 
+def store_of(scheme: str) -> str:
+    """One name for each kind of store, of which Hadoop has several."""
+    return _SAME_STORE.get(scheme.lower(), scheme.lower())
+
+
+def s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
 @lru_cache(maxsize=32)
 def _connect(scheme: str, authority: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
     if endpoint:
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region), authority
-    return fs.FileSystem.from_uri(f"{scheme}://{authority}/")
+        retries = fs.AwsDefaultS3RetryStrategy(stores.S3_RETRIES)
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region, retry_strategy=retries), authority
+    # With 0, libhdfs takes the site's dfs.replication. Arrow's own default is 3.
+    query = "?replication=0" if scheme in ("hdfs", "viewfs") else ""
+    return fs.FileSystem.from_uri(f"{scheme}://{authority}/{query}")
 
 
 def _remote(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     try:
-        return _connect(scheme, authority, endpoint if scheme == "s3" else None)
+        if store_of(scheme) == "s3":
+            return _connect("s3", authority, s3_endpoint())
+        return _connect(scheme, authority, None)
     except (OSError, ImportError, ValueError, pa.ArrowException) as error:
         raise unreachable(f"{scheme}://{authority}", error) from error
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from lrcore.errors import DataError
+from lrspark.sources import stores
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part
@@ -45,11 +46,16 @@ def describe(file: File, options: ReadOptions, like: Part | None = None) -> Part
     if not file.size:
         return None
     with file.reading():
-        name = options.format or _BY_EXTENSION.get(file.extension) or _by_content(file, options)
-        if options.format == "tsv":
-            options = replace(options, separator=options.separator or "\t")
-        module = "layout" if name in ("csv", "tsv") else name
-        return import_module(f"lrspark.sources.{module}").describe(file, options, like)
+        return _describe(file, options, like)
+
+
+@stores.retrying_short_reads
+def _describe(file: File, options: ReadOptions, like: Part | None) -> Part | None:
+    name = options.format or _BY_EXTENSION.get(file.extension) or _by_content(file, options)
+    if options.format == "tsv":
+        options = replace(options, separator=options.separator or "\t")
+    module = "layout" if name in ("csv", "tsv") else name
+    return import_module(f"lrspark.sources.{module}").describe(file, options, like)
 
 
 def _by_content(file: File, options: ReadOptions) -> str:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pyspark.errors import PySparkException
 
 from lrcore.errors import LrsparkError
+from lrspark.sources.stores import StorageError
 
 try:
     from py4j.protocol import Py4JError
@@ -16,6 +17,11 @@ except ModuleNotFoundError:  # pyspark-client has no JVM
 SPARK_ERRORS = (Py4JError, PySparkException)
 
 _MISSING = re.compile(r"No module named '(\w+)'")
+_OUR_STORAGE_ERROR = re.compile(r"\blrspark\.sources\.\w+\.\w*Storage\w*: (.*)")
+_OUTAGE = re.compile(  # in the words of Java, of Hadoop's connectors and of the stores' clients
+    r"(?:Throttled|Timeout|Connect|Socket|UnknownHost|NoHttpResponse|Standby|Retriable|GSS|Sasl)Exception"
+    r"|(?i:status ?code\W{1,3}(?:5\d\d|429)|\b(?:service ?unavailable|server ?busy|timed out)\b)"
+)
 _CAUSES = (  # the most telling first
     re.compile(r"java\.lang\.OutOfMemoryError.*"),
     re.compile(r"^(?:[\w.]+\.)?(\w*(?:Error|Exception|Invalid)\b.*)", re.MULTILINE),
@@ -29,6 +35,11 @@ def reason(error: BaseException) -> str:
     text = str(error).partition("JVM stacktrace:")[0].strip()
     line = next((found[-1] for cause in _CAUSES if (found := cause.findall(text))), text.partition("\n")[0])
     return line[:400].rstrip(". ") or type(error).__name__
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether Hadoop got no answer from a store, rather than that a path is missing or forbidden."""
+    return bool(_OUTAGE.search(str(error.__cause__ or "") + str(error)))
 
 
 def missing_library(name: str) -> LrsparkError:
@@ -45,6 +56,8 @@ def explained(doing: str) -> Iterator[None]:
     except SPARK_ERRORS as error:
         if missing := _MISSING.search(str(error)):
             raise missing_library(missing[1]) from error
+        if ours := _OUR_STORAGE_ERROR.findall(str(error)):
+            raise StorageError(ours[-1]) from error
         cause = reason(error)
         remedy = "Give Spark more memory" if "Memory" in cause else "Run with --debug for the whole trace"
         raise LrsparkError(f"Spark failed while {doing}: {cause}. {remedy}.") from error

@@ -49,6 +49,15 @@ class HadoopStorage:
             return False
         return True
 
+    def changed_settings(self, pattern: str) -> dict[str, str]:
+        """Those that match, and differ from Hadoop's own defaults."""
+        defaults = self._hadoop.conf.Configuration(False)
+        defaults.addResource("core-default.xml")
+        defaults.addResource("hdfs-default.xml")
+        changed = self.configuration.getValByRegex(pattern)
+        changed.entrySet().removeAll(defaults.getValByRegex(pattern).entrySet())
+        return dict(changed)
+
     def qualified(self, path: str) -> str:
         with self._at(path) as (filesystem, place):
             return filesystem.makeQualified(place).toString()

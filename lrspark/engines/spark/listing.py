@@ -9,11 +9,12 @@ from typing import Any
 from lrcore.columns.names import Names, listed
 from lrcore.errors import DataError, LrsparkError
 from lrspark.engines.spark.backends import backend
-from lrspark.engines.spark.failures import SPARK_ERRORS, reason
+from lrspark.engines.spark.failures import SPARK_ERRORS, is_outage, reason
 from lrspark.engines.spark.hadoop import escaped, hadoop_uri
 from lrspark.sources.commits import TABLE_MARKERS, TableFolder, refuse_table_entry
 from lrspark.sources.discover import folder_values, with_outer_folders
 from lrspark.sources.file import File
+from lrspark.sources.stores import StorageError
 from lrspark.sources.version import changed
 
 
@@ -29,6 +30,8 @@ class Listing:
         try:
             self.contents, self._versions = self._list()
         except SPARK_ERRORS as error:
+            if is_outage(error):
+                raise self._outage(error) from error
             raise DataError(
                 f"Spark cannot list {listed(places)}: {reason(error)}. Check the path."
             ) from error
@@ -97,5 +100,12 @@ class Listing:
     def _matches(self, pattern: str) -> bool:
         try:
             return backend(self.spark).matches(pattern)
-        except (OSError, *SPARK_ERRORS):
+        except (OSError, *SPARK_ERRORS) as error:
+            if is_outage(error):  # or a table would be read as plain files
+                raise self._outage(error) from error
             return False
+
+    def _outage(self, error: Exception) -> StorageError:
+        return StorageError(
+            f"Spark cannot list {listed(self.places)}: {reason(error)}. Check the storage, and run again."
+        )

@@ -1,30 +1,28 @@
 """What a path means on Spark, whether PyArrow or only Hadoop's connectors can reach it, and what is there."""
 
+import logging
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
+from lrcore.columns.names import listed
 from lrcore.errors import LrsparkError, UsageError
+from lrspark.engines.spark.access import ABOUT_STORES, ignored_settings, s3_identity, site_settings
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import on_executor
-from lrspark.engines.spark.hadoop import HadoopStorage
+from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.listing import Listing
 from lrspark.output.storage import ArrowStorage, Storage, explaining, is_local, scheme
 from lrspark.sources.commits import TableFolder
-from lrspark.sources.file import locate
+from lrspark.sources.file import locate, store_of
 from lrspark.sources.files import Files, open_files
 from lrspark.sources.options import ReadOptions
 
-_ARROW_SCHEMES = ("s3", "gs", "hdfs")
-# Hadoop settings that PyArrow would not see. Without them it might reach another store, act as another user,
-# or write without encryption.
-_HADOOP_ACCESS = {
-    "s3": r"(?i)^fs\.s3[an]?\.(bucket\..*|endpoint|access\.key|awsAccessKeyId|assumed\.role\.arn"
-    r"|.*credentials\.?provider|.*encryption.*|cse\.enabled)$",
-    "gs": r"^(fs\.gs|google\.cloud)\.(auth\..*(keyfile|impersonation|private\.key).*|storage\.root\.url"
-    r"|encryption\..*)$",
-}
+Purpose = Literal["read", "write"]
+
+_ARROW_STORES = ("s3", "gs", "hdfs")  # where PyArrow may stand in for a connector
+_NO_CONNECTOR = re.compile(r"No FileSystem for scheme|Class \S+FileSystem not found")
 
 
 def qualified(spark: Any, path: str) -> str:
@@ -50,7 +48,10 @@ def qualified(spark: Any, path: str) -> str:
     return default.rstrip("/") + path
 
 
-def _opens(place: str) -> bool:
+def _opens(place: str, identity: object = None) -> bool:
+    """`identity` is the driver's, whose keys Spark hands to its own connector on the executors."""
+    if identity not in (None, s3_identity()):
+        return False
     try:
         ArrowStorage().kind(re.split(r"[*?\[]", place)[0])
     except (OSError, LrsparkError):
@@ -58,40 +59,65 @@ def _opens(place: str) -> bool:
     return True
 
 
-def _hadoop_only(hadoop: HadoopStorage, place: str) -> bool:
-    """As far as the driver can tell."""
-    if not hadoop.has_connector(scheme(place)):
-        return False
-    if scheme(place) not in _ARROW_SCHEMES:
-        return True
-    return overrides_access(hadoop.configuration, scheme(place)) or not _opens(place)
+def _has_connector(spark: Any, place: str) -> bool:
+    if hadoop := backend(spark).hadoop:
+        return hadoop.has_connector(scheme(place))
+    try:
+        backend(spark).matches(f"{place}/_lrspark-absent")
+    except SPARK_ERRORS as error:
+        return not _NO_CONNECTOR.search(str(error))
+    return True
 
 
-def overrides_access(configuration: Any, store: str) -> bool:
-    return any(
-        value not in ("", "false", "s3.amazonaws.com")
-        and list(configuration.getPropertySources(key) or ()) != ["core-default.xml"]
-        for key, value in configuration.getValByRegex(_HADOOP_ACCESS.get(store, "^$")).items()
-    )
+def _hadoop_settings(spark: Any) -> dict[str, str]:
+    if hadoop := backend(spark).hadoop:
+        return hadoop.changed_settings(ABOUT_STORES)
+    session = {key.removeprefix("spark.hadoop."): value for key, value in spark.sql("SET").collect()}
+    return on_executor(spark, site_settings) | session
 
 
-def arrow_reaches(spark: Any, place: str) -> bool:
-    """Whether tasks should use PyArrow for this place."""
+def arrow_reaches(spark: Any, place: str, purpose: Purpose = "read", in_tasks: bool = True) -> bool:
+    """Whether PyArrow is to be used for this place, and not Spark's connector. Decided here alone."""
     if is_local(place):
         return True
-    hadoop = backend(spark).hadoop
-    if hadoop and not hadoop.has_connector(scheme(place)):
+    store, has_connector = store_of(scheme(place)), _has_connector(spark, place)
+    is_classic = backend(spark).hadoop is not None
+    # Only Hadoop's own client replaces a file on HDFS in one step, and says why it failed.
+    needs_client = store == "hdfs" and is_classic and (purpose == "write" or not in_tasks)
+    if has_connector and (store not in _ARROW_STORES or needs_client):
+        return False
+    ignored = ignored_settings(_hadoop_settings(spark), place)
+    if not has_connector:
+        if ignored:
+            _tell_of_ignoring(place, ignored, purpose)
         return True
-    may_reach = not _hadoop_only(hadoop, place) if hadoop else scheme(place) in _ARROW_SCHEMES
-    return may_reach and on_executor(spark, partial(_opens, place))
+    if ignored or (is_classic and not _opens(place)):
+        return False
+    identity = s3_identity() if is_classic and store == "s3" else None
+    return not in_tasks or on_executor(spark, partial(_opens, place, identity))
 
 
-def document_storage(spark: Any, path: str) -> tuple[Storage, str]:
+def _tell_of_ignoring(place: str, ignored: Sequence[str], purpose: Purpose) -> None:
+    message = (
+        f"Spark has no connector for {scheme(place)}://, and PyArrow does not follow Hadoop's settings "
+        f"{listed(ignored)}. Add the connector, or remove them and set PyArrow's access in the environment."
+    )
+    if purpose == "write" and scheme(place) in ("s3a", "s3n"):  # names that ask for Hadoop's ways
+        raise UsageError(f"{place} cannot be written. {message}")
+    logging.getLogger("lrspark").warning(message)
+
+
+def document_storage(spark: Any, path: str, purpose: Purpose) -> tuple[Storage, str]:
     """A Connect client has no Hadoop, so it keeps its documents where it can reach them itself."""
     if not (hadoop := backend(spark).hadoop):
         return ArrowStorage(), path
     place = qualified(spark, path)
-    return hadoop if not is_local(place) and _hadoop_only(hadoop, place) else ArrowStorage(), place
+    return ArrowStorage() if arrow_reaches(spark, place, purpose, in_tasks=False) else hadoop, place
+
+
+def _lists_here(spark: Any, place: str) -> bool:
+    """Whether this process is to list the files. It must try, where Spark itself cannot."""
+    return backend(spark).sees(place) or not (is_local(place) or _has_connector(spark, place))
 
 
 def resolve(
@@ -101,7 +127,7 @@ def resolve(
     places = [qualified(spark, path) for path in paths]
     stores = {"/".join(place.split("/")[:3]): place for place in places}
     # Arrow lists the files here and reads them on the executors, so both must see them.
-    in_reach = (backend(spark).sees(place) and arrow_reaches(spark, place) for place in stores.values())
+    in_reach = (_lists_here(spark, place) and arrow_reaches(spark, place) for place in stores.values())
     try:
         if reader == "arrow" or (reader == "auto" and all(in_reach)):
             places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]

@@ -19,6 +19,7 @@ from lrspark.engines.source import Function
 from lrspark.engines.spark import wire
 from lrspark.engines.spark.failures import missing_library
 from lrspark.engines.spark.runtime import Broadcast
+from lrspark.sources.stores import StorageError
 
 # From a task's input to the partitions in it, each with its number and its blocks.
 Origin = Callable[[Iterator[Any]], Iterator[tuple[int, Iterator[Any]]]]
@@ -103,6 +104,8 @@ def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
             raise missing_library("scipy")
         with work.naming_differences():
             yield from work.open()(stream)
+    except StorageError:
+        raise
     except LrsparkError as error:
         yield from wire.records(wire.FAILURE, partition_number(), error)
     deque(stream, maxlen=0)  # Spark reuses a worker only if it has read all its input

@@ -50,7 +50,7 @@ def write_scores(
         return _through_spark(blocks, request, Parquet(pa.schema(fields)), table.write)
     place = qualified(spark, request.output)
     layout = format_for(place, pa.schema(fields))
-    if arrow_reaches(spark, place):
+    if arrow_reaches(spark, place, "write"):
         return _through_arrow(blocks, request, layout, place, inputs)
     if not (hadoop := backend(spark).hadoop):
         refuse_overlap(place, inputs)

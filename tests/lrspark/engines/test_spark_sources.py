@@ -15,8 +15,6 @@ from lrspark.documents import check_writable, read_text, write_text
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import backends
 from lrspark.engines.spark.frames import frame_schema
-from lrspark.engines.spark.hadoop import HadoopStorage
-from lrspark.engines.spark.places import overrides_access
 from lrspark.engines.spark.readers import open_source
 from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.scoring import score_frame
@@ -236,11 +234,3 @@ def test_only_json_may_lack_a_column_when_spark_fetches_it(spark, tmp_path):
     assert absent_values("in.jsonl") == [None]
     with pytest.raises(DataError, match=r"no column 'z' in .*in\.csv"):
         absent_values("in.csv")
-
-
-@pytest.mark.parametrize("key", ["fs.s3a.encryption.algorithm", "fs.s3a.aws.credentials.provider"])
-def test_hadoops_own_access_settings_keep_arrow_away(spark, key):
-    configuration = HadoopStorage(spark).configuration  # a copy
-    assert not overrides_access(configuration, "s3")
-    configuration.set(key, "chosen")
-    assert overrides_access(configuration, "s3")
