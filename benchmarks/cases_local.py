@@ -5,7 +5,9 @@ from functools import cache, partial
 import ours
 import peers
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.json
+import pyarrow.orc
 import vowpal
 from judges import fresh_loss, numpy_winner, same_numbers, same_r2, same_rows, squared_error, training_loss
 from measure import Race, ladder
@@ -172,6 +174,8 @@ def line_on_label(data):
 # Simple regression is the least that lrspark does with a file.
 READERS = {
     "parquet": (ours.simple, "PyArrow", bare_read),
+    "orc": (ours.simple, "PyArrow", lambda data: len(pyarrow.orc.read_table(data.path))),
+    "feather": (ours.simple, "PyArrow", lambda data: len(pyarrow.feather.read_table(data.path))),
     "csv": (ours.simple, "PyArrow", bare_read),
     "csv.gz": (ours.simple, "PyArrow", lambda data: len(pyarrow.csv.read_csv(data.path))),
     "jsonl": (ours.simple, "PyArrow", lambda data: len(pyarrow.json.read_json(data.path))),

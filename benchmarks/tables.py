@@ -17,6 +17,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
+import pyarrow.feather as feather
+import pyarrow.orc as orc
 import pyarrow.parquet as pq
 
 DATA = Path(__file__).parent / "data"
@@ -170,6 +172,8 @@ def write_arff(table, path):
 
 WRITERS = {
     "parquet": pq.write_table,
+    "orc": orc.write_table,
+    "feather": feather.write_feather,
     "csv": csv.write_csv,
     "csv.gz": write_gzip,
     "jsonl": write_json,

@@ -9,10 +9,13 @@ from lrspark.sources import stores
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part
+from lrspark.sources.signatures import SIGNATURE_BYTES, columnar_format
 from lrspark.sources.text import open_text
 
 _EXTENSIONS = {
     "parquet": ("parquet", "parq", "pq"),
+    "orc": ("orc",),
+    "feather": ("feather", "arrow", "arrows", "ipc"),
     "csv": ("csv",),
     "tsv": ("tsv", "tab"),
     "jsonl": ("jsonl", "ndjson", "json"),
@@ -21,7 +24,7 @@ _EXTENSIONS = {
 }
 _BY_EXTENSION = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
 _UNREAD = (
-    *("xlsx", "xlsm", "xlsb", "xls", "ods", "rds", "rdata", "pkl", "orc", "avro", "feather", "arrow"),
+    *("xlsx", "xlsm", "xlsb", "xls", "ods", "rds", "rdata", "pkl", "avro"),
     *("zip", "xz", "7z", "tar", "tgz"),
 )
 # Extensions that tell of a format, or of a compression, other than Parquet.
@@ -64,8 +67,8 @@ def _by_content(file: File, options: ReadOptions) -> str:
             f"{file.name}: .{file.extension} files are not read. Save the data as CSV or Parquet."
         )
     with file.open() as stream:
-        if stream.read(4) == b"PAR1":
-            return "parquet"
+        if name := columnar_format(stream.read(SIGNATURE_BYTES)):
+            return name
     text = open_text(file, options)
     with text.open(text.start) as stream:
         head = stream.read(1 << 16)

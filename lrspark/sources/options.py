@@ -9,7 +9,7 @@ from lrcore.errors import UsageError
 if TYPE_CHECKING:
     from lrspark.sources.condition import Condition
 
-FORMATS = ("parquet", "csv", "tsv", "jsonl", "libsvm", "arff")
+FORMATS = ("parquet", "orc", "feather", "csv", "tsv", "jsonl", "libsvm", "arff")
 READERS = ("auto", "arrow", "spark")
 DOUBLE, BACKSLASH, UNQUOTED = QUOTINGS = ("double", "backslash", "none")
 TABLE = "table:"  # before the name of a table in Spark's catalogue

@@ -1,7 +1,13 @@
-"""Files that are not text, known by their first bytes, so that the error can say what to do."""
+"""Files that are not text, known by their first bytes: to choose a reader, or to say what to do."""
 
 import re
 
+ARROW_STREAM = b"\xff\xff\xff\xff"
+_COLUMNAR = {
+    "parquet": rb"PAR1",
+    "feather": rb"ARROW1\x00|FEA1\x00|" + ARROW_STREAM,
+    "orc": rb"ORC[\s\S]*[\x00-\x08]",  # a header such as ORCID has no control character
+}
 _SAVE = "Save the data as CSV or Parquet."
 _CONVERT = "Save the data as CSV or Parquet, or read it with {} and pass the frame to lrspark in Python."
 _KINDS = (
@@ -15,7 +21,8 @@ _KINDS = (
     (rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}", "a SAS file", _CONVERT.format("pandas.read_sas")),
     (rb"\$FL[23]@", "an SPSS file", _CONVERT.format("pandas.read_spss")),
     (rb"RD[XA][23]\n|X\n\x00\x00", "an R data file", _SAVE),
-    (rb"ARROW1\x00|FEA1\x00", "an Arrow or Feather file", _CONVERT.format("pandas.read_feather")),
+    (_COLUMNAR["feather"], "an Arrow or Feather file", "Give --format feather."),
+    (_COLUMNAR["orc"], "an ORC file", "Give --format orc."),
     (rb"Obj\x01", "an Avro file", _SAVE),
     (rb"SQLite format 3\x00", "an SQLite database", _SAVE),
     (rb"\x89HDF", "an HDF5 file", _SAVE),
@@ -26,6 +33,10 @@ _KINDS = (
 )
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|(?:[^\x00]\x00){2}|(?:\x00[^\x00]){2}")
 SIGNATURE_BYTES = 32
+
+
+def columnar_format(first: bytes) -> str | None:
+    return next((name for name, pattern in _COLUMNAR.items() if re.match(pattern, first)), None)
 
 
 def known_binary(first: bytes) -> str | None:

@@ -9,7 +9,10 @@ import lrspark
 ROWS = pa.table({"x": [1.0, 2.0, 4.0], "y": [2.0, 4.0, 8.0]})
 
 
-@pytest.mark.parametrize("name", ["s.jsonl", "s.XLSX", "s.csv.zst", "s.json.gz", "s.txt", "s.orc/"])
+@pytest.mark.parametrize(
+    "name",
+    ["s.jsonl", "s.XLSX", "s.csv.zst", "s.json.gz", "s.txt", "s.orc/", "s.feather", "s.arrow", "s.ipc"],
+)
 def test_a_format_that_is_not_written_is_refused(name, tmp_path):
     with pytest.raises(lrspark.UsageError, match=r"End the name in \.parquet"):
         lrspark.score(lrspark.train_simple(ROWS, "y"), ROWS, output=f"{tmp_path}/{name}")
