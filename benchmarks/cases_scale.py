@@ -21,6 +21,8 @@ import lrspark
 MB = 2**20
 CAP_MB = 1024  # dense holds 1,526 MB of numbers
 WORKER_MB = 1024
+CONTAINER_MB = 1408  # what YARN gives an executor with Spark's default memory
+CONTAINER_ROWS = 1_500_000
 DRIVER_GROWTH = 1.25
 PYTHON = sys.executable, "-P", "-c"  # without -P, the current folder would come before PYTHONPATH
 WATCHED = """
@@ -93,11 +95,19 @@ def descendants(process):
                     yield from descendants(child)
 
 
-def worker_peaks():
+def memory_of(command, measure):
+    """In MB, for each of our processes whose command line holds this text."""
     for process in descendants("self"):
         with suppress(OSError, TypeError):
-            if b"pyspark.daemon" in Path(f"/proc/{process}/cmdline").read_bytes():
-                yield peak_mb(Path(f"/proc/{process}/status").read_text())
+            if command in Path(f"/proc/{process}/cmdline").read_bytes():
+                yield (
+                    int(re.search(rf"{measure}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1])
+                    // 1024
+                )
+
+
+def worker_peaks():
+    return memory_of(b"pyspark.daemon", "VmHWM")
 
 
 def held_bytes(spark, disks):
@@ -172,6 +182,34 @@ def driver(clock):
     return Row(target=f"{DRIVER_GROWTH} times", met=many[0] <= few[0] * DRIVER_GROWTH, quality=figures)
 
 
+def container_peak(data):
+    """The JVM's and Python's resident memory when their sum was highest, counted as YARN counts it."""
+    import pyspark
+
+    os.environ.update(SPARK_HOME=os.path.dirname(pyspark.__file__), SPARK_SCALA_VERSION="2.13")
+    mllib.SETTINGS.update({"spark.master": "local-cluster[1,1,1024]", "spark.driver.memory": "1g"})
+    del mllib.SETTINGS["spark.sql.files.maxPartitionBytes"]
+    frame, samples = mllib.filtered(data.path).where(f"id < {CONTAINER_ROWS}"), []
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(lrspark.train_logistic, frame, "y", features=data.features)
+        while wait([fitting], timeout=0.05).not_done:
+            samples.append(
+                [sum(memory_of(each, "VmRSS")) for each in (b"ExecutorBackend", b"pyspark.daemon")]
+            )
+    mllib.session().stop()
+    fitting.result()
+    return max(samples, key=sum)
+
+
+def container(clock):
+    data = Data("dense", clock.scale)
+    make(data.name, data.scale)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        jvm, python = pool.submit(container_peak, data).result()
+    figures = f"peak {jvm + python:,} MB: JVM {jvm:,}, Python {python:,}"
+    return Row(target=f"{CONTAINER_MB:,} MB", met=jvm + python < CONTAINER_MB, quality=figures)
+
+
 LOCAL = {
     "scale/10x-rows-logistic": partial(tenfold, ours.logistic, "dense"),
     "scale/10x-rows-shapes": partial(tenfold, ours.default, "bent", smaller="bent_tenth"),
@@ -191,5 +229,6 @@ PROCESS = {
     "scale/10000-columns": partial(at_a_limit, "columns_10000"),
     "scale/1000-classes": partial(at_a_limit, "classes_1000"),
     "scale/5M-features": partial(at_a_limit, "levels_5000000"),
+    "scale/default-executor-dataframe": container,
     "scale/driver-2000-partitions": driver,
 }

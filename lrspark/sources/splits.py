@@ -193,6 +193,7 @@ def blocks(tables: Iterable[tuple[str, pa.Table]], number: int, tall: bool = Fal
         origins: dict[str, int] = {}
         for name, each in batch:
             origins[name] = origins.get(name, 0) + each.num_rows
+        batch.clear()  # the block has its own copy
         yield dataset.Rows(table, (number, offset), tuple(item for item in origins.items() if item[0]))
         offset += table.num_rows
 

@@ -26,6 +26,13 @@ def _as_batches(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Re
     stream = task(batches)
     while group := list(islice(stream, _RECORDS_IN_BATCH)):
         yield pa.record_batch([pa.array(group, pa.binary())], ["value"])
+    _return_free_memory()
+
+
+def _return_free_memory() -> None:
+    """This worker now idles in the executor's container, since passes over an RDD have workers of their own."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # trims the C heap, which NumPy uses
 
 
 def _on_records(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:

@@ -103,9 +103,9 @@ class Transfer:
 
     def __call__(self, batches: Iterator[pa.RecordBatch], tall: bool) -> Iterator[tuple[int, Iterator[Rows]]]:
         """The origin of a pass over the DataFrame."""
-        tables = (("", pa.Table.from_batches([batch])) for batch in batches if batch.num_rows)
-        sent = blocks(tables, partition_number(), tall)
-        yield partition_number(), (Rows(self.table(rows.table), rows.key) for rows in sent)
+        # Each batch is unpacked as it comes, so that no block is ever held in both forms.
+        tables = (("", self.table(pa.Table.from_batches([batch]))) for batch in batches if batch.num_rows)
+        yield partition_number(), blocks(tables, partition_number(), tall)
 
 
 def _unpacked(cells: pa.Array, width: int) -> list[pa.Array]:
