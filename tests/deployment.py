@@ -106,33 +106,71 @@ def lrspark(*arguments):
 
 
 def settings(values):
-    return [word for key, value in values.items() for word in ("--conf", f"spark.{key}={value}")]
+    return [
+        word
+        for key, value in values.items()
+        if value is not None
+        for word in ("--conf", f"spark.{key}={value}")
+    ]
+
+
+def site_settings(folder, values):
+    """A folder for SPARK_CONF_DIR, whose spark-defaults.conf has these."""
+    (site := folder / "site").mkdir()
+    (site / "spark-defaults.conf").write_text(
+        "".join(f"spark.{key} {value}\n" for key, value in values.items())
+    )
+    return site
+
+
+@contextmanager
+def connect_server(folder, launcher=()):
+    """Yields its URL."""
+    port = free_port()
+    values = {
+        "connect.grpc.binding.address": LOOPBACK,
+        "connect.grpc.binding.port": port,
+        "driver.host": LOOPBACK,
+        "ui.enabled": "false",
+        "local.dir": folder,
+    }
+    server = ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    command = [*launcher, SPARK_HOME / "bin/spark-submit", "--master", "local[2]", *settings(values), *server]
+    python = bare_python(folder / "python")
+    env = environment(PYTHONPATH="", PYSPARK_PYTHON=python, PYSPARK_DRIVER_PYTHON=python)
+    with running(command, folder / "server.log", env) as process:
+        wait_until(lambda: listens(port), process)
+        yield f"sc://{LOOPBACK}:{port}"
 
 
 class Standalone:
-    """A master and two workers of one core each."""
+    """A master, and workers of one core each."""
 
-    def __init__(self, folder, stack):
-        self.folder = folder
+    def __init__(self, folder, stack, workers=2):
+        self.folder, self._stack, self.workers = folder, stack, []
         self.python = bare_python(folder / "python")
         port = free_port()
         self.url = f"spark://{LOOPBACK}:{port}"
-        env = environment(PYTHONPATH="", SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false")
-
-        def start(name, role, *arguments):
-            command = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}", "--host", LOOPBACK]
-            own = env | {"SPARK_LOCAL_DIRS": str(folder / name)}
-            return stack.enter_context(
-                running([*command, "--webui-port", 0, *arguments], folder / f"{name}.log", own)
-            )
-
-        master = start("master", "master.Master", "--port", port)
+        master = self._start("master", "master.Master", "--port", port)
         wait_until(lambda: listens(port), master)
-        self.workers = [
-            start(f"worker{n}", "worker.Worker", "-c", 1, "-m", "4g", "-d", folder / f"work{n}", self.url)
-            for n in range(2)
-        ]
-        wait_until(lambda: (folder / "master.log").read_text().count("Registering worker") >= 2, master)
+        for _ in range(workers):
+            self.add_worker()
+        wait_until(lambda: (folder / "master.log").read_text().count("Registering worker") >= workers, master)
+
+    def _start(self, name, role, *arguments):
+        command = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}", "--host", LOOPBACK]
+        env = environment(
+            PYTHONPATH="",
+            SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
+            SPARK_LOCAL_DIRS=self.folder / name,
+        )
+        log = self.folder / f"{name}.log"
+        return self._stack.enter_context(running([*command, "--webui-port", 0, *arguments], log, env))
+
+    def add_worker(self, cores=1):
+        n = len(self.workers)
+        arguments = ["-c", cores, "-m", "4g", "-d", self.folder / f"work{n}", self.url]
+        self.workers.append(self._start(f"worker{n}", "worker.Worker", *arguments))
 
     def submit(self, *arguments, **overrides):
         values = {

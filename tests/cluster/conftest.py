@@ -1,3 +1,4 @@
+import json
 import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -10,17 +11,17 @@ from deployment import (
     SPARK_HOME,
     TRAIN,
     Standalone,
-    bare_python,
+    connect_server,
     environment,
     free_port,
     listens,
     lrspark,
     running,
-    settings,
     succeeded,
     wait_until,
     write_table,
 )
+from support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -35,21 +36,29 @@ def connect(tmp_path_factory):
     pytest.importorskip("grpc")
     if not any(SPARK_HOME.glob("jars/spark-connect_*.jar")):
         pytest.skip("this pyspark has no Connect server")
-    folder, port = tmp_path_factory.mktemp("connect"), free_port()
-    values = {
-        "connect.grpc.binding.address": LOOPBACK,
-        "connect.grpc.binding.port": port,
-        "driver.host": LOOPBACK,
-        "ui.enabled": "false",
-        "local.dir": folder,
-    }
-    server = ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
-    command = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]", *settings(values), *server]
-    python = bare_python(folder / "python")
-    env = environment(PYTHONPATH="", PYSPARK_PYTHON=python, PYSPARK_DRIVER_PYTHON=python)
-    with running(command, folder / "server.log", env) as process:
-        wait_until(lambda: listens(port), process)
-        yield f"sc://{LOOPBACK}:{port}"
+    with connect_server(tmp_path_factory.mktemp("connect")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def assert_tours(tmp_path_factory):
+    """Checks that tour.py prints in another Python, on any master, what it prints here with no Spark."""
+    folder = tmp_path_factory.mktemp("tour")
+    succeeded([sys.executable, ROOT / "examples/make_customers.py", folder, "--rows", 4000], folder)
+
+    def figures(python, *master, **variables):
+        env = environment(PYTHONPATH=ROOT, PYSPARK_DRIVER_PYTHON=python, **variables)
+        return json.loads(succeeded([python, ROOT / "tests/cluster/tour.py", folder, *master], folder, env))
+
+    expected = figures(sys.executable)
+
+    def check(python, *master, **variables):
+        found = figures(python, *master, **variables)
+        assert found.keys() == expected.keys()
+        for name, values in expected.items():
+            assert found[name] == pytest.approx(values, rel=1e-6, abs=1e-3), name
+
+    return check
 
 
 def local_answers(folder, rows, **shape):

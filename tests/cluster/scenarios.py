@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 import tempfile
+import time
 import uuid
 from dataclasses import replace
 from logging.handlers import BufferingHandler
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from pyspark import TaskContext
 from pyspark.errors import PySparkException
 from pyspark.ml.linalg import Vectors
 
@@ -80,6 +82,29 @@ def many_partitions(spark):
 
 def training_on_many_partitions(spark):
     assert_equal_to_local(table(spark, 20_000, 2000))
+
+
+def late_executors(spark):
+    """The test adds a worker of four cores once the file `cached` appears."""
+
+    def tasks_of(blocks):
+        def place(x):
+            return {(TaskContext.get().partitionId(), os.environ["SPARK_LOCAL_DIRS"]): x.sum()}
+
+        sums = blocks.fold(place)
+        assert sum(sums.values()) == 2 * 600_000 * 599_999 // 2
+        return len(sums), len({executor for _, executor in sums})
+
+    rows = open_data("data", spark, {}, ["id"]).rows(["id"])
+    first, _ = rows.keep(lambda block: (block.table["id"].to_numpy(), None))
+    second, _ = first.map(lambda ids: 2 * ids).keep(lambda doubled: (doubled, None))
+    first.release()
+    assert tasks_of(second) == (2, 1)
+    Path("cached").touch()
+    while spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() < 3:
+        time.sleep(0.1)
+    assert tasks_of(second) == tasks_of(second) == (5, 2)
+    second.release()
 
 
 def larger_than_memory(spark):

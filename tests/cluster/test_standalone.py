@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+from contextlib import ExitStack
 
 import pyarrow.parquet as pq
 import pytest
@@ -10,6 +11,7 @@ from deployment import (
     SCENARIOS,
     SPARK_HOME,
     TRAIN,
+    Standalone,
     assert_same_model,
     assert_same_scores,
     bare_python,
@@ -17,8 +19,10 @@ from deployment import (
     finished,
     lrspark,
     running,
+    site_settings,
     succeeded,
     wait_until,
+    write_table,
 )
 from support import ROOT
 
@@ -36,7 +40,9 @@ def score(model, data, output, *flags):
 
 
 def test_spark_submit_trains_and_scores_like_the_local_engine(cluster, small, tmp_path):
-    properties = ["--properties-file", ROOT / "conf/cluster.properties"]
+    lines = (ROOT / "conf/cluster.properties").read_text().splitlines()
+    suggested = [f"--conf={'='.join(line.split())}" for line in lines if line.startswith("spark.")]
+    properties = [flag for flag in suggested if "executor.cores" not in flag]  # each worker has one
     assert_same_model(succeeded(cluster.submit(*properties, *train(small.data)), tmp_path), small.printed)
     succeeded(cluster.submit(*score("model.json", small.data, "out")), tmp_path)
     assert_same_scores(pq.read_table(tmp_path / "out"), small.scores)
@@ -82,6 +88,32 @@ def test_losing_an_executor_while_scoring(cluster, large, tmp_path):
     parts = map(csv.read_csv, (tmp_path / "out.csv.gz").glob("part-*"))
     assert_same_scores(concat_tables(parts), large.scores)
     assert sorted(os.listdir(tmp_path)) == ["log", "out.csv.gz"]
+
+
+@slow
+def test_executors_that_join_after_planning_are_used(tmp_path):
+    write_table(tmp_path / "data", 600_000, files=10, width=8)
+    with ExitStack() as stack:
+        cluster = Standalone(tmp_path, stack, workers=1)
+        command = cluster.submit(
+            SCENARIOS, "-", "late_executors", **{"executor.cores": None, "cores.max": None}
+        )
+        driver = stack.enter_context(running(command, tmp_path / "log", environment()))
+        wait_until((tmp_path / "cached").exists, driver)
+        cluster.add_worker(cores=4)
+        assert driver.wait(300) == 0, (tmp_path / "log").read_text()[-3000:]
+
+
+@slow
+def test_a_local_master_keeps_the_sites_heap(tmp_path):
+    program = (
+        "from lrspark.engines.spark.session import spark_session\n"
+        "with spark_session('local[1]') as spark: print(spark._jvm.Runtime.getRuntime().maxMemory())"
+    )
+    env = environment(SPARK_CONF_DIR=site_settings(tmp_path, {"driver.memory": "900m"}))
+    assert int(succeeded([sys.executable, "-c", program], tmp_path, env)) == pytest.approx(
+        900 << 20, rel=0.15
+    )
 
 
 @slow

@@ -1,0 +1,62 @@
+"""The manual's nightly job, as it is written, at a site with its own settings and a Hive metastore."""
+
+import os
+import re
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import lrspark
+from deployment import LOOPBACK, SPARK_HOME, environment, site_settings, succeeded
+from support import ROOT
+
+pytestmark = [pytest.mark.spark, pytest.mark.cluster]
+DAY = date(2026, 3, 28)
+
+
+def visits(rows=12_000):
+    """100 of them a day, up to and including DAY."""
+    random = np.random.default_rng(3)
+    x, page = random.standard_normal(rows), random.choice(["home", "search"], rows)
+    days = [DAY - timedelta(number // 100) for number in range(rows)]
+    click = x + (page == "home") + random.logistic(size=rows) > 1
+    return pa.table({"visit_id": np.arange(rows), "day": days, "x": x, "page": page, "click": click})
+
+
+def test_the_nightly_job_goes_from_a_table_to_a_scored_table(tmp_path):
+    table, warehouse = visits(), tmp_path / "site-warehouse"
+    today = table.filter(pc.field("day") == DAY).drop_columns("click")
+    statements = []
+    for name, rows in ("events", table), ("visits", table.drop_columns("click")):
+        (tmp_path / name).mkdir()
+        pq.write_table(rows, tmp_path / name / "part-0.parquet")
+        statements.append(f"CREATE TABLE {name} USING parquet LOCATION '{tmp_path / name}'")
+    site = {
+        "master": "local[2]",
+        "driver.host": LOOPBACK,
+        "ui.enabled": "false",
+        "sql.warehouse.dir": warehouse,
+    }
+    env = environment(
+        SPARK_CONF_DIR=site_settings(tmp_path, site),
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        PYSPARK_PYTHON=sys.executable,
+        DAY=DAY,
+        MODELS=tmp_path / "models",
+    )
+    succeeded([SPARK_HOME / "bin/spark-sql", "-e", ";".join(statements)], tmp_path, env)
+
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/nightly.md").read_text(), re.DOTALL):
+        succeeded(["sh", "-c", block], tmp_path, env)
+
+    path = tmp_path / f"models/click-{DAY}.json"
+    assert lrspark.load(path).describe()["rows"] == 90 * 100
+    scores = pq.read_table(warehouse / "scores").sort_by("visit_id")
+    assert scores.select(["visit_id", "day"]).to_pylist() == today.select(["visit_id", "day"]).to_pylist()
+    np.testing.assert_allclose(scores["probability"], lrspark.score(lrspark.load(path), today)["probability"])
