@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from lrcore.columns.names import listed
-from lrcore.errors import LrsparkError, UsageError
+from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.engines.spark.access import ABOUT_STORES, ignored_settings, s3_identity, site_settings
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import on_executor
@@ -120,6 +120,21 @@ def _lists_here(spark: Any, place: str) -> bool:
     return backend(spark).sees(place) or not (is_local(place) or _has_connector(spark, place))
 
 
+def _extent(places: Sequence[str], options: ReadOptions) -> tuple[Sequence[str], int]:
+    files = open_files(places, options)
+    return files.paths, files.size
+
+
+def _require_the_same_on_server(
+    spark: Any, places: Sequence[str], options: ReadOptions, files: Files
+) -> None:
+    """--reader arrow says that a mount is shared, but the client may have only a partial copy."""
+    if on_executor(spark, partial(_extent, places, options)) != (files.paths, files.size):
+        raise DataError(
+            f"The server has other files at {listed(places)} than this machine has. Leave out --reader arrow."
+        )
+
+
 def resolve(
     spark: Any, paths: Sequence[str], options: ReadOptions, reader: str
 ) -> tuple[list[str], Files | Listing | TableFolder]:
@@ -131,7 +146,10 @@ def resolve(
     try:
         if reader == "arrow" or (reader == "auto" and all(in_reach)):
             places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
-            return places, open_files(places, options)
+            files = open_files(places, options)
+            if any(is_local(place) and not backend(spark).sees(place) for place in stores.values()):
+                _require_the_same_on_server(spark, places, options, files)
+            return places, files
         if not (options.surveys_quotes and options.listing):
             options.listing[:] = [Listing(spark, places)]
         return places, options.listing[0]
