@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from lrcore.errors import LrsparkError
 from lrspark.sources.file import locate
-from lrspark.sources.stores import look_up, retrying_short_reads
+from lrspark.sources.stores import first_line, look_up, retrying_short_reads
 
 Kind = Literal["file", "folder", "other"] | None
 Content = bytes | Iterable[bytes]  # in pieces, if it is too large to hold
@@ -72,10 +72,10 @@ def explaining(path: str, action: str = "written") -> Iterator[None]:
         reason = (
             os.strerror(error.errno)
             if error.errno and is_local(path)
-            else str(error).partition("\n")[0][:300]
+            else first_line(error)
         )
         raise LrsparkError(
-            f"{path} cannot be {action}: {reason.rstrip('. ')}. Check the path, your access to it"
+            f"{path} cannot be {action}: {reason}. Check the path, your access to it"
             f"{' and the free space there' if action == 'written' else ''}."
         ) from error
 

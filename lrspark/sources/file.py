@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.sources import stores
-from lrspark.sources.stores import StorageError, is_storage_failure, look_up, retrying_short_reads
+from lrspark.sources.stores import StorageError, first_line, is_storage_failure, look_up, retrying_short_reads
 from lrspark.sources.version import ListedBytes, Version, changed
 
 URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
@@ -157,7 +157,3 @@ def unreachable(name: str, error: Exception) -> UnreachableStorage:
         f"{name} cannot be opened with PyArrow: {first_line(error)}. Check the address and your access to "
         "it, copy the data here, or run on Spark with --reader spark, which uses Hadoop's connectors."
     )
-
-
-def first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0][:300].rstrip(". ")

@@ -15,7 +15,7 @@ from lrcore.errors import LrsparkError
 # Arrow raises one OSError for a busy store and for a corrupt page, so only its words tell them apart.
 _FROM_A_STORE = re.compile(r"AWS Error .* during |google::cloud::Status\(|Azure Error: \[|HDFS .*failed")
 _DENIED = re.compile(r"AWS Error ACCESS_DENIED|Azure Error: \[Authorization")
-_OVERFLOWED = "Failed to flush response stream"
+_OVERFLOWED = re.compile(r"AWS Error \w+ (during \w+ operation): Failed to flush response stream.*")
 S3_RETRIES = 8  # over about 6 s, as PyArrow allows for Amazon's own endpoints
 _FIRST_WAIT = 0.025  # seconds, doubled each time, as in Amazon's client
 SHORT_READ = 4096  # bytes, in which the text of any of S3's errors fits
@@ -46,17 +46,17 @@ def retrying_short_reads(read: Callable[_Arguments, _Result]) -> Callable[_Argum
             try:
                 return read(*arguments, **keywords)
             except OSError as error:
-                if _OVERFLOWED not in str(error):
+                if failures == S3_RETRIES or not _OVERFLOWED.search(str(error)):
                     raise
-                if failures == S3_RETRIES:
-                    raise OSError(
-                        "AWS Error UNKNOWN during GetObject operation: the store answered with an error, "
-                        f"such as 503, {failures + 1} times"
-                    ) from error
             time.sleep(_FIRST_WAIT * 2**failures)
             failures += 1
 
     return retrying
+
+
+def first_line(error: Exception) -> str:
+    line = _OVERFLOWED.sub(r"the store answered with an error, such as 503, \1", str(error).partition("\n")[0])
+    return line[:300].rstrip(".: ")
 
 
 def look_up(filesystem: fs.FileSystem, path: str) -> fs.FileInfo:

@@ -147,6 +147,23 @@ def test_a_model_at_s3a_needs_no_hadoop_connector(minio, small, tmp_path):
     assert_same_scores(pq.read_table(tmp_path / "out.parquet"), small.scores)
 
 
+def test_a_file_and_a_folder_replace_each_other(minio, small, tmp_path):
+    score = lrspark("score", small.model, small.data, "--keep", "id", "--overwrite", "--output")
+    for output, first in ("both", "both"), ("both/", "both/_SUCCESS"), ("both", "both"):
+        succeeded([*score, f"s3://lake/{output}"], tmp_path, minio.env)
+        assert keys(minio, "both")[0] == first
+        assert_same_scores(scores(minio, "both"), small.scores)
+
+
+def test_connect_follows_the_same_rules(minio, small, tmp_path, request, monkeypatch):
+    for name in s3_environment(""):
+        monkeypatch.setenv(name, minio.env[name])
+    url = request.getfixturevalue("connect")
+    score = lrspark("score", small.model, "s3a://lake/data", "--keep", "id", "--master", url, "--output")
+    succeeded([*score, "s3a://lake/connected"], tmp_path, minio.env)
+    assert_same_scores(scores(minio, "connected/"), small.scores)
+
+
 def test_a_glob_of_partitions_asks_no_more_than_their_folder(minio, tmp_path):
     content = pa.BufferOutputStream()
     pq.write_table(pa.table({"x": [1.0, 2.0], "y": [3.0, 5.0]}), content)
