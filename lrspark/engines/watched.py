@@ -7,16 +7,31 @@ from typing import Any
 import pyarrow as pa
 
 from lrcore.dataset import Blocks, Rows
+from lrcore.errors import DataError
 from lrspark.engines.source import Function, Source, WriteRequest
+from lrspark.sources.condition import Condition
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import QuotesInDoubt
 
 
-class WatchedSource:
-    """Reports skipped lines once, and opens the files again if their quotes are not what they seemed."""
+def no_rows(where: Condition, name: str) -> DataError:
+    return DataError(f"--where keeps no rows of {name}. Check its values, and their case: {where}")
 
-    def __init__(self, opener: Callable[[ReadOptions], Source], options: ReadOptions) -> None:
-        self._opener, self._options = opener, options
+
+def _row_count(rows: Rows) -> int:
+    return rows.table.num_rows
+
+
+class WatchedSource:
+    """Reports skipped lines once, and opens the files again if their quotes are not what they seemed.
+
+    It fails if a filter keeps no rows.
+    """
+
+    def __init__(
+        self, opener: Callable[[ReadOptions], Source], options: ReadOptions, name: str = "the data"
+    ) -> None:
+        self._opener, self._options, self._name = opener, options, name
         self._source = opener(options)
         self.on_notice: Callable[[str], None] | None = None  # None once a pass has reported
 
@@ -26,7 +41,8 @@ class WatchedSource:
 
     @property
     def description(self) -> str:
-        return self._source.description
+        where = self._options.where
+        return self._source.description + (f", where {where}" if where else "")
 
     def run(self, work: Callable[[Source], Any]) -> Any:
         try:
@@ -40,6 +56,10 @@ class WatchedSource:
         if notice and skipped:
             notice(str(skipped))
 
+    def refuse_nothing_kept(self) -> None:
+        if self._options.where:
+            raise no_rows(self._options.where, self._name)
+
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self.run(lambda source: source.head(columns))
 
@@ -47,6 +67,11 @@ class WatchedSource:
         return _WatchedBlocks(self, lambda source: source.rows(columns, levels, tall))
 
     def write(self, request: WriteRequest) -> Any:
+        # Known first, so that an empty output never replaces a good one.
+        columns = request.scorer.columns[:1]
+        may_be_empty = self._options.where and not self.head(columns).num_rows
+        if may_be_empty and not self.run(lambda source: source.rows(columns).fold(_row_count)):
+            self.refuse_nothing_kept()
         return self.run(lambda source: source.write(request))
 
 
@@ -85,12 +110,16 @@ class _WatchedBlocks:
     def keep(self, function: Function) -> tuple[Blocks[Any], Any]:
         counting = _Counting((*self.steps, function), keeps=True)
         kept, counted = self.watcher.run(lambda source: self.blocks_of(source).keep(counting))
+        if counted is None:
+            kept.release()
         return kept, self._total(counted)
 
     def release(self) -> None:
         pass
 
     def _total(self, counted: tuple[Any, Any] | None) -> Any:
+        if counted is None:
+            self.watcher.refuse_nothing_kept()
         total, skipped = counted or (None, None)
         self.watcher.report(skipped)
         return total

@@ -33,16 +33,24 @@ _TABLE_ENTRY = re.compile(f"/(?:{_MARKERS}|{_ACID_FOLDER})(?:/|$)")
 class TableFolder(DataError):
     """A table whose log decides which files count: delta, iceberg, hudi, hive-acid or streaming."""
 
-    def __init__(self, format: str, root: str) -> None:
-        super().__init__(format, root)
+    def __init__(self, format: str, root: str, reason: str | None = None) -> None:
+        super().__init__(format, root, reason)
+        self.reason = reason  # why a Delta table that was given by its folder cannot be read
         self.format = format
         self.root = root
 
     def __str__(self) -> str:
+        on_spark = "on Spark, with --master and table:NAME, or pass it as a DataFrame"
+        if self.reason:
+            return f"{self.root} is a Delta table, and {self.reason}. You can also read it {on_spark}."
+        remedy = (
+            f"Give exactly that folder, on its own, and choose rows with --where. Or read it {on_spark}."
+            if self.format == "delta"
+            else f"Read it {on_spark}, or export it to plain Parquet."
+        )
         return (
             f"{self.root} is {_TABLE_NAMES[self.format]}. Its files can hold deleted or unfinished rows, so "
-            "they are not read directly. Read it on Spark, with --master and table:NAME, or pass it as a "
-            "DataFrame, or export it to plain Parquet."
+            f"they are not read directly. {remedy}"
         )
 
 

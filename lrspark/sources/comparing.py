@@ -27,7 +27,7 @@ NOUNS = {NUMERIC: "a number", DATETIME: "a date", BOOLEAN: "true or false", TEXT
 _KERNELS = {
     "=": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
 }  # fmt: skip
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)((?:[T ].*)?)", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1, "ns": Fraction(1, 1000)}
@@ -38,7 +38,7 @@ class Quoted(str):
 
 
 def number_in(text: str) -> int | Decimal | None:
-    if not _NUMBER.fullmatch(text := text.strip()):
+    if not NUMBER.fullmatch(text := text.strip()):
         return None
     return int(text) if text.lstrip("+-").isdigit() else Decimal(text)
 
@@ -122,7 +122,7 @@ def _comparable(cells: Cells, value: Any, seen: Column | None) -> pa.Array:
     return array
 
 
-def _nearest(kind: pa.DataType, value: Any) -> tuple[Any, int]:
+def nearest_of(kind: pa.DataType, value: Any) -> tuple[Any, int]:
     """A value of this type with no other between it and the literal, and the literal's side of it."""
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
@@ -160,7 +160,7 @@ def with_literal(cells: Cells, op: str, value: Literal, seen: Column | None = No
         return pa.nulls(len(cells.array), pa.bool_())
     value = meant(cells, op, value)
     array = _comparable(cells, value, seen)
-    nearest, side = _nearest(array.type, value)
+    nearest, side = nearest_of(array.type, value)
     if side and op in ("=", "!="):
         return _ordered(array, OPPOSITES[op], array)
     if side:
@@ -177,7 +177,7 @@ def is_among(cells: Cells, values: Sequence[Literal], seen: Column | None = None
     found = pa.repeat(pa.scalar(None if None in values else False, pa.bool_()), len(cells.array))
     for alike in by_type.values():
         array = _comparable(cells, max(alike, key=abs) if isinstance(alike[0], int) else alike[0], seen)
-        wanted = [nearest for nearest, side in (_nearest(array.type, value) for value in alike) if not side]
+        wanted = [nearest for nearest, side in (nearest_of(array.type, value) for value in alike) if not side]
         if pa.types.is_floating(array.type) and 0 in wanted:
             wanted += [0.0, -0.0]  # which hash apart
         among = pc.is_in(array, pa.array(wanted, array.type))

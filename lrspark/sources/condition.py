@@ -68,11 +68,8 @@ class Condition:
         """With the table's own spelling of each column. Fails now if a column or its type does not suit."""
         names = Names(schema.names)
         bound = self.with_tests(lambda test: test.renamed(names.__getitem__))
-        return bound.checked(schema, head)
-
-    def checked(self, schema: pa.Schema, head: Head) -> "Condition":
-        self.mask(pa.schema(map(schema.field, self.columns)).empty_table())
-        return self
+        bound.mask(pa.schema(map(schema.field, bound.columns)).empty_table())
+        return bound
 
 
 @dataclass(frozen=True, init=False)

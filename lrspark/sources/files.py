@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, compress
 
 import pyarrow as pa
@@ -10,9 +11,11 @@ import pyarrow as pa
 from lrcore import dataset
 from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
+from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition
 from lrspark.sources.discover import find_files, with_outer_folders
-from lrspark.sources.file import File
+from lrspark.sources.file import File, locate
+from lrspark.sources.folders import REMOTE_REQUESTS
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
@@ -27,7 +30,6 @@ SMALLEST_SPLIT = 4 << 20
 LARGEST_SPLIT = 48 << 20
 _SPLITS_WANTED = 8
 _COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
-_REMOTE_REQUESTS = 16
 _LONGEST_RUN = 32  # of files for one thread to describe, which Ctrl-C has to wait for
 _LOCAL_THREADS = 2  # half of the work holds the interpreter's lock
 
@@ -48,7 +50,7 @@ class Files:
 
     def allowing_absent(self, columns: Sequence[str]) -> "Files":
         """For scoring: in JSON, a key that no record has becomes a column of nulls, and is no error."""
-        if not self.splits or not all(part.sparse for split in self.splits for part, _ in split.pieces):
+        if not all(part.sparse for split in self.splits for part, _ in split.pieces):
             return self
         names = Names(self.schema.names)
         absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
@@ -74,24 +76,49 @@ class Files:
 def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
     """With `options.where`, the splits give only the rows that it keeps, and there may be no splits."""
     if not (options.surveys_quotes and options.listing):
-        options.listing[:] = find_files(paths)
-    tested = options.where.columns if options.where else []
-    files = with_outer_folders(options.listing, [*options.needed, *tested])
-    parts = _describe_all(_worth_opening(files, options), options)
+        try:
+            options.listing[:] = _find(paths, options)
+        except TableFolder as table:
+            if table.format != "delta" or [locate(path)[1] for path in paths] != [locate(table.root)[1]]:
+                raise
+            return _open_delta(table.root, options)
+    files = list(options.listing)
+    parts = _describe_all(files, options)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
     _refuse_strays(parts, options.needed)
     return table_of(parts, _schema(parts), [file.name for file in files], options.where)
 
 
-def _worth_opening(files: list[File], options: ReadOptions) -> list[File]:
+def _find(paths: Sequence[str], options: ReadOptions, stored: Sequence[str] | None = None) -> list[File]:
     """If the folders rule out every file, one is still opened, to learn the columns."""
-    if options.where is None or not any(file.partition for file in files):
+    if options.where is None:
+        return with_outer_folders(find_files(paths), options.needed)
+    needed, test = [*options.needed, *options.where.columns], FolderTest(options.where, stored or ())
+    files = with_outer_folders(find_files(paths, test), needed)
+    files = list(compress(files, test([file.partition for file in files])))
+    if not test.used:
         return files
-    first = next(filter(None, (describe(file, options) for file in files)), None)
-    test = FolderTest(options.where, first.schema.names if first else ())
-    kept = list(compress(files, test([file.partition for file in files])))
-    return kept if first is None or any(file.size for file in kept) else [first.file]
+    has_rows = any(file.size for file in files)
+    known = files if has_rows else with_outer_folders(find_files(paths), needed)
+    first = next(filter(None, (describe(file, options) for file in known)), None)
+    if first and stored is None and not test.used.isdisjoint(map(folded, first.schema.names)):
+        return _find(paths, options, first.schema.names)
+    return files if has_rows or first is None else [first.file]
+
+
+def _open_delta(root: str, options: ReadOptions) -> Files:
+    from lrspark.sources import delta, delta_log
+
+    snapshot = delta_log.Snapshot(root)
+    columns = snapshot.columns
+    where = options.where and options.where.bound(columns.schema, columns.schema.empty_table().select)
+    entries = snapshot.entries(where)
+    as_stored = where and where.with_tests(lambda test: test.renamed(columns.stored_name))
+    parts = _describe_all(
+        list(entries), ReadOptions(where=as_stored), partial(delta.describe, columns, entries)
+    )
+    return table_of(parts, columns.schema, [file.name for file in entries], options.where)
 
 
 def table_of(parts: list[Part], schema: pa.Schema, paths: list[str], where: Condition | None) -> Files:
@@ -140,10 +167,12 @@ def read_bytes(
         yield from Split(split_number, schema, pieces).read(columns)
 
 
-def _describe_all(files: list[File], options: ReadOptions) -> list[Part]:
+def _describe_all(
+    files: list[File], options: ReadOptions, describe: Callable[..., Part | None] = describe
+) -> list[Part]:
     waiting = iter(files)
     first = next(filter(None, (describe(file, options) for file in waiting)), None)
-    rest, threads = list(waiting), _REMOTE_REQUESTS if first and first.file.is_remote else _LOCAL_THREADS
+    rest, threads = list(waiting), REMOTE_REQUESTS if first and first.file.is_remote else _LOCAL_THREADS
     # Handing over one file at a time would cost as much as describing it.
     size = max(1, min(_LONGEST_RUN, len(rest) // (4 * threads)))
     runs = (rest[start : start + size] for start in range(0, len(rest), size))

@@ -19,6 +19,10 @@ class FolderTest:
         self.keys = set(map(folded, where.columns)) - set(map(folded, stored))
         self.used: set[str] = set()  # the keys by which something may have been left out
 
+    def is_settled_by(self, partition: Partition) -> bool:
+        """Whether deeper folders can tell no more."""
+        return self.keys <= {folded(key) for key, _ in partition}
+
     def __call__(self, partitions: Sequence[Partition]) -> list[bool]:
         alike: dict[tuple[str, ...], list[Partition]] = {}
         for partition in dict.fromkeys(partitions):
