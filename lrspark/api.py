@@ -7,6 +7,7 @@ Keywords are the command's flags. With `spark=`, paths are read by that session'
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,8 +20,17 @@ from lrspark import scoring
 from lrspark.documents import Destination, read_text
 from lrspark.engines.source import Source
 from lrspark.hosting import hosting
-from lrspark.opening import READING_KEYWORDS, is_spark_frame, open_data, paths_in, refuse_unknown
+from lrspark.opening import (
+    READING_KEYWORDS,
+    is_spark_frame,
+    name_of,
+    open_data,
+    paths_in,
+    refuse_unknown,
+    rows_where,
+)
 from lrspark.output import kinds
+from lrspark.sources.delta import version_of
 
 Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))
@@ -40,7 +50,8 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
     roles = filter(None, (settings.weight, settings.offset))
     needed = [settings.target, *settings.features, *settings.by, *roles]
-    source = open_data(data, spark, reading, needed)
+    opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
+    source = opened(data, needed=needed)
     # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
     if kind == SIMPLE:
         from lrcore.fit.simple import train_simple
@@ -51,13 +62,16 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         from lrcore.fit.train import train_linear, train_logistic
 
         trained_on = [*needed, *source.schema.names]
-        held_out = None if validation is None else open_data(validation, spark, reading, trained_on)
+        held_out = None if validation is None else opened(validation, needed=trained_on)
         with hosting(source, held_out) as context:
             model = (train_logistic if kind == LOGISTIC else train_linear)(
                 source, settings, context, held_out
             )
     has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
-    return replace(model, fit=replace(model.fit, decimal="," if has_commas else reading.get("decimal")))
+    fit = replace(model.fit, decimal="," if has_commas else reading.get("decimal"), data=name_of(data))
+    return replace(
+        model, fit=replace(fit, where=reading.get("where"), delta_version=version_of(source.schema))
+    )
 
 
 def train_simple(data: Any, target: str, **keywords: Any) -> Model:
@@ -85,7 +99,9 @@ def _checked(model: Any) -> Model:
 
 def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], others: Sequence[str]) -> Source:
     needed = model.needed_columns
-    return open_data(data, spark, reading, [*needed, *others], needed, model.fit.decimal)
+    return open_data(
+        data, spark, reading, [*needed, *others], needed, model.fit.decimal, trained=model.encoding.columns
+    )
 
 
 def score(
@@ -102,6 +118,8 @@ def score(
     refuse_unknown(reading, READING_KEYWORDS)
     is_on_spark = is_spark_frame(data) or (spark is not None and bool(paths_in(data)))
     scoring.check_output(None if output is None else os.fspath(output), overwrite, append, is_on_spark)
+    if output is None and not paths_in(data) and reading.get("where") is not None:
+        data = rows_where(data, reading["where"], model.encoding.columns)
     if isinstance(data, Mapping) and output is None:
         return scoring.score_record(request, data)
     if output is None and is_spark_frame(data):

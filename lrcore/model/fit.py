@@ -45,6 +45,9 @@ class Fit:
     """Parts that do not apply are None."""
 
     rows: int | None = None
+    data: str | None = field(default=None, compare=False)  # the paths or table that were trained on
+    where: str | None = None  # the filter on their rows
+    delta_version: int | None = None
     shape: str | None = None
     l1: float | None = None
     l2: float | None = None

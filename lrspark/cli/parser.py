@@ -29,6 +29,7 @@ def probability(text: str) -> float | str:
 def _common(parser: argparse.ArgumentParser, reads_data: bool = True) -> None:
     if reads_data:
         add: Add = parser.add_argument_group("reading").add_argument
+        add("--where", metavar="SQL", help="keep these rows, as in \"day >= '2027-01-31'\"")
         add("--format", choices=FORMATS, help="default: from the extension")
         add("--names", **COLUMNS, help="column names for a file with no header")
         add("--separator", metavar="CHAR", help="default: found from the file")

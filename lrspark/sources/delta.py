@@ -1,6 +1,5 @@
 """A Delta table's Parquet files, read as the table: its live rows, under its present columns and types."""
 
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 from lrcore.errors import DataError
 from lrspark.sources import parquet
 from lrspark.sources.condition import Condition
+from lrspark.sources.deletions import DeletionVector
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names
@@ -98,7 +98,7 @@ class Entry:
     """What the log says of one file."""
 
     values: Mapping[str, pa.Scalar]  # of the partition columns
-    deleted: bytes  # a bit for each row, compressed; empty if there are none
+    deleted: DeletionVector | None
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,7 @@ class DeltaPart(Part):
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
     ) -> Iterator[pa.Table]:
         start, stop = (sum(self.stored.group_rows[:group]) for group in (piece.start, piece.stop))
-        deleted = None
-        if self.entry.deleted:
-            bits = np.frombuffer(zlib.decompress(self.entry.deleted), np.uint8)
-            deleted = np.unpackbits(bits, count=stop).view(bool)
+        deleted = self._deleted()
         if held := [self.own[name] for name in columns if name in self.own]:
             tables = self.stored.read(
                 piece, held, {self.own[name] for name in levels if name in self.own}, rows
@@ -134,6 +131,14 @@ class DeltaPart(Part):
             gone = None if deleted is None else deleted[start : start + len(stored)]
             start += len(stored)
             yield filtered(table, pa.array(~gone)) if gone is not None and gone.any() else table
+
+    def _deleted(self) -> np.ndarray | None:
+        try:
+            return self.entry.deleted.flags(sum(self.stored.group_rows)) if self.entry.deleted else None
+        except (ValueError, FileNotFoundError) as error:
+            raise DataError(
+                f"The deletion vector of {self.file.name} cannot be read: {error}. Copy the whole table again."
+            ) from error
 
     def _column(self, stored: pa.Table, name: str, as_levels: bool) -> pa.Array:
         kind = self.schema.field(name).type

@@ -2,18 +2,17 @@
 
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.cells import Cells
+from lrspark.sources import deletions
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.delta import VERSION_KEY, Columns, Entry
@@ -21,8 +20,8 @@ from lrspark.sources.file import File, first_line, locate
 
 _READER_VERSION = 3
 _FEATURES = {
-    "columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "typeWidening-preview", "v2Checkpoint",
-    "vacuumProtocolCheck",
+    "columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "typeWidening-preview",
+    "v2Checkpoint", "vacuumProtocolCheck",
 }  # fmt: skip
 _VARIANT_FEATURES = {"variantType", "variantType-preview", "variantShredding", "variantShredding-preview"}
 
@@ -35,13 +34,16 @@ class Snapshot:
         except ImportError:
             raise self._unread("reading it needs `pip install 'lrspark[delta]'` on the driver") from None
         with self._reading():
-            self._table = table = deltalake.DeltaTable(root, storage_options=_storage_options(root))
+            table = deltalake.DeltaTable(root, storage_options=_storage_options(root))
             self._refuse_unknown(table.protocol(), table.schema().to_json())
             mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none").lower()
             declared = pa.schema(table.schema().to_arrow(), {VERSION_KEY: str(table.version())})
             self.columns = Columns.of(declared, mapping)
             self._partitions = table.metadata().partition_columns
             self._files = pa.table(table.get_add_actions()).combine_chunks()
+            may_delete = "deletionVectors" in (table.protocol().reader_features or ())
+        if may_delete and self._files.num_rows and "deletion_vector" not in self._files.column_names:
+            raise self._unread("this deltalake does not list its deleted rows: install 1.8 or later")
 
     def _unread(self, reason: str) -> TableFolder:
         return TableFolder("delta", self._root, reason)
@@ -73,28 +75,28 @@ class Snapshot:
         values = {name: _member(files, "partition", name) for name in self._partitions}
         if any(value is None for value in values.values()):
             raise self._unread("its log lacks the values of a partition column")
-        deleted = _member(files, "deletion_vector", "cardinality")
-        counts = [None] * files.num_rows if deleted is None else deleted.to_pylist()
-        vectors = self._deletion_vectors() if any(counts) else {}
-        entries, base = {}, unquote(self._table.table_uri).rstrip("/")
-        listed = zip(files["path"].to_pylist(), files["size_bytes"].to_pylist(), counts, strict=True)
-        for row, (path, size, count) in enumerate(listed):
-            found, bits = vectors.get(_place(base, path), (0, b"")) if count else (0, b"")
-            if found != (count or 0):
-                raise self._unread(f"the deletion vector of {path} does not match the log")
-            own = {name: column[row] for name, column in values.items()}
-            entries[File(_place(self._root, path), size)] = Entry(own, bits)
-        return entries
+        vectors = (
+            files["deletion_vector"] if "deletion_vector" in files.column_names else pa.nulls(len(files))
+        )
+        listed = zip(
+            *(each.to_pylist() for each in (files["path"], files["size_bytes"], vectors)), strict=True
+        )
+        return {
+            File(_place(self._root, path), size): Entry(
+                {name: column[row] for name, column in values.items()}, vector and self._vector(vector)
+            )
+            for row, (path, size, vector) in enumerate(listed)
+        }
 
-    def _deletion_vectors(self) -> dict[str, tuple[int, bytes]]:
-        """For each file, how many rows are deleted, and which."""
-        vectors = {}
-        with self._reading():
-            for batch in pa.RecordBatchReader.from_stream(self._table.deletion_vectors()):
-                for uri, live in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
-                    deleted = ~live.values.to_numpy(zero_copy_only=False)
-                    vectors[_place("", uri)] = int(deleted.sum()), zlib.compress(np.packbits(deleted).data, 1)
-        return vectors
+    def _vector(self, described: dict[str, Any]) -> deletions.DeletionVector:
+        storage, text = described["storageType"], described["pathOrInlineDv"]
+        place: str | bytes
+        if storage == "u":
+            place = f"{self._root}/{deletions.relative_path(text)}"
+        else:
+            place = deletions.decoded(text) if storage == "i" else _place(self._root, text)
+        offset = described["offset"] or 1  # after the file's one byte of version
+        return deletions.DeletionVector(place, offset, described["sizeInBytes"], described["cardinality"])
 
     def _groups(self, names: list[str]) -> Groups:
         files, values, ranges = self._files, {}, {}

@@ -94,7 +94,7 @@ def _find(paths: Sequence[str], options: ReadOptions, stored: Sequence[str] | No
     """If the folders rule out every file, one is still opened, to learn the columns."""
     if options.where is None:
         return with_outer_folders(find_files(paths), options.needed)
-    needed, test = [*options.needed, *options.where.columns], FolderTest(options.where, stored or ())
+    needed, test = options.named, FolderTest(options.where, stored or ())
     files = with_outer_folders(find_files(paths, test), needed)
     files = list(compress(files, test([file.partition for file in files])))
     if not test.used:

@@ -49,5 +49,10 @@ class ReadOptions:
             ) from None
 
     @property
+    def named(self) -> list[str]:
+        """The columns that a folder in the typed path itself may supply."""
+        return [*self.needed, *(self.where.columns if self.where else ())]
+
+    @property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

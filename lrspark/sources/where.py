@@ -17,8 +17,19 @@ from lrcore.columns.numbers import read_numbers
 from lrcore.errors import DataError, UsageError
 from lrspark.sources.comparing import MIRRORED, Literal, Quoted, kind_of_type, meant, number_in, time_in
 from lrspark.sources.condition import (
-    And, Compare, CompareColumns, Condition, Groups, Head, In, IsNull, Not, Or, Outcomes, Test,
-)  # fmt: skip
+    And,
+    Compare,
+    CompareColumns,
+    Condition,
+    Groups,
+    Head,
+    In,
+    IsNull,
+    Not,
+    Or,
+    Outcomes,
+    Test,
+)
 
 _OPERATORS = {"eq": "=", "neq": "!=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _GRAMMAR = (

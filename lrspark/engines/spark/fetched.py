@@ -18,11 +18,13 @@ from lrspark.engines.spark.listing import Listing, keys_of
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.engines.spark.writing import write_scores
+from lrspark.sources.condition import Condition
 from lrspark.sources.files import describe_bytes, read_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped
 from lrspark.sources.schemas import unify
 from lrspark.sources.skipped import Skipped
+from lrspark.sources.splits import kept_rows
 
 LARGEST_FILE = 512 << 20  # a task holds several copies of it, in the JVM and in Python
 _HEAD_FILES = 8  # each is fetched whole, so the first rows come from a few
@@ -66,6 +68,8 @@ class _Parser:
     carried: dict[
         str, Skipped | None
     ]  # what files with no rows skip, under a file whose block can tell of it
+    where: Condition | None
+    given: Sequence[str]  # the schema's columns, less those that only the condition needs
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Rows]]]:
         yield partition_number(), (rows for file in _contents(batches) for rows in self.read(*file))
@@ -85,8 +89,12 @@ class _Parser:
                 arrays.append(array.cast(field.type))
                 fields.append(field)
             table = pa.Table.from_arrays(arrays, schema=pa.schema(fields)) if fields else rows.table
-            yield replace(rows, table=table, skipped=merge(rows.skipped, carried))
-            carried = None
+            if self.where:
+                table = kept_rows(table, self.where, self.given, name)
+            carried = merge(rows.skipped, carried)
+            if table.num_rows:
+                yield replace(rows, table=table, skipped=carried)
+                carried = None
 
 
 def _first_rows(parser: _Parser, file: tuple[str, bytes]) -> list[pa.Table]:
@@ -116,7 +124,7 @@ class FetchedSource:
         carriers = [file.name for file in files if file.size and file.name not in rowless]
         self._carried = dict.fromkeys(carriers[:1], total_of(rowless[name] for name in sorted(rowless)))
         files = listing.files_giving(
-            options.needed, [name for _, own in found.first.values() for name in own.names]
+            options.named, [name for _, own in found.first.values() for name in own.names]
         )
         self._files = {file.name: (number, dict(file.partition)) for number, file in enumerate(files)}
         schemas = sorted(found.first.values(), key=lambda pair: self._files[pair[0]][0])
@@ -129,21 +137,24 @@ class FetchedSource:
         ]
         self.schema = pa.schema([*stored, *absent], stored.metadata)
         self.description = f"{counted(len(files), 'text file')}, fetched whole by Spark"
+        self._where: Condition | None = None
+        self._where = options.where and options.where.bound(stored, self.head)
 
     def _blocks(self, frame: Any, origin: Any) -> SparkBlocks:
         spark = self._listing.spark
         return SparkBlocks(spark, backend(spark).batches(frame, {BATCH_ROWS: 1}), origin)
 
     def _parser(self, columns: Sequence[str]) -> _Parser:
-        schema = pa.schema([self.schema.field(name) for name in columns])
-        return _Parser(self._options, schema, self._files, self._carried)
+        tested = [name for name in self._where.columns if name not in columns] if self._where else []
+        schema = pa.schema([self.schema.field(name) for name in [*columns, *tested]])
+        return _Parser(self._options, schema, self._files, self._carried, self._where, columns)
 
     def head(self, columns: Sequence[str]) -> pa.Table:
         parser = self._parser(columns)
         first = self._frame.where(self._frame["path"].isin(list(self._files)[:_HEAD_FILES]))
         tables = self._blocks(first, _whole_files).fold(partial(_first_rows, parser))
         if not tables:
-            return parser.schema.empty_table()
+            return parser.schema.empty_table().select(columns)
         alike = [table for table in tables if table.schema.equals(tables[0].schema, check_metadata=True)]
         return pa.concat_tables(alike).slice(0, HEAD_ROWS).combine_chunks()
 

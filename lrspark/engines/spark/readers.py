@@ -9,6 +9,8 @@ from lrspark.engines.source import Source
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.engines.spark.fetched import FetchedSource
+from lrspark.engines.spark.filters import kept_rows
+from lrspark.engines.spark.frames import frame_schema
 from lrspark.engines.spark.hadoop import hadoop_uri
 from lrspark.engines.spark.listing import Listing
 from lrspark.engines.spark.parquet import ParquetSource
@@ -17,6 +19,7 @@ from lrspark.engines.spark.scanned import ScanSource
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.output.storage import canonical
 from lrspark.sources.commits import TableFolder
+from lrspark.sources.condition import Condition
 from lrspark.sources.declared import Unproven
 from lrspark.sources.options import TABLE, ReadOptions
 
@@ -29,20 +32,24 @@ def open_source(
     """`data` is a list of paths, `["table:NAME"]` or a DataFrame; `reader` is auto, arrow or spark."""
     with backend(spark).job("opening the data"):
         if not isinstance(data, list | tuple):
-            return _frame(spark, data, "a DataFrame", reader)
+            return _frame(spark, data, "a DataFrame", reader, options.where)
         if any(path.startswith(TABLE) for path in data):
-            return _catalog_table(spark, list(data), reader)
+            return _catalog_table(spark, list(data), reader, options.where)
         places, found = resolve(spark, data, options, reader)
         if isinstance(found, TableFolder):
-            return _table_folder(spark, found, places)
+            return _table_folder(spark, found, places).keeping(options.where)
         if not isinstance(found, Listing):
             return FileSource(spark, found.allowing_absent(may_be_absent), places)
         if all((options.format or file.extension) == "parquet" for file in found.files):
-            return ParquetSource(found, options.needed)
+            return ParquetSource(found, options.named).keeping(options.where)
         return FetchedSource(found, options, may_be_absent)
 
 
-def _frame(spark: Any, frame: Any, what: str, reader: str, insists: bool = False) -> Source:
+def _frame(
+    spark: Any, frame: Any, what: str, reader: str, where: Condition | None, insists: bool = False
+) -> Source:
+    if where:
+        frame = kept_rows(frame, frame_schema(frame), where)
     through_spark = FrameSource(spark, frame, what)  # which also refuses what no reader can take
     try:
         return through_spark if reader == "spark" else ScanSource(frame, what, reader)
@@ -55,12 +62,12 @@ def _frame(spark: Any, frame: Any, what: str, reader: str, insists: bool = False
         return through_spark
 
 
-def _catalog_table(spark: Any, paths: list[str], reader: str) -> Source:
+def _catalog_table(spark: Any, paths: list[str], reader: str, where: Condition | None) -> Source:
     if len(paths) > 1:
         raise UsageError("A table is read on its own. Give one table:NAME.")
     name = paths[0].removeprefix(TABLE)
     try:
-        return _frame(spark, spark.table(name), f"table {name}", reader, insists=reader == "arrow")
+        return _frame(spark, spark.table(name), f"table {name}", reader, where, insists=reader == "arrow")
     except SPARK_ERRORS as error:
         raise DataError(f"Table {name!r} cannot be read: {reason(error)}.") from error
 
@@ -83,4 +90,5 @@ def _table_folder(spark: Any, table: TableFolder, places: Sequence[str]) -> Fram
             f"{places[0]} is a {table.format} table, whose files can hold deleted or unfinished rows, and "
             f"this session cannot read it ({reason(error)[:120]}). Start Spark with the {table.format} "
             "connector, or export the table to plain Parquet."
+            + (f" Without that connector, {table.reason}." if table.reason else "")
         ) from error

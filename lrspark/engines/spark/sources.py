@@ -15,6 +15,7 @@ from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import Guard, SparkBlocks
 from lrspark.engines.spark.failures import explained
 from lrspark.engines.spark.file_blocks import cache_for_files
+from lrspark.engines.spark.filters import kept_rows
 from lrspark.engines.spark.frames import Transfer, batch_rows, frame_schema
 from lrspark.engines.spark.growth import FileBlocks, shares_of
 from lrspark.engines.spark.plans import input_places
@@ -22,6 +23,7 @@ from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import OwnSplits
 from lrspark.engines.spark.writing import write_scores
 from lrspark.engines.spark.zones import with_session_zone
+from lrspark.sources.condition import Condition
 from lrspark.sources.files import Files
 from lrspark.sources.part import refuse_too_wide, untyped
 
@@ -75,6 +77,12 @@ class FrameSource:
         if not searched:  # paths mean the same in every session, as they do without Spark
             self.schema = with_session_zone(self.schema, spark)
         self.description = f"{what}, read by Spark"
+
+    def keeping(self, where: Condition | None) -> "FrameSource":
+        """For a frame that was read from paths: from now on, only the rows that the condition keeps."""
+        if where:
+            self._frame = kept_rows(self._frame, self.schema, where, self.head)
+        return self
 
     def _plan(self, columns: Sequence[str]) -> tuple[Transfer, Any]:
         fields = {field.name: field for field in self.schema}
