@@ -30,7 +30,7 @@ def _as_batches(task: Task, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Re
 
 
 def _return_free_memory() -> None:
-    """This worker now idles in the executor's container, since passes over an RDD have workers of their own."""
+    """This worker now idles in the executor's container, as passes over an RDD have other workers."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()  # trims the C heap, which NumPy uses
 
