@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import compress, product
@@ -19,6 +18,7 @@ from lrspark.sources.commits import TABLE_MARKERS, abandoned, refuse_table_entry
 from lrspark.sources.file import URI, File, first_line, locate, unreachable
 from lrspark.sources.folders import Folders, is_folder
 from lrspark.sources.pruning import FolderTest
+from lrspark.sources.stores import is_denied, look_up
 from lrspark.sources.version import Version
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -104,7 +104,7 @@ class _Search:
     def _matches(self) -> tuple[str, list[fs.FileInfo]]:
         """The longest literal path that exists, and what the rest of the pattern matches under it."""
         base, steps = self._path, list[str]()
-        while (info := self._filesystem.get_file_info(base)).type == fs.FileType.NotFound:
+        while (info := look_up(self._filesystem, base)).type == fs.FileType.NotFound:
             if not _WILDCARD.search(base):
                 return base, []
             base, steps = dirname(base), [basename(base), *steps]
@@ -158,7 +158,7 @@ class _Search:
         folder, marker = place
         name, _, within = marker.partition("/")
         path, entries = join(folder, name), self._folders.known.get(folder)
-        with suppress(OSError):  # access is often granted to the data's own folder and nothing above it
+        try:
             if entries is None:
                 entries = [self._filesystem.get_file_info(path)]
             if any(is_folder(entry) and entry.path == path for entry in entries):
@@ -167,6 +167,11 @@ class _Search:
                     if within
                     else [path]
                 )
+        except OSError as error:
+            # Access is often granted to the data's own folder and nothing above it. But if the store
+            # gave no answer, this may be a table.
+            if self._prefix and not (is_denied(error) or isinstance(error, FileNotFoundError)):
+                raise
         return []
 
 

@@ -55,7 +55,9 @@ def retrying_short_reads(read: Callable[_Arguments, _Result]) -> Callable[_Argum
 
 
 def first_line(error: Exception) -> str:
-    line = _OVERFLOWED.sub(r"the store answered with an error, such as 503, \1", str(error).partition("\n")[0])
+    line = _OVERFLOWED.sub(
+        r"the store answered with an error, such as 503, \1", str(error).partition("\n")[0]
+    )
     return line[:300].rstrip(".: ")
 
 

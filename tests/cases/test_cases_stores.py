@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
+from pyarrow.feather import write_feather
+from pyarrow.orc import write_table as write_orc
 
 import lrspark
 from flaky_store import proxying, s3_environment
@@ -33,7 +35,12 @@ def lake():
         proxy.client.create_bucket(Bucket="flaky")
         parquet = pa.BufferOutputStream()
         pq.write_table(TABLE, parquet)
+        long, orc, feather = pa.concat_tables([TABLE] * 500), pa.BufferOutputStream(), pa.BufferOutputStream()
+        write_orc(long, orc)
+        write_feather(long, feather, compression="uncompressed")
         objects = {
+            "t.orc": orc.getvalue().to_pybytes(),
+            "t.feather": feather.getvalue().to_pybytes(),
             "t.parquet": parquet.getvalue().to_pybytes(),
             "t.csv": CSV,
             "long.csv": CSV + b"5,11\n" * 2000,
@@ -60,6 +67,8 @@ def slope(path):
         ("t.csv", "503", 1, "503"),
         ("long.csv", "503", 0, "503"),
         ("t.csv.gz", "dropped", 0, "NETWORK_CONNECTION"),
+        ("t.orc", "dropped", 0, "NETWORK_CONNECTION"),
+        ("t.feather", "503", 0, "503"),
         ("t.jsonl", "503", 1, "503"),
     ],
 )
@@ -70,6 +79,15 @@ def test_a_failing_store_is_waited_for_and_then_named(lake, name, how, after, ca
     lake.fail("GET", name, after=after, how=how)
     with pytest.raises(StorageError, match=f"{name} cannot be fetched.*{cause}"):
         slope(f"s3://flaky/{name}")
+    lake.reset()
+
+
+def test_a_table_is_not_taken_for_plain_files_while_its_log_cannot_be_seen(lake):
+    for key in "table/p/t.csv", "table/_delta_log/0.json":
+        lake.client.put_object(Bucket="flaky", Key=key, Body=CSV)
+    lake.fail("HEAD", "table/_delta_log")
+    with pytest.raises(StorageError, match="_delta_log"):
+        slope("s3://flaky/table/p")
     lake.reset()
 
 
@@ -214,3 +232,5 @@ def test_hdfs_that_does_not_answer_is_no_missing_file(hdfs):
     hdfs.is_down = True
     with pytest.raises(lrspark.LrsparkError, match="Kerberos"):
         read_text("hdfs://nn/m.json")
+    with pytest.raises(StorageError, match="Kerberos"):
+        slope("hdfs://nn/data")
