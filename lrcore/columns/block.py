@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore.columns.cells import Cells
-from lrcore.columns.column import Column
+from lrcore.columns.column import DATETIME, Column, Gap
 
 _TILE_CELLS = 1 << 19
 
@@ -37,6 +37,15 @@ class TableBlock:
         if column.name not in self._known:
             self._known[column.name] = column.parse(Cells.of(self.table, column.name))
         return self._known[column.name]
+
+
+class TimesOnce(TableBlock):
+    """Holds only its times, which are dear to parse and are asked for again."""
+
+    def numbers(self, column: Column) -> np.ndarray:
+        if isinstance(column, Gap):
+            return column.days(*map(self.numbers, column.between))
+        return super().numbers(column) if column.kind == DATETIME else column.numbers(self.table)
 
 
 def tiles(source: pa.Table | Block, columns: Sequence[Column]) -> Iterator[tuple[slice, np.ndarray]]:

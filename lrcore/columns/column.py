@@ -111,7 +111,10 @@ class Gap(Column):
         return self.between
 
     def numbers(self, table: pa.Table) -> np.ndarray:
-        start, end = (column.numbers(table) for column in self.between)
+        return self.days(*(column.numbers(table) for column in self.between))
+
+    @staticmethod
+    def days(start: np.ndarray, end: np.ndarray) -> np.ndarray:
         return (end - start) / DAY
 
     def to_json(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.cells import floats
+from lrcore.columns.date_layouts import numbers_by_layout
 from lrcore.columns.zones import to_instants
 
 USUAL_FIRST_YEAR = 1969  # of the hundred that two digits can mean, as in POSIX
@@ -56,6 +57,8 @@ class DatePattern:
             found = [list(map(_number, self.fields, match.groups())) for match in matches if match]
             columns = np.array(found, float).reshape(len(found), len(self.fields)).T
             return np.flatnonzero([*map(bool, matches)]), dict(zip(self.fields, columns, strict=True))
+        if by_layout := numbers_by_layout(texts, self.expression, self.fields, _number):
+            return by_layout[0], dict(zip(self.fields, by_layout[1], strict=True))
         letters = iter(self.fields)
         named = re.sub(r"(?<!\\)\((?!\?)", lambda _: f"(?P<{next(letters)}>", self.expression)
         parts = pc.extract_regex(pc.utf8_lower(texts), named)

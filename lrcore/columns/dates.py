@@ -30,6 +30,13 @@ def _milliseconds(array: pa.Array) -> np.ndarray:
     return ticks * 1000 if kind.unit == "s" else ticks / _PER_MILLISECOND[kind.unit]
 
 
+def plain_times(texts: pa.Array) -> pa.Array:
+    """Raises ArrowInvalid unless all are ISO times with no zone."""
+    if len(texts) > 1024:  # Arrow reports a failure only after trying every cell, slowly
+        texts[:16].cast(pa.timestamp("us"))
+    return texts.cast(pa.timestamp("us"))
+
+
 def is_clock_time(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz)
 
@@ -91,7 +98,7 @@ def to_milliseconds(cells: Cells, pattern: str | None, zone: str | None = None) 
         raise DataError(f"Column {cells.name!r} should hold dates, but its type is {array.type}.")
     if pattern in (None, ISO) and is_text(array.type):
         try:
-            return to_instants(_milliseconds(array.cast(pa.timestamp("us"))), zone)
+            return to_instants(_milliseconds(plain_times(array)), zone)
         except pa.ArrowInvalid:
             pass
     coded = date_texts(cells).dictionary_encode()

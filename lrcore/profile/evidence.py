@@ -10,7 +10,7 @@ import pyarrow as pa
 from lrcore.columns.cells import Cells, blank_missing, floats, is_bytes, is_number, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC
 from lrcore.columns.date_forms import DateEvidence, date_evidence, has_date_shape
-from lrcore.columns.dates import ISO
+from lrcore.columns.dates import ISO, plain_times
 from lrcore.columns.levels import to_levels
 from lrcore.columns.numbers import are_padded, may_be_number, read_numbers
 from lrcore.dataset import MergedByField, merge
@@ -96,7 +96,7 @@ def _at_a_glance(cells: Cells, guess: str, date_format: str | None) -> tuple[Evi
         with suppress(pa.ArrowInvalid):
             known = len(array) - array.null_count
             dates = DateEvidence(Counter({ISO: known}))
-            return Evidence(known, dates=dates), array.cast(pa.timestamp("us"))
+            return Evidence(known, dates=dates), plain_times(array)
     if guess != NUMERIC or not (is_text(array.type) or is_number(array.type)):
         return None
     values = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lrcore.columns.block import tiles
+from lrcore.columns.block import Block, tiles
 from lrcore.columns.column import Column
 from lrcore.errors import BadValue
 from lrcore.profile.moments import Extent, Groups
@@ -33,7 +33,7 @@ class Tile:
 
 
 def checked_tiles(
-    table: pa.Table, columns: list[Column], limits: Limits | None, groups: Groups
+    table: pa.Table | Block, columns: list[Column], limits: Limits | None, groups: Groups
 ) -> Iterator[Tile]:
     for span, values in tiles(table, columns):
         if limits:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lrcore import limits
+from lrcore.columns.block import TimesOnce
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import CATEGORICAL, DATETIME, TEXT
 from lrcore.columns.labels import Label, label_text
@@ -95,12 +96,13 @@ class Stager:
                 rows, sum(column.width for column in roles.dense) + len(roles.sparse), self.seed
             )
         with block.rows.naming_origin():
-            dense, shift, scale, dense_profile, sample = self._pack_dense(block, prints)
+            cells = TimesOnce(table)
+            dense, shift, scale, dense_profile, sample = self._pack_dense(block, cells, prints)
             parsed = {column.name: column.parse(Cells.of(table, column.name)) for column in roles.sparse}
             lots, repeats, times = self._lots(block, prints, parsed)
             # Float32 could not tell a time's hour, which the calendar's parts need.
             times_read = {
-                column.name: np.array(column.numbers(table)[0])
+                column.name: np.array(cells.numbers(column)[0])
                 for column in roles.dense
                 if column.kind == DATETIME and self.validates
             }
@@ -164,7 +166,7 @@ class Stager:
         return PositionSums.of(parsed, weights)
 
     def _pack_dense(
-        self, block: Labelled, prints: Fingerprints | None
+        self, block: Labelled, cells: TimesOnce, prints: Fingerprints | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, DenseProfile | None, Sample | None]:
         columns, rows = self.roles.dense, block.counts.used
         width = sum(column.width for column in columns)
@@ -175,7 +177,7 @@ class Stager:
             return dense, shift, scale, None, None
         sample, sampled = Sample.blank(width, rows, block_random(self.seed, block.rows.key, SAMPLING))
         groups, parts = Groups.whole(rows), []
-        for tile in checked_tiles(block.rows.table, columns, self.limits, groups):
+        for tile in checked_tiles(cells, columns, self.limits, groups):
             values = tile.values
             values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
             if prints:
