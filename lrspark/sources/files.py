@@ -20,6 +20,7 @@ from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.pruning import FolderTest
+from lrspark.sources.scans import Scanner, in_threads
 from lrspark.sources.schemas import own_names, unify
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
@@ -73,7 +74,7 @@ class Files:
         return pa.concat_tables(tables).combine_chunks()
 
 
-def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
+def open_files(paths: Sequence[str], options: ReadOptions, scanner: Scanner = in_threads) -> Files:
     """With `options.where`, the splits give only the rows that it keeps, and there may be no splits."""
     if not (options.surveys_quotes and options.listing):
         try:
@@ -83,7 +84,7 @@ def open_files(paths: Sequence[str], options: ReadOptions) -> Files:
                 raise
             return _open_delta(table.root, options)
     files = list(options.listing)
-    parts = _describe_all(files, options)
+    parts = _describe_all(files, options, scanner=scanner)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
     _refuse_strays(parts, options.needed)
@@ -168,7 +169,10 @@ def read_bytes(
 
 
 def _describe_all(
-    files: list[File], options: ReadOptions, describe: Callable[..., Part | None] = describe
+    files: list[File],
+    options: ReadOptions,
+    describe: Callable[..., Part | None] = describe,
+    scanner: Scanner = in_threads,
 ) -> list[Part]:
     waiting = iter(files)
     first = next(filter(None, (describe(file, options) for file in waiting)), None)
@@ -178,10 +182,14 @@ def _describe_all(
     runs = (rest[start : start + size] for start in range(0, len(rest), size))
     with ThreadPoolExecutor(threads) as pool:
         found = pool.map(lambda run: [describe(file, options, first) for file in run], runs)
-        described = [first, *chain.from_iterable(found)]
+        described = list(filter(None, [first, *chain.from_iterable(found)]))
+    if any(part.sparse for part in described):
+        from lrspark.sources.jsonl import with_all_keys
+
+        described = with_all_keys(described, scanner)
     # Neighbours share one schema object, so that it is compared and pickled once.
     parts: list[Part] = []
-    for part in filter(None, described):
+    for part in described:
         last = parts[-1].schema if parts else part.schema
         is_copy = part.schema is not last and part.schema.equals(last, check_metadata=True)
         parts.append(replace(part, schema=last) if is_copy else part)

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,9 @@ from lrspark.sources.file import File
 from lrspark.sources.lines import FENCE, is_blank
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, refuse_too_wide, untyped
+from lrspark.sources.scans import Scan, Scanner
 from lrspark.sources.skipped import NOTE, Skipped, shown
+from lrspark.sources.stores import retrying_short_reads
 from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, last_line_end, open_text
 
 Path = tuple[str, ...]
@@ -160,32 +162,72 @@ def _learn(seen: Seen, chunk: bytes, where: str) -> None:
         refuse_too_wide(len(seen), where)
 
 
+def _look_through(seen: Seen, text: Text, offset: int, chunk: bytes) -> None:
+    """Python reads only the stretches that hold something new, which halving finds."""
+    if _parse(chunk, _nested(seen), "error") is not None:
+        return
+    if len(chunk) > _FIRST_LOOK and (middle := last_line_end(chunk, len(chunk) // 2)):
+        _look_through(seen, text, offset, chunk[:middle])
+        _look_through(seen, text, offset + middle, chunk[middle:])
+    else:
+        with text.locating(offset):
+            _learn(seen, chunk, text.file.name)
+
+
 def _scan(text: Text, known: Seen, piece: Piece) -> Seen:
+    """What the piece adds to that which is known."""
+    with text.file.reading():
+        return _new_in(text, known, piece)
+
+
+@retrying_short_reads
+def _new_in(text: Text, known: Seen, piece: Piece) -> Seen:
     seen = dict(known)
     for offset, chunk in text.chunks(piece):
         with text.locating(offset):
             check_utf8(chunk)
-            if not seen:
-                _learn(seen, chunk[: last_line_end(chunk, _FIRST_LOOK)], text.file.name)
-            if _parse(chunk, _nested(seen), "error") is None:
-                _learn(seen, chunk, text.file.name)
-    return seen
+        _look_through(seen, text, offset, chunk)
+    return {path: kinds for path, kinds in seen.items() if kinds != known.get(path)}
 
 
-def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None:
-    text = open_text(file, options)
-    scan = partial(_scan, text, like.seen if isinstance(like, JsonPart) else {})
-    first, *rest = text.cut(_SCANNED_PIECE)
-    seen = scan(first)
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for more in pool.map(partial(_scan, text, dict(seen)), rest):
-            seen |= {path: kinds | seen.get(path, frozenset()) for path, kinds in more.items()}
+def _schema(seen: Seen) -> pa.Schema:
     parents = {path[:depth] for path in seen for depth in range(1, len(path))}
-    seen = {path: kinds for path, kinds in seen.items() if kinds or path not in parents}
+    types = [(".".join(path), _type(kinds)) for path, kinds in seen.items() if kinds or path not in parents]
     # Exports often quote their numbers and dates, so a string's type is left open, as in CSV.
-    types = {path: _type(kinds) for path, kinds in seen.items()}
-    fields = [
-        untyped(".".join(path)) if kind is None or kind == pa.string() else pa.field(".".join(path), kind)
-        for path, kind in types.items()
+    return pa.schema(
+        untyped(name) if kind is None or kind == pa.string() else pa.field(name, kind) for name, kind in types
+    )
+
+
+def describe(file: File, options: ReadOptions, like: Part | None) -> Part:
+    """From the first records alone, of this file or of `like`. `with_all_keys` completes it."""
+    text = open_text(file, options)
+    if isinstance(like, JsonPart):
+        return JsonPart(file, like.schema, text, like.seen)
+    seen = _new_in(text, {}, Piece(text.start, text.start + _FIRST_LOOK, _FIRST_LOOK))
+    return JsonPart(file, _schema(seen), text, seen)
+
+
+def with_all_keys(parts: Sequence[Part], scanner: Scanner) -> list[Part]:
+    """Each JSON file with what all its records hold, and the first file's. Those with no key are left out."""
+    pieces = {
+        place: (part, part.cut(_SCANNED_PIECE))
+        for place, part in enumerate(parts)
+        if isinstance(part, JsonPart)
+    }
+    scans = [
+        Scan(partial(_scan, part.text, part.seen, piece), piece.size)
+        for part, own in pieces.values()
+        for piece in own
     ]
-    return JsonPart(file, pa.schema(fields), text, seen) if fields else None
+    found, completed = iter(scanner(scans)), list(parts)
+    first: JsonPart | None = None
+    for place, (part, own) in pieces.items():
+        seen = first.seen if first else {}
+        for more in part.seen, *islice(found, len(own)):
+            if new := {path: kinds for path, kinds in more.items() if path not in seen or kinds - seen[path]}:
+                seen = seen | {path: kinds | seen.get(path, kinds) for path, kinds in new.items()}
+        schema = first.schema if first and seen is first.seen else _schema(seen)
+        completed[place] = part = replace(part, schema=schema, seen=seen)
+        first = first or (part if seen else None)
+    return [part for place, part in enumerate(completed) if place not in pieces or part.schema]

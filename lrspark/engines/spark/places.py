@@ -13,6 +13,7 @@ from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import on_executor
 from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.listing import Listing
+from lrspark.engines.spark.spreading import scan_in_tasks
 from lrspark.output.storage import ArrowStorage, Storage, explaining, is_local, scheme
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.file import locate, store_of
@@ -146,7 +147,7 @@ def resolve(
     try:
         if reader == "arrow" or (reader == "auto" and all(in_reach)):
             places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
-            files = open_files(places, options)
+            files = open_files(places, options, partial(scan_in_tasks, spark))
             if any(is_local(place) and not backend(spark).sees(place) for place in stores.values()):
                 _require_the_same_on_server(spark, places, options, files)
             return places, files
