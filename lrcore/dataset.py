@@ -100,9 +100,16 @@ class Data(Protocol):
     def head(self, columns: Sequence[str]) -> pa.Table:
         """Up to HEAD_ROWS rows, from which the columns' kinds are guessed."""
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> Blocks[Rows]:
         """The named columns, in non-empty blocks. Those in `levels` may arrive dictionary-encoded.
 
+        Those in `numbers` are read in no other way, so a text file's may arrive as doubles.
         Tall blocks suit a pass whose results are dear to merge.
         """
 

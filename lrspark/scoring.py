@@ -102,7 +102,8 @@ def _listed(scorer: Scorer, rows: Rows) -> tuple[list[pa.Table], Tally]:
 
 def collect_scores(request: Request, source: Source, scorer: Scorer) -> pa.Table:
     with local_threads():
-        tables, tally = source.rows(scorer.columns).fold(partial(_listed, scorer)) or ([], Tally())
+        blocks = source.rows(scorer.columns, numbers=scorer.numbers)
+        tables, tally = blocks.fold(partial(_listed, scorer)) or ([], Tally())
     request.approve(tally)
     return pa.concat_tables(tables) if tables else scorer.schema.empty_table()
 

@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
@@ -60,6 +60,10 @@ class Binding:
         self.found = {name: names[name] for name in wanted}
         self.columns = list(dict.fromkeys(self.found.values()))
         self._is_exact = all(name == found for name, found in self.found.items())
+
+    def only_for(self, names: Collection[str]) -> set[str]:
+        """The table's columns that stand for some of these names, and for no other."""
+        return set(self.columns).difference(found for name, found in self.found.items() if name not in names)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         """The table with those columns under the model's names."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.columns.column import NUMERIC
 from lrcore.columns.labels import Label, class_names
 from lrcore.columns.names import Names
 from lrcore.families import Family, Gaussian
@@ -106,6 +107,13 @@ class Model:
     @cached_property
     def needed_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.encoding.columns, *self.by, *filter(None, [self.offset])]))
+
+    @cached_property
+    def number_columns(self) -> set[str]:
+        """Those that are read as numbers, and in no other way."""
+        inputs = [column for term in self.encoding.terms for column in term.inputs]
+        others = [column.name for column in inputs if column.kind != NUMERIC]
+        return {column.name for column in inputs}.difference(others, self.by)
 
     @cached_property
     def _idle_columns(self) -> set[str]:

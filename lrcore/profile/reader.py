@@ -96,6 +96,7 @@ class Reader:
         self._columns: dict[str, Column] = {}
         self._evidence: dict[str, Evidence] = {}
         self._in_doubt: dict[str, bool] = {}  # each column, and whether to sample its values
+        self._fractional: set[str] = set()  # these are no codes, so their numbers are all the evidence needed
         self._doubts_labels, self._is_announced = has_classes, False
         for name, field in self._fields.items():
             column = column_of_type(field, self._date_format)
@@ -113,7 +114,10 @@ class Reader:
     def _guess(self, cells: Cells) -> None:
         name, field = cells.name, self._fields[cells.name]
         try:
-            column = decide(field, examine(cells, NUMERIC, self._date_format, False)[0], self._date_format)
+            evidence = examine(cells, NUMERIC, self._date_format, False)[0]
+            if evidence.has_fractions and not self._date_format:
+                self._fractional.add(name)
+            column = decide(field, evidence, self._date_format)
             self._in_doubt[name] = column is None or column.kind not in (NUMERIC, DATETIME)
             column = column or decide(field, examine(cells, EMPTY, self._date_format)[0], self._date_format)
         except LrsparkError:  # later rows may settle what these leave ambiguous
@@ -148,7 +152,8 @@ class Reader:
             survey = self._survey(
                 roles, doubts, work(roles) if keeps else partial(_keeping_nothing, work(roles))
             )
-            rows = roles.rows(self.data, doubts)
+            as_written = [name for name in doubts if doubts[name] or name not in self._fractional]
+            rows = roles.rows(self.data, doubts, as_written)
             blocks, found = rows.keep(survey) if keeps else (None, rows.fold(survey.total))
             evidence, labels, failure, total = found or ({}, None, None, None)
             self.passes, self._doubts_labels, is_right = self.passes + 1, False, False

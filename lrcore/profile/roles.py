@@ -7,7 +7,7 @@ from itertools import combinations, islice
 import pyarrow as pa
 
 from lrcore.columns import kinds
-from lrcore.columns.column import CATEGORICAL, DATETIME, Column, Gap
+from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, Column, Gap
 from lrcore.columns.labels import boolean_spellings, tokens_that_mean_missing
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
@@ -56,9 +56,14 @@ class Roles:
         parts = [self.target, self.weight, self.offset, *self.by, self.holdout.name if self.holdout else None]
         return list(dict.fromkeys([*(column.name for column in self.columns), *filter(None, parts)]))
 
-    def rows(self, data: Data, others: Collection[str] = ()) -> Blocks[Rows]:
+    def rows(
+        self, data: Data, others: Collection[str] = (), as_written: Collection[str] = ()
+    ) -> Blocks[Rows]:
+        """`as_written` are columns whose text matters, even if they are numbers."""
+        numbers = {column.name for column in self.columns if column.kind == NUMERIC}
+        numbers -= {*as_written, *replace(self, columns=()).names}
         levels = {column.name for column in self.columns if column.kind == CATEGORICAL}
-        return data.rows(list(dict.fromkeys([*self.names, *others])), levels, tall=bool(self.by))
+        return data.rows(list(dict.fromkeys([*self.names, *others])), levels, bool(self.by), numbers)
 
     def with_labels(self, labels: Collection[str]) -> "Roles":
         """Given all that the target holds."""

@@ -62,7 +62,10 @@ class Evaluator:
     def rows(self, data: Data, context: RunContext) -> Blocks[Rows]:
         context.progress("Evaluating")
         levels = {self.binding.found[term.name] for term, _ in self.model.encoding.categorical}
-        return data.rows(self.columns or data.schema.names[:1], levels)
+        numbers = self.binding.only_for(self.model.number_columns) - {
+            *(self.roles.names if self.roles else ())
+        }
+        return data.rows(self.columns or data.schema.names[:1], levels, numbers=numbers)
 
     def outcomes(self, rows: Rows) -> tuple[RowCounts, np.ndarray, np.ndarray, np.ndarray | None]:
         """The rows that count, as positions in the block, with their targets and weights."""

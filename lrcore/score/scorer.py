@@ -70,6 +70,11 @@ class Scorer:
         self.schema = pa.schema([*kept, *self.added])
         refuse_clashes(self.kept, self.added.names)
 
+    @property
+    def numbers(self) -> set[str]:
+        """The columns whose text does not matter."""
+        return self.binding.only_for(self.model.number_columns).difference(self.kept)
+
     def only_scores(self) -> "Scorer":
         """The same scorer with no input column passed through."""
         scorer = copy(self)

@@ -37,7 +37,13 @@ class DerivedSource:
         chosen, inputs = self._chosen(columns)
         return _derive(chosen, Rows(self._source.head(inputs))).table
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Any:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> Any:
         chosen, inputs = self._chosen(columns)
         plain = {
             name for each in chosen if each.compute or each.field.name not in levels for name in each.inputs

@@ -140,13 +140,21 @@ class LocalSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self._data.select(columns).slice(0, HEAD_ROWS) if self._in_memory else self._data.head(columns)
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> LocalBlocks:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> LocalBlocks:
         from lrspark.sources.memory import table_splits
 
         if not self._in_memory:
             self._data.require(columns)
         splits = table_splits(self._data, tall) if self._in_memory else self._data.splits
-        return LocalBlocks([partial(split.read, columns, levels, tall) for split in splits], streamed=True)
+        return LocalBlocks(
+            [partial(split.read, columns, levels, tall, numbers) for split in splits], streamed=True
+        )
 
     def write(self, request: WriteRequest) -> Tally | None:
         from lrspark.output.formats import format_for
@@ -164,7 +172,7 @@ class LocalSource:
             single_file(request.output, request.overwrite, inputs, layout.extension) as sink,
             local_threads(),
         ):
-            blocks = self.rows(request.scorer.columns).map(scored)
+            blocks = self.rows(request.scorer.columns, numbers=request.scorer.numbers).map(scored)
             with layout.writer(sink) as append, closing(blocks.results()) as results:
                 for encoded, tally in results:
                     append(encoded)

@@ -63,8 +63,14 @@ class WatchedSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self.run(lambda source: source.head(columns))
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> Blocks[Rows]:
-        return _WatchedBlocks(self, lambda source: source.rows(columns, levels, tall))
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> Blocks[Rows]:
+        return _WatchedBlocks(self, lambda source: source.rows(columns, levels, tall, numbers))
 
     def write(self, request: WriteRequest) -> Any:
         # Known first, so that an empty output never replaces a good one.

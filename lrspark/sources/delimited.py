@@ -1,7 +1,8 @@
-"""CSV and TSV files. Cells stay text, exactly as written."""
+"""CSV and TSV files. Cells stay text, exactly as written, unless the caller wants only their numbers."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from lrspark.sources import skipped
+from lrspark.sources.csv_numbers import NULLS, with_empty_as_null, worth_parsing
 from lrspark.sources.decimals import decimal_mark, may_hold_decimal_commas
 from lrspark.sources.dialect import is_in_doubt
 from lrspark.sources.grammar import holds
@@ -22,6 +24,7 @@ from lrspark.sources.text import BadRow, TextPart, check_utf8
 
 HEAD_BYTES = 1 << 16
 SAMPLED_ROWS = 1000
+_BLOCK_BYTES = 1 << 14  # for each column
 _BOM = "\ufeff".encode()
 
 
@@ -35,6 +38,10 @@ class DelimitedPart(TextPart):
     starts_with_number: bool  # whether the first column has no words
     line_end: bytes  # the header's
     above: tuple[Skipped, ...]  # what came before the first row
+    numbers: frozenset[str] = frozenset()  # the columns to parse as doubles, where Arrow can
+
+    def parsing(self, numbers: frozenset[str]) -> "DelimitedPart":
+        return replace(self, numbers=numbers) if self.mark == "." else self
 
     def read(
         self, piece: Piece, columns: Sequence[str], levels: Collection[str], rows: int
@@ -43,18 +50,31 @@ class DelimitedPart(TextPart):
         schema = pa.schema([self.schema.field(name) for name in columns])
         if piece.start == self.text.start:
             yield from self.above
+        parser = typed = None
         for offset, chunk, is_last in self._chunks(piece):
+            parser = parser or self._for_rows_like(chunk, columns)
             if is_last and len(self.names) > 1:
                 for kind, start, row in closing_lines(self.text.rules, chunk, self.starts_with_number):
                     yield Skipped.of(kind, row, self.file)
                     chunk = chunk[:start] + chunk[start + len(row) :]
             with self.text.locating(offset):
-                table, passed_over = self._table(chunk, columns)
+                table, passed_over = parser._table(chunk, columns)
+            if parser.numbers and table[min(parser.numbers)].type == pa.string():
+                parser = replace(self, numbers=frozenset())  # what failed here is likely to fail again
             yield from passed_over
             if mark is None and (self.trained_mark or may_hold_decimal_commas(chunk, separator)):
                 mark = decimal_mark(_marked_cells(table), separator, self.file.name, self.trained_mark)
                 schema = pa.schema([untyped(name, mark or ".") for name in columns])
-            yield pa.Table.from_arrays(table.columns, schema=schema)
+            if not parser.numbers:
+                yield pa.Table.from_arrays(table.columns, schema=schema)
+                continue
+            typed = typed or pa.schema(map(pa.Field.with_type, schema, table.schema.types))
+            yield pa.Table.from_arrays(table.columns, schema=typed)
+
+    def _for_rows_like(self, chunk: bytes, columns: Sequence[str]) -> "DelimitedPart":
+        if not self.numbers:
+            return self
+        return replace(self, numbers=worth_parsing(self.numbers, columns, self.names, self.text.rules, chunk))
 
     def _chunks(self, piece: Piece) -> Iterator[tuple[int, bytes, bool]]:
         """Each chunk with its offset, and whether it ends the file."""
@@ -140,23 +160,30 @@ class DelimitedPart(TextPart):
         rules = self.text.rules
         chunk, separator = rules.for_arrow(chunk)
         chunk = chunk or b"\n"
-        return csv.read_csv(
-            pa.BufferReader(chunk),
-            csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self.names),
-            csv.ParseOptions(
-                delimiter=separator,
-                quote_char='"' if rules.quoting != UNQUOTED or rules.gap else False,
-                newlines_in_values=rules.has_quotes(chunk),
-                ignore_empty_lines=not keeps_empty_lines,
-            ),
-            csv.ConvertOptions(
-                check_utf8=not chunk.isascii(),
-                column_types=dict.fromkeys(columns, pa.string()),
-                include_columns=columns,
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
+        has_quotes, types = rules.has_quotes(chunk), dict.fromkeys(columns, pa.string())
+
+        def read(block_size: int, **converting: object) -> pa.Table:
+            return csv.read_csv(
+                pa.BufferReader(chunk),
+                csv.ReadOptions(use_threads=False, block_size=block_size, column_names=self.names),
+                csv.ParseOptions(
+                    delimiter=separator,
+                    quote_char='"' if rules.quoting != UNQUOTED or rules.gap else False,
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=not keeps_empty_lines,
+                ),
+                csv.ConvertOptions(check_utf8=not chunk.isascii(), include_columns=columns, **converting),
+            )
+
+        whole = len(chunk) + 1
+        if self.numbers:
+            # Short blocks stay in the processor's cache, but Arrow must then find where rows end.
+            size = whole if has_quotes or keeps_empty_lines else _BLOCK_BYTES * max(16, len(self.names))
+            with suppress(pa.ArrowInvalid):
+                doubles = dict.fromkeys(self.numbers, pa.float64())
+                table = read(size, column_types=types | doubles, null_values=NULLS)
+                return pa.Table.from_arrays(list(map(with_empty_as_null, table.columns)), table.column_names)
+        return read(whole, column_types=types, null_values=[""], strings_can_be_null=True)
 
     def _fitted(self, row: bytes, named: int, offset: int) -> bytes:
         """The row with as many cells as the table, if it differs only by empty ones."""

@@ -116,6 +116,8 @@ def _suspects(rules: Grammar, chunk: bytes, width: int) -> np.ndarray:
     counts = np.add.reduceat((codes == ord(rules.separator)).view(np.uint8), starts, dtype=np.uint8)
     is_whole = counts == (width - 1) % 256
     pairs = np.flatnonzero(is_whole[:-1] & is_whole[1:])
+    if not len(pairs):
+        return pairs
     pairs = pairs[np.logical_or.reduceat(codes == ord('"'), starts)[pairs]]
     buffers = [None, pa.py_buffer(starts.astype(np.int64)), pa.py_buffer(chunk)]
     lines = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers).take(pairs)

@@ -184,7 +184,11 @@ class TableSplit:
         return self.table.nbytes
 
     def read(
-        self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
     ) -> Iterator[dataset.Rows]:
         return blocks([("", self.table.select(list(columns)))], self.number, tall)
 

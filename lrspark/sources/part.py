@@ -52,6 +52,10 @@ class Part:
         """Less the stretches that have no row to keep. `fields` are the table's, under this file's names."""
         return self
 
+    def parsing(self, numbers: frozenset[str]) -> "Part":
+        """The same rows, but these untyped columns may come as doubles."""
+        return self
+
     def cut(self, size: int) -> list[Piece]:
         raise NotImplementedError
 

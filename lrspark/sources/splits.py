@@ -30,12 +30,23 @@ class Split:
         return sum(piece.size for _, piece in self.pieces)
 
     def read(
-        self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
     ) -> Iterator[dataset.Rows]:
         skipped: list[Skipped] = []
-        tables = self.tables(columns, levels, dataset.block_rows(len(columns), tall), skipped.append)
+        split = self._parsing(numbers)
+        tables = split.tables(columns, levels, dataset.block_rows(len(columns), tall), skipped.append)
         read = blocks(tables, self.number, tall)
         return _ending_with(skipped, read) if any(part.skips_lines for part, _ in self.pieces) else read
+
+    def _parsing(self, numbers: Collection[str]) -> "Split":
+        # A condition may compare a column's text.
+        if not (own := frozenset(numbers).difference(self.where.columns if self.where else ())):
+            return self
+        return replace(self, pieces=tuple((part.parsing(own), piece) for part, piece in self.pieces))
 
     def tables(
         self,
@@ -73,10 +84,10 @@ class Split:
         on_skip: Callable[[Skipped], None],
     ) -> Iterator[tuple[str, pa.Table]]:
         wanted = pa.schema([self.schema.field(name) for name in columns])
-        shape = None
+        shape, fitting = None, wanted
         for part, piece in pieces:
             if part.shape != shape:
-                shape, own = part.shape, stored_names(part, self.schema, columns)
+                fitting, shape, own = wanted, part.shape, stored_names(part, self.schema, columns)
                 stored = [own[name] for name in columns if name in own] or part.schema.names[:1]
                 own_levels = {own[name] for name in levels if name in own}
             with part.file.reading():
@@ -84,8 +95,9 @@ class Split:
                     if isinstance(table, Skipped):
                         on_skip(table)
                         continue
-                    if not table.schema.equals(wanted, check_metadata=True):
+                    if not table.schema.equals(fitting, check_metadata=True):
                         table = _conform(table, part, wanted, own, levels)
+                        fitting = table.schema
                     if table.num_rows:
                         yield part.file.name, table
 
@@ -153,6 +165,8 @@ def _conform(
             array, source = table[own[field.name]], table.schema.field(own[field.name])
             if source.metadata and dataset.UNTYPED in source.metadata:
                 field = field.with_metadata(source.metadata)
+                if pa.types.is_float64(source.type):  # parsed already
+                    field = field.with_type(source.type)
             elif field.metadata and dataset.UNTYPED in field.metadata:
                 field = field.with_metadata({dataset.UNTYPED: b"."})
         else:

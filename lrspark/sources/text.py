@@ -112,14 +112,18 @@ class Text:
                 if self.is_seekable:  # a little past the edge, where the last row ends
                     left = (piece.stop or self.file.size) - offset - len(data)
                     wanted = min(wanted, max(left + (1 << 14), len(data)))
-                more = stream.read(wanted)
-                data += more
+                wanted += len(data)
+                if self.is_seekable:  # reading a row's start again is cheaper than joining the rest to it
+                    stream.seek(offset)
+                    data = stream.read(wanted)
+                else:
+                    data += stream.read(wanted - len(data))
                 if piece.stop is not None and (end := self._next_break(data, piece.stop - offset)):
                     with self.locating(offset):
                         self._check_length(end - self._last_break(data, end - 1))
                     yield offset, data[:end]
                     return
-                if len(more) < wanted:
+                if len(data) < wanted:
                     if data:
                         yield offset, data
                     return

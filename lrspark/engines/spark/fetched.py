@@ -158,7 +158,13 @@ class FetchedSource:
         alike = [table for table in tables if table.schema.equals(tables[0].schema, check_metadata=True)]
         return pa.concat_tables(alike).slice(0, HEAD_ROWS).combine_chunks()
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> SparkBlocks:
         return replace(self._blocks(self._frame, self._parser(columns)), guard=self._listing.unchanged)
 
     def write(self, request: WriteRequest) -> Tally | None:

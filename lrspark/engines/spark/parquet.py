@@ -64,7 +64,13 @@ class ParquetSource(FrameSource):
             as_text = [name for name, kind in frame.dtypes if name in keys + added and kind == "string"]
             super().__init__(spark, frame, counted(count, "Parquet file"), listing.places, as_text)
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> SparkBlocks:
         if expanded := [name for name in columns if "${" in name]:
             raise DataError(
                 f"Spark's Parquet reader can take part of the name {listed(expanded)} for a variable, and "
@@ -75,7 +81,7 @@ class ParquetSource(FrameSource):
             with backend(self._spark).job("checking the files' columns"):
                 self._require(unchecked)
             self._checked.update(unchecked)
-        return super().rows(columns, levels, tall)
+        return super().rows(columns, levels, tall, numbers)
 
     def _require(self, columns: Sequence[str]) -> None:
         suspects = self._one_of_each_schema

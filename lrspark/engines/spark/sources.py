@@ -41,18 +41,25 @@ class FileSource:
     def head(self, columns: Sequence[str]) -> pa.Table:
         return self._files.head(columns)
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> SparkBlocks:
         self._files.require(columns)
         with explained("planning a pass"):
             shares = shares_of(self._spark, self._files.splits)
-            origin = OwnSplits(shares, list(columns), frozenset(levels), tall)
+            origin = OwnSplits(shares, list(columns), frozenset(levels), tall, frozenset(numbers))
             count, cache = len(shares), cache_for_files(self._spark, self._files.size)
             return FileBlocks(
                 self._spark, backend(self._spark).idle_tasks(count), origin, count, keeps_in=cache
             )
 
     def write(self, request: WriteRequest) -> Tally | None:
-        return write_scores(self.rows(request.scorer.columns), request, [*self._searched, *self._files.paths])
+        blocks = self.rows(request.scorer.columns, numbers=request.scorer.numbers)
+        return write_scores(blocks, request, [*self._searched, *self._files.paths])
 
 
 class FrameSource:
@@ -96,7 +103,13 @@ class FrameSource:
             return transfer.schema.empty_table()
         return transfer.table(pa.Table.from_batches(batches).combine_chunks())
 
-    def rows(self, columns: Sequence[str], levels: Collection[str] = (), tall: bool = False) -> SparkBlocks:
+    def rows(
+        self,
+        columns: Sequence[str],
+        levels: Collection[str] = (),
+        tall: bool = False,
+        numbers: Collection[str] = (),
+    ) -> SparkBlocks:
         with explained("planning a pass"):
             transfer, sent = self._plan(columns)
         rows = min(_DEFAULT_BATCH_ROWS, batch_rows(transfer.schema) // 2)

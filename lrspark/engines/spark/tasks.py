@@ -51,10 +51,11 @@ class OwnSplits:
     columns: Sequence[str]
     levels: frozenset[str]
     tall: bool
+    numbers: frozenset[str] = frozenset()
 
     def __call__(self, _: Iterator[Any]) -> Iterator[tuple[int, Iterator[Any]]]:
         splits = pickle.loads(self.shares[partition_number()])
-        runs = (split.read(self.columns, self.levels, self.tall) for split in splits)
+        runs = (split.read(self.columns, self.levels, self.tall, self.numbers) for split in splits)
         yield partition_number(), chain.from_iterable(runs)
 
 

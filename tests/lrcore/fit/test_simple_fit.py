@@ -113,7 +113,7 @@ def in_pieces(columns, pieces):
     class Pieces:
         schema = pa.table(columns).schema
 
-        def rows(self, names, levels=(), tall=False):
+        def rows(self, names, levels=(), tall=False, numbers=()):
             parts = np.array_split(np.arange(len(columns["y"])), pieces)
             return InMemory([Rows(pa.table(columns).take(part), (0, int(part[0]))) for part in parts])
 

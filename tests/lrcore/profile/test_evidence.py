@@ -66,7 +66,7 @@ class Table:
     def head(self, columns):
         return self.table.select(columns)
 
-    def rows(self, columns, levels=(), tall=False):
+    def rows(self, columns, levels=(), tall=False, numbers=()):
         return InMemory([Rows(self.table.select(columns))])
 
 
