@@ -49,6 +49,12 @@ def test_dataframes_on_connect(connect, tmp_path, scenario):
 
 
 @pytest.mark.cluster
+def test_a_server_that_shares_the_disk_gets_the_fast_reader(connect, small, tmp_path):
+    done = finished(lrspark("evaluate", small.model, small.data, "--master", connect), tmp_path)
+    assert "read by Arrow in Spark's tasks" in done.stderr
+
+
+@pytest.mark.cluster
 def test_an_absent_server_is_named_at_once(small, tmp_path):
     pytest.importorskip("grpc")
     master = f"sc://{LOOPBACK}:{free_port()}"
