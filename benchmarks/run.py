@@ -26,6 +26,7 @@ import cases_process
 import cases_quality
 import cases_scale
 import cases_spark
+import cases_tables
 from measure import ENOUGH_SECONDS, Clock, Row
 from results import quality_section, section
 
@@ -35,7 +36,7 @@ import lrspark
 SESSIONS = (
     cases_local.CASES | cases_local.OTHER_WORK | cases_quality.CASES,
     cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
-    cases_spark.CASES | cases_default.SPARK | cases_scale.SPARK,
+    cases_spark.CASES | cases_tables.CASES | cases_default.SPARK | cases_scale.SPARK,
     cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
 )
 CASES = {name: case for session in SESSIONS for name, case in session.items()}
@@ -43,7 +44,7 @@ LIBRARIES = "lrspark numpy scipy pyarrow pandas pyspark scikit-learn glum statsm
 LIBRARIES += " lightgbm interpret-core"
 SECTIONS = {
     "The default model": cases_default.LOCAL | cases_default.SPARK,
-    "Spark": cases_spark.CASES,
+    "Spark": cases_spark.CASES | cases_tables.CASES,
     "One machine": cases_local.CASES,
     "Whole processes": cases_process.CASES,
     "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,

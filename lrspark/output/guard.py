@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local, renames_folders
+from lrspark.sources.commits import is_table_entry
 from lrspark.sources.discover import is_hidden
 from lrspark.sources.file import locate
 from lrspark.sources.options import TABLE
@@ -35,6 +36,8 @@ def _covers(pattern: list[str], steps: list[str]) -> bool:
 
 def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:
     """A model or a report may lie beside its inputs, but must not take the place of one."""
+    if is_table_entry(canonical(document)):
+        raise UsageError(f"{document} lies within a table's log. Write it elsewhere.")
     target = _steps(canonical(document))
     for source in inputs:
         if not source.startswith(TABLE):

@@ -54,6 +54,10 @@ class TableFolder(DataError):
         )
 
 
+def is_table_entry(path: str) -> bool:
+    return bool(_TABLE_ENTRY.search(path))
+
+
 def refuse_table_entry(path: str) -> None:
     """Refuse a path that is, or lies within, a table's marker or one of Hive's ACID folders."""
     if found := _TABLE_ENTRY.search(path):

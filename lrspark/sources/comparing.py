@@ -30,7 +30,7 @@ _KERNELS = {
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)((?:[T ].*)?)", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1, "ns": Fraction(1, 1000)}
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 
 
 class Quoted(str):
@@ -94,7 +94,7 @@ def _read(cells: Cells, kind: str, seen: Column | None) -> pa.Array:
     """Doubles, null where the cell has no value."""
     try:
         if kind == DATETIME:
-            values = to_milliseconds(cells, seen and seen.date_format)
+            values = to_milliseconds(cells, seen.date_format if seen else None)
         else:
             values = (to_booleans if kind == BOOLEAN else to_numbers)(cells)
     except BadValue as error:
@@ -127,8 +127,8 @@ def nearest_of(kind: pa.DataType, value: Any) -> tuple[Any, int]:
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         micros = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
-        tick = 86_400 * 10**6 if pa.types.is_date32(kind) else _MICROSECONDS[getattr(kind, "unit", "ms")]
-        value = Fraction(micros) / tick
+        tick = 86_400 * 10**9 if pa.types.is_date32(kind) else _NANOSECONDS[getattr(kind, "unit", "ms")]
+        value = Fraction(1000 * micros, tick)
     if pa.types.is_floating(kind):
         return float(value), 0
     if is_text(kind) or pa.types.is_boolean(kind):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrspark.sources.file import locate
+from lrspark.sources.stores import retrying_short_reads
 
 _Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 _BASE85 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
@@ -51,7 +52,7 @@ class DeletionVector:
             return self.place[: self.size]
         filesystem, path = locate(self.place)
         with filesystem.open_input_file(path) as file:
-            framed = file.read_at(self.size + 8, self.offset)
+            framed = retrying_short_reads(file.read_at)(self.size + 8, self.offset)
         size, content, checksum = struct.unpack(f">I{self.size}sI", framed)
         if (size, checksum) != (self.size, zlib.crc32(content)):
             raise ValueError("its checksum is wrong")

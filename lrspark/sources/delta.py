@@ -137,7 +137,7 @@ class DeltaPart(Part):
             return self.entry.deleted.flags(sum(self.stored.group_rows)) if self.entry.deleted else None
         except (ValueError, FileNotFoundError) as error:
             raise DataError(
-                f"The deletion vector of {self.file.name} cannot be read: {error}. Copy the whole table again."
+                f"The deletion vector of {self.file.name} cannot be read: {error}. Copy the table again."
             ) from error
 
     def _column(self, stored: pa.Table, name: str, as_levels: bool) -> pa.Array:

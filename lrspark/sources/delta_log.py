@@ -1,6 +1,5 @@
 """One snapshot of a Delta table, as `deltalake` reads it from the log. Only the driver does this."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from lrspark.sources import deletions
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.delta import VERSION_KEY, Columns, Entry
-from lrspark.sources.file import File, first_line, locate
+from lrspark.sources.file import File, first_line, locate, s3_endpoint
 
 _READER_VERSION = 3
 _FEATURES = {
@@ -72,7 +71,7 @@ class Snapshot:
         if not files.num_rows:
             return {}
         files = files.sort_by("path").combine_chunks()
-        values = {name: _member(files, "partition", name) for name in self._partitions}
+        values: dict[str, Any] = {name: _member(files, "partition", name) for name in self._partitions}
         if any(value is None for value in values.values()):
             raise self._unread("its log lacks the values of a partition column")
         vectors = (
@@ -147,7 +146,7 @@ def _storage_options(root: str) -> dict[str, str] | None:
         return None
     # With an endpoint of its own, deltalake would otherwise pass over AWS's profiles.
     options = {"AWS_REGION": locate(root)[0].region or "us-east-1", "AWS_FORCE_CREDENTIAL_LOAD": "true"}
-    if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+    if endpoint := s3_endpoint():
         url = endpoint if "://" in endpoint else f"https://{endpoint}"
         options |= {"AWS_ENDPOINT_URL": url, "AWS_ALLOW_HTTP": str(url.startswith("http:")).lower()}
     return options

@@ -27,7 +27,7 @@ class FolderTest:
         alike: dict[tuple[str, ...], list[Partition]] = {}
         for partition in dict.fromkeys(partitions):
             alike.setdefault(tuple(key for key, _ in partition), []).append(partition)
-        verdicts = {}
+        verdicts: dict[Partition, bool] = {}
         for keys, group in alike.items():
             places = {folded(key): place for place, key in enumerate(keys) if folded(key) in self.keys}
             values = {

@@ -114,8 +114,12 @@ def _dialect() -> Any:
             "--where needs the package sqlglot on the driver, though not on the executors: "
             "pip install sqlglot."
         ) from None
-    tokenizer = type("Tokenizer", (tokens.Tokenizer,), {"IDENTIFIERS": ['"', "`"]})
-    return type(Dialect)("LrsparkWhere", (Dialect,), {"Tokenizer": tokenizer})()
+
+    class StandardWithBackticks(Dialect):
+        class Tokenizer(tokens.Tokenizer):
+            IDENTIFIERS = ['"', "`"]  # noqa: RUF012
+
+    return StandardWithBackticks()
 
 
 @dataclass(frozen=True)

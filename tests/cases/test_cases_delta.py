@@ -21,15 +21,10 @@ from support import shared
 deltalake = pytest.importorskip("deltalake")
 
 
-def _rows(rows):
-    return rows.table.to_pylist()
-
-
 def live(folder, spark=None, columns=None, **reading):
     source = open_data(folder, spark, reading, ())
-    return sorted(
-        (tuple(row.values()) for row in source.rows(columns or source.schema.names).fold(_rows)), key=str
-    )
+    records = source.rows(columns or source.schema.names).fold(lambda rows: rows.table.to_pylist())
+    return sorted((tuple(record.values()) for record in records), key=str)
 
 
 def column(name, kind, number):
@@ -143,6 +138,8 @@ def test_deletes_and_added_columns(engine):
     for output in folder, folder / "k=c", folder / "_delta_log/scores.csv", folder.parent:
         with pytest.raises(UsageError, match="input"):
             engine.write(model, folder, output, overwrite=True)
+    with pytest.raises(UsageError, match="within a table's log"):
+        lrspark.save(model, folder / f"_delta_log/{0:020}.json", engine.spark, overwrite=True)
 
 
 @pytest.mark.parametrize("mapping", ["name", "id"])

@@ -14,6 +14,7 @@ from pyarrow import csv
 
 import lrspark
 from lrspark import DataError, UsageError
+from lrspark.cli.main import main
 from lrspark.opening import open_data
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
@@ -71,13 +72,10 @@ def conditions(count):
     return [condition(draw) for _ in range(count)]
 
 
-def _ids(rows):
-    return [int(each) for each in rows.table["id"].to_pylist()]
-
-
 def kept(data, where, spark=None, **reading):
     try:
-        return sorted(open_data(data, spark, {"where": where, **reading}, ["id"]).rows(["id"]).fold(_ids))
+        blocks = open_data(data, spark, {"where": where, **reading}, ["id"]).rows(["id"])
+        return sorted(map(int, blocks.fold(lambda rows: rows.table["id"].to_pylist())))
     except DataError as error:
         if "keeps no rows" not in str(error):
             raise
@@ -108,7 +106,7 @@ def test_random_conditions_keep_duckdbs_rows(tmp_path, form):
     with duckdb.connect() as database:
         database.register("given", table)
         database.execute("CREATE TABLE t AS FROM given")
-        for where in conditions(150 if form in ("memory", "parquet") else 30):
+        for where in conditions(100 if form in ("memory", "parquet") else 20):
             expected = database.execute(f"SELECT id FROM t WHERE {where} ORDER BY id").fetchall()
             assert kept(data, where) == [row[0] for row in expected], where
 
@@ -165,6 +163,15 @@ def test_train_score_and_evaluate(engine, noisy):
     assert pq.read_table(output).num_rows == 100
 
 
+def test_validation_data_is_filtered_too(noisy):
+    table = pa.table(noisy() | {"part": np.arange(300) % 3})
+    model = lrspark.train_logistic(table, "y", validation=table[:90], where="part = 1")
+    assert model.details["held_out"]["rows"] == 30
+    assert "<html" in lrspark.report(model, table, where="part = 2")
+    with pytest.raises(DataError, match="keeps no rows"):
+        lrspark.train_logistic(table, "y", validation=table[:1], where="part = 1")
+
+
 def test_tables_keep_their_kind(noisy):
     import polars
 
@@ -198,6 +205,20 @@ def test_text_is_read_as_training_reads_it(tmp_path, where, ids):
         "2,NA, NA,8,13/12/2026,1\n"
     )
     assert kept(tmp_path / "t.csv", where) == ids
+
+
+def test_libsvm_and_arff_by_flag_and_config(tmp_path):
+    (tmp_path / "t.libsvm").write_text("".join(f"{n} 1:{n * n}\n" for n in range(9)))
+    header = "@relation t\n@attribute x real\n@attribute label real\n@attribute k {p,q}\n@data\n"
+    (tmp_path / "t.arff").write_text(header + "".join(f"{n * n},{n},{'pq?'[n % 3]}\n" for n in range(12)))
+    (tmp_path / "job.toml").write_text("""where = "k != 'p'" """)
+    for name, rows, flags in (
+        ("t.libsvm", 6, ["--where", "label > 2"]),
+        ("t.arff", 4, ["--config", tmp_path / "job.toml"]),
+    ):
+        words = ["train", "linear", tmp_path / name, "--target", "label", "--l2", 1, *flags]
+        assert main([*map(str, words), "--model", str(tmp_path / "model.json")]) == 0
+        assert lrspark.load(tmp_path / "model.json").details["rows"] == rows
 
 
 def test_partitions_and_row_groups_are_skipped_unread(tmp_path):

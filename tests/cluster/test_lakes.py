@@ -1,3 +1,5 @@
+import json
+
 import deltalake
 import pyarrow.parquet as pq
 import pytest
@@ -34,6 +36,11 @@ def test_deleted_delta_rows_are_never_read(small, tmp_path, engine):
     deltalake.write_deltalake(tmp_path / "table", pq.read_table(small.data))
     deltalake.DeltaTable(tmp_path / "table").delete("id < 5000")
     done = finished(lrspark("train", "logistic", "table", *TRAIN, "--model", "m.json", *engine), tmp_path)
-    assert done.returncode == 1
-    assert "delta table" in done.stderr.lower() and "plain Parquet" in done.stderr
-    assert "Traceback" not in done.stderr and not (tmp_path / "m.json").exists()
+    assert "Traceback" not in done.stderr
+    if "--reader" in engine:  # this Spark has no connector
+        assert done.returncode == 1 and not (tmp_path / "m.json").exists()
+        assert "delta table" in done.stderr.lower() and "plain Parquet" in done.stderr
+    else:
+        details = json.loads((tmp_path / "m.json").read_text())["details"]
+        live = pq.read_table(small.data, filters=[("id", ">=", 5000)]).num_rows
+        assert (details["rows"], details["delta_version"]) == (live, 1)
