@@ -66,8 +66,10 @@ def margin_names(model: Model) -> list[str]:
 
 
 class _MarginScorer(Scorer):
-    def _score_fields(self) -> list[tuple[str, pa.DataType]]:
-        return [(name, pa.float64()) for name in margin_names(self.model)]
+    def __init__(self, model: Model, schema: pa.Schema) -> None:
+        super().__init__(model, schema, prefix=PREFIX)
+        self.added = pa.schema([(name, pa.float64()) for name in margin_names(model)])
+        self.schema = pa.schema([*map(self.schema.field, self.kept), *self.added])
 
     def scores(self, rows: Rows) -> tuple[list[pa.Array], Tally]:
         margins = Margins(self.model, self.inputs(rows))
