@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lrspark.sources.condition import Condition
 from lrspark.sources.file import File, locate
-from lrspark.sources.files import Files, _describe_all, table_of
+from lrspark.sources.files import Files, describe_all, table_of
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet import ParquetPart
 from lrspark.sources.part import Part, Piece
@@ -110,7 +110,7 @@ def open_declared(declaration: Declaration, listed: Sequence[Listed], where: Con
             files = list(pool.map(_as_it_is_now, listed))
     parts: list[Part] = []
     names: dict[tuple[int, bool], dict[str, str]] = {}
-    for each, part in zip(listed, _describe_all(files, ReadOptions("parquet", where=where)), strict=True):
+    for each, part in zip(listed, describe_all(files, ReadOptions("parquet", where=where)), strict=True):
         assert isinstance(part, ParquetPart)
         if (layout := (id(part.layout), part.calendar is None)) not in names:
             names[layout] = declaration.own_names(part)

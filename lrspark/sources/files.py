@@ -84,7 +84,7 @@ def open_files(paths: Sequence[str], options: ReadOptions, scanner: Scanner = in
                 raise
             return _open_delta(table.root, options)
     files = list(options.listing)
-    parts = _describe_all(files, options, scanner=scanner)
+    parts = describe_all(files, options, scanner=scanner)
     if not parts:
         raise DataError(f"There is no data in {listed(map(str, paths))}: no header and no rows.")
     _refuse_strays(parts, options.needed)
@@ -116,7 +116,7 @@ def _open_delta(root: str, options: ReadOptions) -> Files:
     where = options.where and options.where.bound(columns.schema, columns.schema.empty_table().select)
     entries = snapshot.entries(where)
     as_stored = where and where.with_tests(lambda test: test.renamed(columns.stored_name))
-    parts = _describe_all(
+    parts = describe_all(
         list(entries), ReadOptions(where=as_stored), partial(delta.describe, columns, entries)
     )
     return table_of(parts, columns.schema, [file.name for file in entries], options.where)
@@ -145,7 +145,7 @@ def table_of(parts: list[Part], schema: pa.Schema, paths: list[str], where: Cond
 
 def describe_bytes(name: str, content: bytes, options: ReadOptions) -> tuple[pa.Schema, list[Skipped] | None]:
     """The columns of a file that something else has fetched and, only if it has no rows, what it skips."""
-    parts = _describe_all([File(name, len(content), content=content)], options)
+    parts = describe_all([File(name, len(content), content=content)], options)
     split = Split(
         0, _schema(parts), tuple((part, piece) for part in parts for piece in part.cut(len(content)))
     )
@@ -157,7 +157,7 @@ def read_bytes(
     name: str, content: bytes, options: ReadOptions, columns: Sequence[str], split_number: int
 ) -> Iterator[dataset.Rows]:
     """The rows of a file that something else has fetched, in that file's own types."""
-    for part in _describe_all([File(name, len(content), content=content)], options):
+    for part in describe_all([File(name, len(content), content=content)], options):
         names = Names(part.schema.names, name)
         own = [names.get(column) if part.sparse else names[column] for column in columns]
         schema = pa.schema(
@@ -168,7 +168,7 @@ def read_bytes(
         yield from Split(split_number, schema, pieces).read(columns)
 
 
-def _describe_all(
+def describe_all(
     files: list[File],
     options: ReadOptions,
     describe: Callable[..., Part | None] = describe,

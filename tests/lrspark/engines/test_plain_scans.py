@@ -18,6 +18,7 @@ from lrcore.errors import DataError, UsageError
 from lrspark.engines.spark.readers import open_source
 from lrspark.engines.spark.runtime import settings
 from lrspark.ml import LogisticEnsemble, SimpleLinearRegression
+from lrspark.opening import open_data
 from lrspark.sources.options import ReadOptions
 
 pytestmark = pytest.mark.spark
@@ -116,7 +117,7 @@ def random_frame(spark, lake, rng):
     return frame, is_plain
 
 
-@pytest.mark.parametrize("seeds", [range(16), pytest.param(range(16, 200), marks=pytest.mark.cluster)])
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.cluster)])
 def test_random_dataframes_give_sparks_rows(spark, lake, seeds):
     for seed in seeds:
         rng = random.Random(seed)
@@ -141,6 +142,14 @@ def test_long_lists_and_pairs_of_columns(spark, lake):
     words = ", ".join(f"'{n}'" for n in range(20))
     condition = f"n NOT IN ({numbers}) AND NOT isnan(d) OR s IN ({words}, 'null', NULL) OR s <=> key"
     assert is_read_by_arrow(spark, spark.table("scans.t").where(condition))
+
+
+def test_where_keeps_a_scan_plain(spark, lake):
+    for where in "day >= '2026-03-01' AND n > 0", "d < 1.5 OR s IN ('a', 'A')", "f >= 3 AND e IS NOT NULL":
+        source = open_data("table:scans.t", spark, {"where": where}, ())
+        assert "read by Arrow" in source.description, where
+        kept = source.rows(["id"]).fold(lambda rows: rows.table["id"].to_pylist())
+        assert sorted(kept) == sorted(row.id for row in spark.table("scans.t").where(where).collect())
 
 
 def test_what_is_not_proven_goes_through_spark(spark, lake):
