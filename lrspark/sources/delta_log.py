@@ -16,6 +16,7 @@ from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.delta import VERSION_KEY, Columns, Entry
 from lrspark.sources.file import File, first_line, locate, s3_endpoint
+from lrspark.sources.stores import StorageError
 
 _READER_VERSION = 3
 _FEATURES = {
@@ -51,9 +52,15 @@ class Snapshot:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (TableFolder, MemoryError):
+        except (TableFolder, StorageError, MemoryError):
             raise
         except Exception as error:  # deltalake raises plain Exception and OSError as well as its own
+            told = re.sub(r"\s*\n.*?↳\S*\s*", ": ", str(error))  # it gives each clause a line, in colour
+            if gave_up := re.search(r"Error performing .* after \d+ retries.*", told):
+                raise StorageError(
+                    f"The log of {self._root} cannot be fetched from its storage: {gave_up[0][:400]}. "
+                    "Check the storage, and run again."
+                ) from error
             raise self._unread(f"deltalake cannot read its log: {first_line(error)}") from error
 
     def _refuse_unknown(self, protocol: Any, schema: str) -> None:

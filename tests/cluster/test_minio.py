@@ -190,3 +190,7 @@ def test_a_delta_table_gives_its_live_rows(minio, small, tmp_path, engine):
     deltalake.DeltaTable(place, storage_options=access).delete("id < 5000")
     minio.proxy.fail("GET", ".json", times=3)
     assert json.loads(succeeded([*training(place), *engine], tmp_path, minio.env))["rows"] == 15_000
+    if engine == LOCAL:  # the log is read on the driver
+        minio.proxy.fail("GET", ".json")
+        told = finished(training(place), tmp_path, minio.env).stderr
+        assert "cannot be fetched from its storage" in told and "503" in told, told
