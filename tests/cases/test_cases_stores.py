@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
-from pyarrow.feather import write_feather
 from pyarrow.orc import write_table as write_orc
 
 import lrspark
@@ -35,12 +34,10 @@ def lake():
         proxy.client.create_bucket(Bucket="flaky")
         parquet = pa.BufferOutputStream()
         pq.write_table(TABLE, parquet)
-        long, orc, feather = pa.concat_tables([TABLE] * 500), pa.BufferOutputStream(), pa.BufferOutputStream()
-        write_orc(long, orc)
-        write_feather(long, feather, compression="uncompressed")
+        orc = pa.BufferOutputStream()
+        write_orc(pa.concat_tables([TABLE] * 500), orc)
         objects = {
             "t.orc": orc.getvalue().to_pybytes(),
-            "t.feather": feather.getvalue().to_pybytes(),
             "t.parquet": parquet.getvalue().to_pybytes(),
             "t.csv": CSV,
             "long.csv": CSV + b"5,11\n" * 2000,
@@ -68,7 +65,6 @@ def slope(path):
         ("long.csv", "503", 0, "503"),
         ("t.csv.gz", "dropped", 0, "NETWORK_CONNECTION"),
         ("t.orc", "dropped", 0, "NETWORK_CONNECTION"),
-        ("t.feather", "503", 0, "503"),
         ("t.jsonl", "503", 1, "503"),
     ],
 )

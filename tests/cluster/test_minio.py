@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.feather import write_feather
 
 from cluster.programs import installed
 from deployment import (
@@ -101,6 +102,14 @@ def test_a_store_that_stays_down_is_named(minio, tmp_path, engine):
     assert told.startswith("lrspark: error: s3://lake/data/3.parquet cannot be fetched") and re.search(
         "SLOW_DOWN|SERVICE_UNAVAILABLE", told
     )
+
+
+def test_reads_of_a_few_bytes_are_retried_too(minio, small, tmp_path):
+    write_feather(pq.read_table(small.data), tmp_path / "t.feather")
+    minio.s3.upload_file(tmp_path / "t.feather", "lake", "t.feather")
+    minio.proxy.fail("GET", "t.feather", times=3)
+    assert_same_model(succeeded(training("s3://lake/t.feather"), tmp_path, minio.env), small.printed)
+    assert minio.proxy.failed == 3
 
 
 def test_a_task_that_cannot_upload_is_retried_and_repeats_no_row(minio, small, tmp_path):
