@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.engines.resources import fitting_memory
-from lrspark.output.guard import refuse_replacing
+from lrspark.output.guard import refuse_replacing, refuse_table_log
 from lrspark.output.kinds import OPENING_BYTES, DocumentKind
 from lrspark.output.publish import UNFINISHED, hidden_beside, staged
 from lrspark.output.storage import ArrowStorage, Content, Storage, canonical, explaining, renames_folders
@@ -50,6 +50,7 @@ def write_text(path: Path, text: str, spark: Any = None) -> None:
 
 def write_bytes(path: Path, content: Content, spark: Any = None) -> None:
     storage, place = _target(path, spark)
+    refuse_table_log(place)
     with staged(storage, place, overwrite=True, form="file") as staging:
         with explaining(place):
             storage.write(f"{staging.folder}/{UNFINISHED}", content)

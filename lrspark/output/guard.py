@@ -34,10 +34,14 @@ def _covers(pattern: list[str], steps: list[str]) -> bool:
     return (pattern[0] == steps[0] or fnmatchcase(steps[0], pattern[0])) and _covers(pattern[1:], steps[1:])
 
 
-def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:
-    """A model or a report may lie beside its inputs, but must not take the place of one."""
+def refuse_table_log(document: str) -> None:
     if is_table_entry(canonical(document)):
         raise UsageError(f"{document} lies within a table's log. Write it elsewhere.")
+
+
+def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:
+    """A model or a report may lie beside its inputs, but must not take the place of one."""
+    refuse_table_log(document)
     target = _steps(canonical(document))
     for source in inputs:
         if not source.startswith(TABLE):
