@@ -148,7 +148,8 @@ def _range(groups: list[pq.RowGroupMetaData], leaf: int, kind: pa.DataType) -> R
             pa.array([None if each is None else getattr(each, end) for each in bounded], kind)
             for end in ("min", "max")
         )
-    except (ValueError, TypeError, OverflowError):  # such as a year that Python lacks, or text cut mid-letter
+    except (ValueError, TypeError, OverflowError, NotImplementedError):
+        # Such as a year that Python lacks, text cut mid-letter, or a short decimal in PyArrow 14.
         low = high = pa.nulls(len(groups), kind)
     rows = [group.num_rows for group in groups]
     return Range(low, high, pa.array(nulls, pa.int64()), pa.array(rows, pa.int64()))
