@@ -9,6 +9,7 @@ import numpy as np
 
 from lrcore.errors import DataError
 from lrcore.families import FAMILIES, Classes
+from lrcore.model.covariance import Covariance
 from lrcore.model.fit import Fit
 from lrcore.model.migrations import MIGRATIONS
 from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
@@ -66,6 +67,8 @@ def _without_groups(model: Model) -> str:
     document |= {"intercept": model.intercepts.tolist(), "terms": terms}
     document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
     document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
+    if model.fit.covariance:
+        document["covariance"] = model.fit.covariance.to_json()
     return _laid_out(document | {"groups": [], "details": model.details}, depth=2) + "\n"
 
 
@@ -87,6 +90,10 @@ def _model(document: dict[str, Any]) -> Model:
     typical = [entry["typical"] for entry in entries[len(lines) :] if "typical" in entry]
     if not isinstance(document["details"], dict) or not isinstance(document["groups"], list):
         raise ValueError("its details or groups are not as written")
+    covariance = None
+    if "covariance" in document:
+        sizes = len(encoding.fill), encoding.width, family.outputs
+        covariance = Covariance.from_json(document["covariance"], *sizes)
     model = Model(
         encoding=encoding,
         intercepts=intercepts,
@@ -95,7 +102,7 @@ def _model(document: dict[str, Any]) -> Model:
         by=tuple(document["by"]),
         spreads=np.array(document["spreads"], float).reshape(encoding.width if document["spreads"] else 0),
         typical=np.array(typical, float).reshape(len(encoding.others), family.outputs) if typical else None,
-        fit=Fit.from_details(document["details"]),
+        fit=Fit.from_details(document["details"], covariance),
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
     _check(model)

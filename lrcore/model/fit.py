@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, Self, TypedDict
 
+from lrcore.model.covariance import Covariance
+
+CLASSICAL, ROBUST, CLUSTERED = "classical", "robust", "clustered"
+
 
 class Standing(TypedDict):
     """A member's line on the leaderboard. Its losses are on held-out rows, and None where not measured."""
@@ -57,6 +61,12 @@ class Fit:
     training: dict[str, Any] | None = None  # metrics on the training rows
     inference: dict[str, Any] | None = None  # tests by coefficient or, with several outputs, by class first
     no_inference: str | None = None  # why there are none
+    standard_errors: str | None = None  # classical, robust or clustered
+    clusters: int | None = None
+    covariance: Covariance | None = field(default=None, compare=False, repr=False)  # not among the details
+    aic: float | None = None
+    deviance: float | None = None  # summed over the training rows
+    dispersion: float | None = None  # Pearson's estimate, even where the family's is fixed at 1
     analysis: dict[str, Any] | None = None  # of variance
     penalties: list[dict[str, Any]] | None = None  # ridges compared by generalised cross-validation
     notices: list[str] | None = None
@@ -69,16 +79,17 @@ class Fit:
         """One flat dictionary, as the model file and `Model.details` hold it."""
         details: dict[str, Any] = {}
         for name, value in vars(self).items():
-            if value is not None:
+            if value is not None and name != "covariance":
                 details |= vars(value) if name in _PARTS else {name: value}
         return details
 
     @classmethod
-    def from_details(cls, details: dict[str, Any]) -> Self:
+    def from_details(cls, details: dict[str, Any], covariance: Covariance | None = None) -> Self:
         def known(kind: Any) -> dict[str, Any]:
             return {each.name: details[each.name] for each in fields(kind) if each.name in details}
 
-        return cls(**known(cls) | {name: kind(**known(kind)) for name, kind in _PARTS.items() if known(kind)})
+        parts = {name: kind(**known(kind)) for name, kind in _PARTS.items() if known(kind)}
+        return cls(**known(cls) | parts | {"covariance": covariance})
 
 
 _PARTS = {"selection": Selection, "best_line": BestLine}
