@@ -39,7 +39,18 @@ _HOLDING_OUT = ("folds", "holdout", "holdout_time", "holdout_group")
 _NOT_FOR = {
     "logistic": ("by",),
     "linear": _LOGISTIC_ONLY,
-    "simple": (*_LOGISTIC_ONLY, *_HOLDING_OUT, "intercept", "l2", "shape", "missing", "categorical", "text"),
+    "simple": (
+        *_LOGISTIC_ONLY,
+        *_HOLDING_OUT,
+        "robust",
+        "cluster",
+        "intercept",
+        "l2",
+        "shape",
+        "missing",
+        "categorical",
+        "text",
+    ),
 }
 THRESHOLD_RULES = ("f1", "youden")
 
@@ -97,13 +108,15 @@ class Settings:
     holdout_group: str | None = None
     select: str = "log_loss"
     threshold: float | str | None = None
+    robust: bool = False
+    cluster: str | None = None
     seed: int = 0
     sample_rows: int = 50_000  # what the driver holds; smaller data is fitted there whole
 
     def __post_init__(self) -> None:
         for name in _NAME_LISTS:
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
-        for name in ("target", "weight", "offset", "holdout_time", "holdout_group"):
+        for name in ("target", "weight", "offset", "holdout_time", "holdout_group", "cluster"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         for name in ("l2", "l1"):
@@ -111,6 +124,8 @@ class Settings:
             self._require(name, all(_is_number(value) and value >= 0 for value in penalties), "0 or more")
             object.__setattr__(self, name, tuple(sorted(set(map(float, penalties)))))
         self._check_values()
+        if self.wants_sandwich:
+            self._leave_unpenalised()
         if self.holdout_time and (self.holdout_group or self.folds):
             raise UsageError(
                 "--holdout-time holds out the latest rows, so it cannot go with --folds or --holdout-group."
@@ -125,7 +140,7 @@ class Settings:
     def _check_values(self) -> None:
         for name, choices in _CHOICES.items():
             self._require(name, getattr(self, name) in choices, " or ".join(filter(None, choices)))
-        for name in ("clip", "polish", "intercept"):
+        for name in ("clip", "polish", "robust", "intercept"):
             self._require(name, getattr(self, name) in (True, False), "true or false")
         for name, (least, most) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
@@ -137,6 +152,21 @@ class Settings:
             is_valid = value is None or value in words or (_is_number(value) and 0 < value < 1)
             self._require(name, is_valid, " or ".join(["between 0 and 1", *words]))
 
+    def _leave_unpenalised(self) -> None:
+        obstacles = {
+            "a penalty above 0": any(self.l2 + self.l1),
+            f"--shape {self.shape}": self.shape not in (None, LINES),
+            "--class-weight": self.class_weight,
+            "--no-polish": not self.polish,
+            "--by": self.by,
+        }
+        if found := [name for name, is_given in obstacles.items() if is_given]:
+            raise UsageError(
+                f"{'--cluster' if self.cluster else '--robust'} gives standard errors for one unpenalised "
+                f"fit, so it cannot go with {found[0]}. Leave one of them out."
+            )
+        object.__setattr__(self, "l2", (0.0,))
+
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise UsageError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
@@ -145,6 +175,10 @@ class Settings:
     def holds_out(self) -> bool:
         """Whether a flag says how."""
         return any(getattr(self, name) for name in _HOLDING_OUT)
+
+    @property
+    def wants_sandwich(self) -> bool:
+        return bool(self.robust or self.cluster)
 
     @property
     def is_plain(self) -> bool:
