@@ -43,7 +43,14 @@ class ExampleEncoder:
         classes = self.family.classes
         targets = class_numbers(staged.target, classes, self.target) if classes else staged.target
         examples = Examples(
-            self.designer(staged), targets, folds, staged.weights, staged.offsets, staged.key, staged
+            self.designer(staged),
+            targets,
+            folds,
+            staged.weights,
+            staged.offsets,
+            staged.key,
+            staged,
+            staged.clusters,
         )
         if classes and targets.min() < 0:  # labels that mean "missing", in validation data
             return examples.take(np.flatnonzero(targets >= 0)) if targets.max() >= 0 else None

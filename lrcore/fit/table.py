@@ -144,7 +144,7 @@ def _stage_validation(
 def _validation_blocks(
     data: Data, stager: Stager, family: Family, context: RunContext, caches: ExitStack
 ) -> Blocks[Any]:
-    roles = stager.roles
+    roles = replace(stager.roles, cluster=None)
     if roles.weight and not Names(data.schema.names).get(roles.weight):
         roles = replace(roles, weight=None)
     binding, stager = (

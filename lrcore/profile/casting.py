@@ -103,6 +103,7 @@ class Casting:
             offset=names[settings.offset] if settings.offset else None,
             by=tuple(names[name] for name in settings.by),
             holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
+            cluster=names[settings.cluster] if settings.cluster else None,
             has_gaps=settings.holds_trends and not numbers_only,
             drops_incomplete=settings.missing == "drop",
         )

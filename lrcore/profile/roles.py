@@ -35,6 +35,7 @@ class Roles:
     offset: str | None = None
     by: tuple[str, ...] = ()
     holdout: Column | None = None  # a time or a group
+    cluster: str | None = None  # rows that share its value may share their errors
     missing_labels: frozenset[str] = frozenset()
     label_spellings: dict[str, str] = field(default_factory=dict)  # each with the class that it means
     class_weights: dict[str, float] = field(default_factory=dict)
@@ -54,7 +55,9 @@ class Roles:
     @property
     def names(self) -> list[str]:
         parts = [self.target, self.weight, self.offset, *self.by, self.holdout.name if self.holdout else None]
-        return list(dict.fromkeys([*(column.name for column in self.columns), *filter(None, parts)]))
+        return list(
+            dict.fromkeys([*(column.name for column in self.columns), *filter(None, [*parts, self.cluster])])
+        )
 
     def rows(
         self, data: Data, others: Collection[str] = (), as_written: Collection[str] = ()

@@ -55,6 +55,7 @@ class Profile(MergedByField):
     offset: float | None = None  # its weighted sum
     repeats: Repeats | None = None
     times: Sample | None = None  # of --holdout-time
+    log_weights: float = 0.0  # their sum, which the likelihood of a quantity has in it
 
     def target_moments(self, classes: Sequence[Label]) -> tuple[np.ndarray, float]:
         """The target's mean and variance. For classes, the share of each, in this order."""
@@ -100,6 +101,9 @@ class Stager:
             dense, shift, scale, dense_profile, sample = self._pack_dense(block, cells, prints)
             parsed = {column.name: column.parse(Cells.of(table, column.name)) for column in roles.sparse}
             lots, repeats, times = self._lots(block, prints, parsed)
+            clusters = (
+                fingerprints.of_values(to_levels(Cells.of(table, roles.cluster))) if roles.cluster else None
+            )
             # Float32 could not tell a time's hour, which the calendar's parts need.
             times_read = {
                 column.name: np.array(cells.numbers(column)[0])
@@ -119,6 +123,7 @@ class Stager:
             block.given_weights,
             block.offsets,
             lots,
+            clusters,
         )
         return staged, Profile(
             block.counts,
@@ -136,6 +141,7 @@ class Stager:
             else float((block.offsets * (1 if weights is None else weights)).sum()),
             repeats,
             times,
+            0.0 if weights is None or roles.has_classes else float(np.log(weights).sum()),
         )
 
     def _lots(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lrcore.columns.column import Column, spans_of
 from lrcore.columns.levels import Levels
 
-_BY_ROW = ("target", "weights", "given_weights", "offsets", "lots")
+_BY_ROW = ("target", "weights", "given_weights", "offsets", "lots", "clusters")
 
 
 def _taken(values: Any, rows: np.ndarray) -> Any:
@@ -66,6 +66,7 @@ class Staged:
     given_weights: np.ndarray | None  # before classes were balanced
     offsets: np.ndarray | None
     lots: Any  # from which folds are cut, if rows will be held out
+    clusters: np.ndarray | None = None  # a hash of each row's
 
     @property
     def rows(self) -> int:

@@ -23,15 +23,25 @@ class Examples:
     offsets: np.ndarray | None
     key: tuple[int, int] = (0, 0)  # seeds the block's random numbers
     source: Staged | None = None  # the block behind them, where keeping it costs nothing
+    clusters: np.ndarray | None = None  # a hash of each row's
 
     @property
     def rows(self) -> int:
         return len(self.targets)
 
     def take(self, rows: slice | np.ndarray) -> "Examples":
-        weights, offsets = (None if part is None else part[rows] for part in (self.weights, self.offsets))
+        weights, offsets, clusters = (
+            None if part is None else part[rows] for part in (self.weights, self.offsets, self.clusters)
+        )
         return Examples(
-            self.design.take(rows), self.targets[rows], self.folds[rows], weights, offsets, self.key
+            self.design.take(rows),
+            self.targets[rows],
+            self.folds[rows],
+            weights,
+            offsets,
+            self.key,
+            None,
+            clusters,
         )
 
     def pieces(self) -> list["Examples"]:
