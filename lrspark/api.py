@@ -16,9 +16,10 @@ from lrcore.errors import UsageError
 from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.settings import Settings, as_tuple
-from lrspark import scoring
+from lrspark import __version__, scoring
 from lrspark.documents import Destination, read_text
 from lrspark.engines.source import Source
+from lrspark.exporting import format_named
 from lrspark.hosting import hosting
 from lrspark.opening import (
     READING_KEYWORDS,
@@ -30,6 +31,7 @@ from lrspark.opening import (
     rows_where,
 )
 from lrspark.output import kinds
+from lrspark.provenance import today, without_secrets
 from lrspark.sources.delta import version_of
 
 Path = str | os.PathLike[str]
@@ -51,6 +53,7 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     roles = filter(None, (settings.weight, settings.offset))
     needed = [settings.target, *settings.features, *settings.by, *roles]
     opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
+    date = today()
     source = opened(data, needed=needed)
     # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
     if kind == SIMPLE:
@@ -68,10 +71,18 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
                 source, settings, context, held_out
             )
     has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
-    fit = replace(model.fit, decimal="," if has_commas else reading.get("decimal"), data=name_of(data))
-    return replace(
-        model, fit=replace(fit, where=reading.get("where"), delta_version=version_of(source.schema))
+    fit = replace(
+        model.fit,
+        decimal="," if has_commas else reading.get("decimal"),
+        data=name_of(data),
+        validation_data=name_of(validation),
+        where=reading.get("where"),
+        delta_version=version_of(source.schema),
+        date=date,
+        lrspark_version=__version__,
+        notices=list(map(without_secrets, model.fit.notices or ())),
     )
+    return replace(model, fit=fit)
 
 
 def train_simple(data: Any, target: str, **keywords: Any) -> Model:
@@ -158,6 +169,7 @@ def report(
 ) -> str:  # fmt: skip
     """One self-contained HTML page about the model and, if given, its results on the data."""
     from lrspark.reporting.page import render
+    from lrspark.reporting.record import Measured
 
     destination = None
     if output is not None:
@@ -165,24 +177,26 @@ def report(
         destination.check()
     _checked(model)
     source = None if data is None else _open_for(model, data, spark, reading, [model.target])
+    measured = source and Measured(source, name_of(data), reading.get("where"), version_of(source.schema))
     with hosting(source) as context:
-        page = render(model, source, context)
+        page = render(model, measured, context)
     if destination:
         destination.write(page.encode())
     return page
 
 
 def export(
-    model: Model, *, dialect: str, table: str, prefix: str = "", output: Path | None = None,
-    overwrite: bool = False, spark: Any = None,
+    model: Model, *, format: str = "sql", dialect: str | None = None, table: str | None = None,
+    prefix: str | None = None, output: Path | None = None, overwrite: bool = False, spark: Any = None,
 ) -> str:  # fmt: skip
-    """One SQL SELECT, for `spark` or `duckdb`, that adds the score columns to the table."""
-    from lrcore.export.statement import select_statement
-
-    statement = select_statement(_checked(model), dialect, table, prefix)
+    """As `sql`, one SELECT that adds the score columns to the table. As `csv`, a row for each term."""
+    options = {"dialect": dialect, "table": table, "prefix": prefix or None}
+    given = {name: value for name, value in options.items() if value is not None}
+    chosen = format_named(format, given)
+    text = chosen.write(_checked(model), **given)
     if output is not None:
-        Destination(kinds.SQL, output, overwrite, spark).write(statement.encode())
-    return statement
+        Destination(chosen.kind, output, overwrite, spark).write(text.encode())
+    return text
 
 
 def save(model: Model, path: Path, spark: Any = None, *, overwrite: bool = False) -> None:

@@ -15,6 +15,7 @@ from lrcore.settings import as_tuple
 from lrspark.engines.local import LocalSource
 from lrspark.engines.source import Source
 from lrspark.engines.watched import WatchedSource, no_rows
+from lrspark.provenance import without_secrets
 from lrspark.sources.condition import Condition
 from lrspark.sources.memory import column_names, to_arrow
 from lrspark.sources.options import READERS, TABLE, ReadOptions
@@ -74,8 +75,8 @@ def open_data(
 
 
 def name_of(data: Any) -> str | None:
-    """The paths as typed. None when the data is a table."""
-    paths = paths_in(data)
+    """The paths as typed, but for credentials. None when the data is a table."""
+    paths = list(map(without_secrets, paths_in(data) or ()))
     return ", ".join(paths[:_NAMED_PATHS] + ["..."] * (len(paths) > _NAMED_PATHS)) if paths else None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Data
-from lrcore.fit.groups import Grouped, pooled
+from lrcore.fit.groups import Grouped, group_means, pooled
 from lrcore.fit.inference import (
     ALIASED,
     EXACT_FIT,
@@ -128,11 +128,11 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         context.progress("Refining the fit on its residuals")
         refine(fits, data, stager, encoding, scaling)
     [overall] = _records(fits, encoding)
-    groups, error = None, fits.error[0]
+    groups, error, rival = None, fits.error[0], {}
     if roles.by:
-        groups = found.keyed(
-            _fit_groups(found, statistics, encoding, scaling, settings, context), len(roles.by)
-        )
+        records = _fit_groups(found, statistics, encoding, scaling, settings, context)
+        groups = found.keyed(records, len(roles.by), found.state.moments.mean[0])
+        rival = group_means(found.state.products[0, 0], found.state.moments.weight[0])
         error = groups.columns["rmse"] ** 2 @ found.state.moments.weight[0]
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         context.notice(ALIASED.format(listed(terms[term] for term in aliased)))
@@ -142,7 +142,7 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         shape=LINES,
         l2=fits.l2,
         r2=overall["r2"],
-        training=training_metrics(fits.null_error[0], error, fits.weight[0]),
+        training=training_metrics(fits.null_error[0], error, fits.weight[0]) | rival,
         inference=overall.get("inference") or None,
         no_inference=None if overall.get("inference") else _why_no_inference(fits),
         analysis=_analysis(fits) if overall.get("inference") else None,

@@ -70,8 +70,16 @@ class Grouped(Generic[State]):
         state = each_array(_side_by_side, *parts, select(self.state, alone), select(other.state, new))
         return Grouped(keys, state, self.memory)
 
-    def keyed(self, records: FitRecords, columns: int) -> FitRecords:
-        return replace(records, keys=self.keys, key_columns=columns)
+    def keyed(self, records: FitRecords, columns: int, means: np.ndarray) -> FitRecords:
+        """With each group's mean of the target, less any offset."""
+        return replace(
+            records, columns=records.columns | {"mean": means}, keys=self.keys, key_columns=columns
+        )
+
+
+def group_means(squares: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """As `evaluate` names it: the error of predicting each row by its group's mean."""
+    return {"group_means": {"rmse": float(np.sqrt(squares.sum() / weights.sum()))}}
 
 
 def refuse_too_many(groups: int, cells_each: int, memory: Memory) -> None:

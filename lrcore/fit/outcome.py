@@ -138,6 +138,9 @@ def to_model(result: Result, context: RunContext) -> Model:
         l1=winner.penalty.l1,
         l2=winner.penalty.l2,
         selection=selection,
+        separated=np.array([INTERCEPT, *encoding.names()], object)[separated].tolist()
+        if len(separated)
+        else None,
         r2=training["r2"] if training else None,
         training=training,
         inference=tests,

@@ -16,7 +16,7 @@ from lrcore.columns.kinds import EMPTY
 from lrcore.context import RunContext
 from lrcore.dataset import Data, Rows, block_rows, merge
 from lrcore.fit.best_lines import BestLines, SimpleTotals
-from lrcore.fit.groups import Grouped, groups_in, pooled, refuse_too_many
+from lrcore.fit.groups import Grouped, group_means, groups_in, pooled, refuse_too_many
 from lrcore.fit.inference import (
     EXACT_FIT,
     training_metrics,
@@ -146,7 +146,9 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     totals = pooled(found.state, len(found.keys)) if roles.by else found
     fits = BestLines(totals, terms)
     each = BestLines(found.state, terms) if roles.by else fits
-    [overall], groups = fits.records(), found.keyed(each.records(), len(roles.by)) if roles.by else ()
+    [overall], targets = fits.records(), each.totals.target
+    groups = found.keyed(each.records(), len(roles.by), targets.mean[0]) if roles.by else ()
+    rival = group_means(each.total, targets.weight) if roles.by else {}
     _notice_choice(context, fits, overall, bool(roles.by))
     notice_wild(context, roles.dense, sample, totals.lines.extent)
 
@@ -156,7 +158,8 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         rows=overall["rows"],
         best_line=BestLine(overall["attribute"], overall["slope"], fits.ranking()),
         r2=overall["r2"],
-        training=training_metrics(fits.total[0, 0], each.least_error.sum(), totals.target.weight[0, 0]),
+        training=training_metrics(fits.total[0, 0], each.least_error.sum(), totals.target.weight[0, 0])
+        | rival,
         inference=overall["inference"] or None,
         no_inference=EXACT_FIT if fits.is_exact[0] else None,
         analysis=fits.analysis() if overall["inference"] else None,

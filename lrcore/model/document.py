@@ -126,6 +126,10 @@ def _check(model: Model) -> None:
         isinstance(name, str | None) for name in (model.weight, model.offset)
     ):
         raise ValueError("a name is not text")
+    fit = model.fit
+    texts = [fit.data, fit.where, fit.validation_data, fit.date, fit.lrspark_version, *(fit.separated or ())]
+    if not all(isinstance(text, str | None) for text in texts):
+        raise ValueError("its record of training is not text")
     if classes and {*map(type, classes)} not in ({str}, {int}, {float}, {bool}):
         raise ValueError("its classes are not labels of one type")
     if any(isinstance(label, int) and abs(label) >= 2**63 for label in classes):

@@ -52,11 +52,15 @@ class Fit:
     data: str | None = field(default=None, compare=False)  # the paths or table that were trained on
     where: str | None = None  # the filter on their rows
     delta_version: int | None = None
+    validation_data: str | None = field(default=None, compare=False)
+    date: str | None = field(default=None, compare=False)  # of training, in UTC
+    lrspark_version: str | None = None
     shape: str | None = None
     l1: float | None = None
     l2: float | None = None
     selection: Selection | None = None
     best_line: BestLine | None = None
+    separated: list[str] | None = None  # terms along which the likelihood has no maximum
     r2: float | None = None
     training: dict[str, Any] | None = None  # metrics on the training rows
     inference: dict[str, Any] | None = None  # tests by coefficient or, with several outputs, by class first

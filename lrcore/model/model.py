@@ -102,7 +102,9 @@ class Model:
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}
-        return described | replace(self.fit, profile=None, data=None).details()
+        return (
+            described | replace(self.fit, profile=None, data=None, validation_data=None, date=None).details()
+        )
 
     @cached_property
     def needed_columns(self) -> list[str]:

@@ -12,6 +12,7 @@ from lrspark import api
 from lrspark.cli import render
 from lrspark.console import show
 from lrspark.documents import Destination
+from lrspark.exporting import format_named
 from lrspark.output import kinds
 from lrspark.output.guard import refuse_overlap
 
@@ -68,11 +69,17 @@ def _report(spark: Any, model: str, output: str, data: list[str] | None = None, 
     return lambda: {"output": output}, lambda: f"Wrote {output}"
 
 
-def _export(spark: Any, model: str, output: str | None = None, format: str = "sql", **options: Any) -> Result:
+def _export(
+    spark: Any, model: str, output: str | None = None, format: str = "sql", overwrite: bool = False,
+    **options: Any,
+) -> Result:  # fmt: skip
+    kind = format_named(format, options).kind
     if output:
-        Destination(kinds.SQL, output, options.get("overwrite", False), spark, [model]).check()
-    statement = api.export(api.load(model, spark), output=output, spark=spark, **options)
-    return lambda: {"output": output, format: statement}, lambda: f"Wrote {output}" if output else statement
+        Destination(kind, output, overwrite, spark, [model]).check()
+    loaded = api.load(model, spark)
+    text = api.export(loaded, format=format, output=output, overwrite=overwrite, spark=spark, **options)
+    shown = f"Wrote {output}" if output else text.removesuffix("\n")
+    return lambda: {"output": output, format: text}, lambda: shown
 
 
 def _bundle(spark: Any, dir: str, overwrite: bool = False) -> Result:

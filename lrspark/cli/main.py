@@ -19,7 +19,7 @@ _REQUIRED = {
     "evaluate": ("model", "data"),
     "show": ("model",),
     "report": ("model", "output"),
-    "export": ("model", "dialect", "table"),
+    "export": ("model",),
     "bundle": ("dir",),
 }
 

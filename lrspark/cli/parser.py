@@ -135,9 +135,9 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--output", metavar="FILE.html", help="the page to write (required)")
         add("--overwrite", **SWITCH, help="replace a file that is not a report")
     elif command == "export":
-        add("--format", choices=("sql",), help="default: sql")
-        add("--dialect", choices=("spark", "duckdb"), help="(required)")
-        add("--table", metavar="NAME", help="the table to select from (required)")
+        add("--format", metavar="NAME", help="sql (the default) to score, or csv for the table of terms")
+        add("--dialect", choices=("spark", "duckdb"), help="(required for sql)")
+        add("--table", metavar="NAME", help="the table to select from (required for sql)")
         add("--output", metavar="FILE", help="default: standard output")
         add("--overwrite", **SWITCH, help="replace a file that is not an earlier export")
     if command in ("score", "export"):
@@ -164,7 +164,7 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
         ("evaluate", "measure a model, and drift, on new data"),
         ("show", "print a model"),
         ("report", "write an HTML page about a model"),
-        ("export", "write a model as SQL"),
+        ("export", "write a model as SQL, or its terms as CSV"),
     ):
         parsers[(command,)] = commands.add_parser(
             command, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **leaf

@@ -45,4 +45,7 @@ REPORT = DocumentKind(
 SQL = DocumentKind(
     "SQL that lrspark exported", _text(rb"SELECT (?:_lrspark_rows\.\*|\* EXCLUDE \(_lrspark_)")
 )
+TERMS = DocumentKind(
+    "a table that lrspark exported", _text(rb"term,coefficient,se,statistic,p,low,high,[a-z_,]*note\b")
+)
 MAHOUT_MODEL = DocumentKind("a Mahout model", _opens_mahout_model)

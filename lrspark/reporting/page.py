@@ -9,8 +9,10 @@ from lrcore.model.model import Model
 from lrcore.model.wording import Wording
 from lrcore.score.evaluation import Evaluator
 from lrcore.score.residuals import Density, WithDensities
+from lrspark.provenance import without_secrets
 from lrspark.reporting import classes, effects, regression, search, shapes, summary
 from lrspark.reporting.markup import STYLE, Html, note, section, shortened, tag
+from lrspark.reporting.record import Measured, record
 
 _MOST_NOTICES = 50
 _HEAD = (
@@ -21,13 +23,14 @@ _HEAD = (
 )
 
 
-def render(model: Model, source: Data | None, context: RunContext) -> str:
-    result, targets, residuals = ({}, None, None) if source is None else _measure(model, source, context)
+def render(model: Model, measured: Measured | None, context: RunContext) -> str:
+    result, targets, residuals = _measure(model, measured.source, context) if measured else ({}, None, None)
     metrics, basis = _best_metrics(model, result)
     words, found = Wording(model), effects_of(model, effects.MOST_COLUMNS)
     body = tag(
         "main",
         summary.header(words, found, metrics, basis, result),
+        record(model, measured, result.get("rows")),
         _notices([*(model.fit.notices or ()), *result.get("notices", ())]),
         effects.drivers(words, found),
         shapes.curves(words, found),
@@ -70,7 +73,7 @@ def _best_metrics(model: Model, result: dict[str, Any]) -> tuple[dict[str, Any],
 
 
 def _notices(notices: list[str]) -> Html:
-    notices = list(dict.fromkeys(notices))
+    notices = list(dict.fromkeys(map(without_secrets, notices)))
     if not notices:
         return Html()
     items = (tag("li", shortened(text, 1000)) for text in notices[:_MOST_NOTICES])
