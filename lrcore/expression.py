@@ -105,6 +105,7 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "multiply": np.multiply,
     "divide": np.divide,
     "exp": np.exp,
+    "log": lambda values: np.log(np.where(values > 0, values, np.nan)),
     "floor": np.floor,
     "sum": lambda *values: reduce(np.add, values),
     "greatest": lambda *values: reduce(np.maximum, values),

@@ -51,6 +51,12 @@ def stronger(losses: Mapping[Penalty, float]) -> list[Penalty]:
     return [_rounded(max(losses).l2 * 10 ** (rung / 2)) for rung in rungs]
 
 
+def weaker(losses: Mapping[Penalty, float]) -> list[Penalty]:
+    """The rungs below, if the weakest so far is clearly the best, until it is negligible."""
+    goes_on = _wins_clearly(min(losses), losses) and min(losses).l2 > _NEGLIGIBLE * max(losses).l2
+    return [_rounded(min(losses).l2 / 10 ** (rung / 2)) for rung in range(1, _FURTHER_RUNGS + 1) if goes_on]
+
+
 def negligible(losses: Mapping[Penalty, float]) -> list[Penalty]:
     """Next to none, if the weakest is clearly the best, as when the terms give the target almost exactly."""
     return [_rounded(min(losses).l2 * _NEGLIGIBLE)] if _wins_clearly(min(losses), losses) else []

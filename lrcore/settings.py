@@ -8,8 +8,11 @@ from lrcore.errors import UsageError
 
 _NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by")
 LINES, CURVES, PAIRS = SHAPES = "lines", "curves", "pairs"
+POISSON, GAMMA, TWEEDIE = GLM_FAMILIES = "poisson", "gamma", "tweedie"
+POWERS, DEFAULT_POWER = (1, 4), 1.5  # of a Tweedie family
 
 _CHOICES = {
+    "family": (None, *GLM_FAMILIES),
     "shape": (None, *SHAPES),
     "missing": ("indicator", "mean", "drop"),
     "class_weight": (None, "balanced"),
@@ -36,7 +39,9 @@ _LOGISTIC_ONLY = (
     "scaling",
 )
 _HOLDING_OUT = ("folds", "holdout", "holdout_time", "holdout_group")
+_GLM_ONLY = ("family", "power", "exposure")
 _NOT_FOR = {
+    "glm": ("by", *(name for name in _LOGISTIC_ONLY if name not in ("l1", "scaling"))),
     "logistic": ("by",),
     "linear": _LOGISTIC_ONLY,
     "simple": (
@@ -89,6 +94,9 @@ class Settings:
     clip: bool = False
     weight: str | None = None
     offset: str | None = None
+    exposure: str | None = None  # its logarithm is an offset
+    family: str | None = None
+    power: float | None = None
     by: tuple[str, ...] = ()
     positive: Any = None
     class_weight: str | None = None
@@ -116,7 +124,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in _NAME_LISTS:
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
-        for name in ("target", "weight", "offset", "holdout_time", "holdout_group", "cluster"):
+        for name in ("target", "weight", "offset", "exposure", "holdout_time", "holdout_group", "cluster"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         for name in ("l2", "l1"):
@@ -166,6 +174,8 @@ class Settings:
                 f"fit, so it cannot go with {found[0]}. Leave one of them out."
             )
         object.__setattr__(self, "l2", (0.0,))
+        is_power = self.power is None or (_is_number(self.power) and POWERS[0] <= self.power <= POWERS[1])
+        self._require("power", is_power, "from {} to {}".format(*POWERS))
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
@@ -191,6 +201,11 @@ class Settings:
         return not (self.is_plain or self.extrapolates)
 
     @property
+    def holds_lines(self) -> bool:
+        """Whether every line is. Under a log link, one that ran off would be magnified."""
+        return bool(self.family) and not (self.l2 or self.l1)
+
+    @property
     def richest_shape(self) -> str:
         return self.shape or (LINES if self.l2 or self.l1 or self.by or not self.polish else PAIRS)
 
@@ -201,8 +216,15 @@ class Settings:
 
     def check_for(self, kind: str) -> None:
         for name in self.changed():
-            if name in _NOT_FOR[kind]:
+            if name in _NOT_FOR[kind] or (name in _GLM_ONLY and kind != "glm"):
                 raise UsageError(f"{flag(name)} does not apply to {kind} regression.")
+        if kind == "glm" and not self.family:
+            raise UsageError(
+                "Give --family: poisson for counts, gamma for amounts above 0, or tweedie for amounts that "
+                "are often 0."
+            )
+        if self.power is not None and self.family != TWEEDIE:
+            raise UsageError(f"--power is for --family tweedie, not {self.family}.")
         if kind == "linear" and len(self.l2) > 1 and self.by:
             raise UsageError("With --by, give one value for --l2.")
         if self.by and self.holds_out:

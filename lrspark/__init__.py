@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         report,
         save,
         score,
+        train_glm,
         train_linear,
         train_logistic,
         train_simple,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "DataError", "LrsparkError", "Model", "UsageError", "evaluate", "export", "load", "report", "save",
-    "score", "train_linear", "train_logistic", "train_simple",
+    "score", "train_glm", "train_linear", "train_logistic", "train_simple",
 ]  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrcore.model.document import from_json, json_pieces
-from lrcore.model.model import LINEAR, LOGISTIC, SIMPLE, Model
+from lrcore.model.model import GLM, LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.settings import Settings, as_tuple
 from lrspark import __version__, scoring
 from lrspark.documents import Destination, read_text
@@ -50,7 +50,7 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     if validation is not None and (kind == SIMPLE or settings.by):
         raise UsageError("--validation does not apply to simple regression, or with --by. Use `evaluate`.")
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
-    roles = filter(None, (settings.weight, settings.offset))
+    roles = filter(None, (settings.weight, settings.offset, settings.exposure))
     needed = [settings.target, *settings.features, *settings.by, *roles]
     opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
     date = today()
@@ -62,14 +62,13 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         with hosting(source) as context:
             model = train_simple(source, settings, context)
     else:
-        from lrcore.fit.train import train_linear, train_logistic
+        from lrcore.fit.train import train_glm, train_linear, train_logistic
 
+        learner = {LINEAR: train_linear, LOGISTIC: train_logistic, GLM: train_glm}[kind]
         trained_on = [*needed, *source.schema.names]
         held_out = None if validation is None else opened(validation, needed=trained_on)
         with hosting(source, held_out) as context:
-            model = (train_logistic if kind == LOGISTIC else train_linear)(
-                source, settings, context, held_out
-            )
+            model = learner(source, settings, context, held_out)
     has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
     fit = replace(
         model.fit,
@@ -98,6 +97,11 @@ def train_linear(data: Any, target: str, **keywords: Any) -> Model:
 def train_logistic(data: Any, target: str, **keywords: Any) -> Model:
     """An ensemble of SGD members, the best of them kept and fitted to its optimum."""
     return train(LOGISTIC, data, target=target, **keywords)
+
+
+def train_glm(data: Any, target: str, **keywords: Any) -> Model:
+    """Counts or costs, with a log link. `family` is poisson, gamma or tweedie."""
+    return train(GLM, data, target=target, **keywords)
 
 
 def _checked(model: Any) -> Model:

@@ -19,6 +19,7 @@ _TEMPLATES = {
     "multiply": "({0} * {1})",
     "divide": "({0} / {1})",
     "exp": "exp({0})",
+    "log": "CASE WHEN {0} > 0 THEN ln({0}) END",
     "floor": "CAST(floor({0}) AS DOUBLE)",
     # Both engines put NaN above every number, and `least` would pass over a NULL.
     "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} AND NOT isnan({0}) THEN {2} ELSE {0} END",

@@ -63,16 +63,19 @@ def _losses(rivals: Sequence[Member]) -> dict[Penalty, float]:
 def search(ensemble: Ensemble) -> Member:
     """The default choice of a penalty: a ladder of them, extended where its results point."""
     table = ensemble.encoded.table
-    rivals = compete(ensemble, penalties.first_ladder(table.cases))
+    rivals = compete(ensemble, penalties.first_ladder(table.cases / table.penalty_unit))
     while stronger := penalties.stronger(_losses(rivals)):
         rivals += compete(ensemble, stronger)
+    # Under a log link the ladder rests on the target's variance, most of which the terms may explain.
+    while table.family.link == "log" and (weaker := penalties.weaker(_losses(rivals))):
+        rivals += compete(ensemble, weaker)
     if not table.family.can_separate:
         rivals += compete(ensemble, penalties.negligible(_losses(rivals)))
     losses, leader = _losses(rivals), best(rivals)
     if losses[min(losses)] <= leader.loss * (1 + _OVERFITTED):
         below = min(_SLIGHT_VARIANCE, _SUPPRESSED_CASES / table.cases)
         if variance := hidden_variance(table.family, ensemble.sample, leader.proposal, below):
-            rivals += compete(ensemble, penalties.ladder_around(variance / table.cases))
+            rivals += compete(ensemble, penalties.ladder_around(variance * table.penalty_unit / table.cases))
     can_interpolate = ensemble.settings.polish and ensemble.settings.select == "log_loss"
     if can_interpolate and (penalty := penalties.in_between(_losses(rivals))):
         rivals.append(ensemble.enter_between(penalty, best(rivals)))

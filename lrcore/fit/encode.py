@@ -94,7 +94,7 @@ def _problem(table: TrainingTable, encoding: Encoding, scaling: Scaling, setting
     start = np.zeros((1 + encoding.width, family.outputs))
     mean, variance = profile.target_moments(family.classes)
     if settings.intercept:
-        start[0] = family.start(mean) - (profile.offset or 0) / profile.weight
+        start[0] = family.start(mean) - table.typical_offset
     factors = scaling.penalty_factors(settings, profile.weight)
     own = [(span, matrix) for term, span in encoding if (matrix := term.penalty()) is not None]
     for span, _ in own:

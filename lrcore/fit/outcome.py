@@ -13,7 +13,7 @@ from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.inference import ALIASED, INTERCEPT, inference_by_name, inference_rows, training_metrics
 from lrcore.fit.members import Member
 from lrcore.model.fit import Fit, Selection
-from lrcore.model.model import LINEAR, LOGISTIC, Model
+from lrcore.model.model import GLM, LINEAR, LOGISTIC, Model
 from lrcore.score.drift import training_bins
 from lrcore.solvers.linear_algebra import inverse_among
 from lrcore.solvers.state import SolverState
@@ -100,6 +100,8 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
     if supports := [own["support"] for own in metrics.get("per_class", {}).values() if own["support"]]:
         shares = np.array(supports) / sum(supports)  # with no offset, which may itself be the cause
         is_worse = metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0
+    elif "deviance_explained" in metrics:
+        is_worse = (metrics["deviance_explained"] or 0) < 1 - _WORSE
     else:
         is_worse = (metrics["r2"] or 0) < 1 - _WORSE**2
     if is_worse:
@@ -151,7 +153,7 @@ def to_model(result: Result, context: RunContext) -> Model:
     )
     intercepts, slopes = scaling.in_original_units(point)
     return Model(
-        LOGISTIC if family.classes else LINEAR,
+        LOGISTIC if family.classes else GLM if ensemble.settings.family else LINEAR,
         table.roles.target,
         encoding,
         intercepts,
@@ -159,6 +161,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         replace(family, threshold=result.threshold),
         weight=table.roles.weight,
         offset=table.roles.offset,
+        exposure=table.roles.exposure,
         typical=typical_effects(encoding, scaling, slopes),
         spreads=scaling.spreads(),
         fit=fit,

@@ -13,7 +13,7 @@ from lrcore.columns.labels import class_numbers
 from lrcore.columns.names import Binding, Names
 from lrcore.context import RunContext
 from lrcore.dataset import Blocks, Data, Rows
-from lrcore.errors import UsageError
+from lrcore.errors import DataError, UsageError
 from lrcore.families import Family
 from lrcore.fit.classes import balance_classes, family_of_classes
 from lrcore.profile.clipping import clip_limits
@@ -86,6 +86,17 @@ class TrainingTable:
         """How many times the average row stands in the table, if equal rows are copies."""
         repeats = self.profile.repeats
         return repeats.copies if repeats and self.plan.lots_by == CONTENT else 1.0
+
+    @property
+    def typical_offset(self) -> float:
+        """What the intercept must make up for."""
+        mean = (self.profile.offset or 0) / self.profile.weight
+        return float(np.log(mean)) if mean and self.roles.least_target >= 0 else mean
+
+    @property
+    def penalty_unit(self) -> float:
+        mean, variance = self.profile.target_moments(self.family.classes)
+        return self.family.penalty_unit(float(mean[0]), variance)
 
     def of_sample(self, sample: Staged) -> "TrainingTable":
         """For fits on the driver that read no other rows."""
@@ -171,6 +182,8 @@ def read_table(
     if validation and settings.holds_out:
         raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
     reader = Reader(data, settings, context, has_classes=family is None)
+    if family:
+        reader.roles = replace(reader.roles, least_target=family.least_target)
     if settings.class_weight:
         balance_classes(reader)
     clip = clip_limits(reader) if settings.clip else None
@@ -189,6 +202,8 @@ def read_table(
     caches.callback(blocks.release)
     roles, (profile, gathered) = reader.roles, found or (Profile(), None)
     profile.counts.check(roles.target, context)
+    if roles.least_target >= 0 and not profile.target_moments(())[0][0] > 0:
+        raise DataError(f"The target {roles.target!r} is 0 in every row, so there is no rate to fit.")
     family = family or family_of_classes(profile, roles, data.schema.field(roles.target), settings, context)
     whole = Staged.stacked(gathered.blocks) if gathered and gathered.blocks else None
     return TrainingTable(

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from lrcore.context import RunContext
 from lrcore.dataset import Data
-from lrcore.families import Family, Gaussian
+from lrcore.families import FAMILIES, Family, Gaussian
 from lrcore.fit.contest import choose, fit_each
 from lrcore.fit.diagnose import notice_columns
 from lrcore.fit.encode import encode
@@ -15,7 +16,7 @@ from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.exact import fit_exactly
 from lrcore.fit.outcome import to_model
 from lrcore.fit.table import read_table
-from lrcore.model.model import LINEAR, LOGISTIC, Model
+from lrcore.model.model import GLM, LINEAR, LOGISTIC, Model
 from lrcore.penalties import NO_PENALTY, Penalty
 from lrcore.settings import LINES, Settings
 
@@ -33,7 +34,7 @@ def fit_ensemble(
     has_shapes = settings.richest_shape != LINES and not keeps_each
     is_search = has_shapes or not (keeps_each or len(given) == 1)
     is_unpenalised = settings.is_plain
-    needs_float64 = NO_PENALTY in given or family is not None
+    needs_float64 = NO_PENALTY in given or (family is not None and family.needs_float64)
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
         encoding, scaling = table.straight_terms(settings, is_unpenalised, context)
@@ -70,6 +71,13 @@ def train_each(
         zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)
     )
     return [models[Penalty(*pair)] for pair in given]
+
+
+def train_glm(data: Data, settings: Settings, context: RunContext, validation: Data | None = None) -> Model:
+    settings.check_for(GLM)
+    parameters: dict[str, Any] = {} if settings.power is None else {"power": float(settings.power)}
+    family = FAMILIES[str(settings.family)](**parameters)
+    return fit_ensemble(data, family, settings, _given_penalties(settings), context, validation)[0]
 
 
 def train_linear(

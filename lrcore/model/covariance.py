@@ -48,7 +48,9 @@ class Covariance:
         triangle = np.asarray_chkfinite(entry["lower_triangle"], float).reshape(size * (size + 1) // 2)
         matrix, lower = np.empty((size, size)), np.tril_indices(size)
         matrix[lower] = matrix.T[lower] = triangle
-        noise, freedom = (None if entry[name] is None else float(entry[name]) for name in ("noise", "freedom"))
+        noise, freedom = (
+            None if entry[name] is None else float(entry[name]) for name in ("noise", "freedom")
+        )
         if not all(value is None or 0 < value < np.inf for value in (noise, freedom)):
             raise ValueError("its covariance has no positive noise or degrees of freedom")
         centre = np.asarray_chkfinite(entry["centre"], float).reshape(lines)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lrcore.errors import DataError
-from lrcore.families import FAMILIES, Classes
+from lrcore.families import FAMILIES, Classes, Tweedie
 from lrcore.model.covariance import Covariance
 from lrcore.model.fit import Fit
 from lrcore.model.migrations import MIGRATIONS
-from lrcore.model.model import KINDS, LOGISTIC, SIMPLE, Model
+from lrcore.model.model import GLM, KINDS, LOGISTIC, SIMPLE, Model
 from lrcore.terms import hashed, smooth  # noqa: F401  (a model file may name their terms)
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.numbers import Line
@@ -64,6 +64,8 @@ def _without_groups(model: Model) -> str:
             entry["typical"] = typical
     document = {"format": FORMAT, "version": VERSION, "kind": model.kind, "target": model.target}
     document |= {"family": model.family.name, "classes": list(model.classes), "threshold": model.threshold}
+    document |= {"family_parameters": model.family.parameters} if model.family.parameters else {}
+    document |= {"exposure": model.exposure} if model.exposure else {}
     document |= {"intercept": model.intercepts.tolist(), "terms": terms}
     document |= {"spreads": model.spreads.tolist(), "by": list(model.by)}
     document |= {name: getattr(model, name) for name in _PLAIN_FIELDS}
@@ -77,7 +79,10 @@ def _refuse_constant(name: str) -> None:
 
 
 def _model(document: dict[str, Any]) -> Model:
-    family = FAMILIES[document["family"]](tuple(document["classes"]), document["threshold"])
+    parameters = document.get("family_parameters", {})
+    family = FAMILIES[document["family"]](tuple(document["classes"]), document["threshold"], **parameters)
+    if family.parameters != parameters:
+        raise ValueError("its family's parameters are not as written")
     intercepts = np.array(document["intercept"], float).reshape(family.outputs)
     entries = sorted(document["terms"], key=lambda entry: entry["kind"] != Line.kind)
     terms = [TERMS[entry["kind"]].from_json(entry) for entry in entries]
@@ -99,6 +104,7 @@ def _model(document: dict[str, Any]) -> Model:
         intercepts=intercepts,
         slopes=np.concatenate([np.empty((0, family.outputs)), *slopes]),
         family=family,
+        exposure=document.get("exposure"),
         by=tuple(document["by"]),
         spreads=np.array(document["spreads"], float).reshape(encoding.width if document["spreads"] else 0),
         typical=np.array(typical, float).reshape(len(encoding.others), family.outputs) if typical else None,
@@ -118,12 +124,14 @@ def _check(model: Model) -> None:
         else isinstance(model.family, Classes)
     ):
         raise ValueError("its kind, family and classes do not fit")
+    if (model.kind == GLM) != isinstance(model.family, Tweedie) or (model.exposure and model.kind != GLM):
+        raise ValueError("its kind, family and exposure do not fit")
     if bool(model.by) != bool(model.groups) or (model.by and classes):
         raise ValueError("its groups and the columns that name them do not fit")
     if (model.kind == SIMPLE) != bool(model.fit.best_line):
         raise ValueError("its attribute is not named")
     if not all(isinstance(name, str) for name in [model.target, *model.by]) or not all(
-        isinstance(name, str | None) for name in (model.weight, model.offset)
+        isinstance(name, str | None) for name in (model.weight, model.offset, model.exposure)
     ):
         raise ValueError("a name is not text")
     fit = model.fit

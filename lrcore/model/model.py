@@ -15,7 +15,8 @@ from lrcore.model.coefficients import Coefficients, of_records
 from lrcore.model.fit import Fit
 from lrcore.terms.encoding import Encoding
 
-SIMPLE, LINEAR, LOGISTIC = KINDS = "simple", "linear", "logistic"
+SIMPLE, LINEAR, LOGISTIC, GLM = KINDS = "simple", "linear", "logistic", "glm"
+NO_EXPOSURE = -1e4  # stands in for the logarithm of 0, and gives a prediction of 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Model:
     family: Family = field(default_factory=Gaussian)
     weight: str | None = None
     offset: str | None = None
+    exposure: str | None = None  # its logarithm is an offset
     if_missing: float | None = None  # a simple model's prediction where its attribute is missing
     by: tuple[str, ...] = ()
     # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and more.
@@ -95,9 +97,11 @@ class Model:
             described["threshold"] = self.threshold if is_binary else None
         optional: dict[str, Any] = {
             "offset": self.offset,
+            "exposure": self.exposure,
             "weight": self.weight,
             "if_missing": self.if_missing,
         }
+        optional |= {"family": self.family.name, **self.family.parameters} if self.kind == GLM else {}
         optional |= {"link": "log" if self.family.link == "log" else None}
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
@@ -106,9 +110,13 @@ class Model:
             described | replace(self.fit, profile=None, data=None, validation_data=None, date=None).details()
         )
 
+    @property
+    def offset_columns(self) -> list[str]:
+        return [name for name in (self.offset, self.exposure) if name]
+
     @cached_property
     def needed_columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.encoding.columns, *self.by, *filter(None, [self.offset])]))
+        return list(dict.fromkeys([*self.encoding.columns, *self.by, *self.offset_columns]))
 
     @cached_property
     def number_columns(self) -> set[str]:

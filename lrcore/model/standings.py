@@ -6,7 +6,7 @@ from lrcore.settings import LINES
 
 
 def loss_name(model: Model) -> str:
-    return "log loss" if model.classes else "RMSE"
+    return model.family.loss_name
 
 
 def loss_of(member: Standing) -> float | None:

@@ -41,7 +41,7 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     """The columns that may become features."""
     names = Names(available)
     asked = dict.fromkeys(names[name] for name in settings.features)
-    if roles.target in asked or roles.target in (roles.weight, roles.offset, *roles.by):
+    if roles.target in asked or roles.target in (roles.weight, roles.offset, roles.exposure, *roles.by):
         raise UsageError(f"The target {roles.target!r} cannot also be an input.")
     excluded = {names[name] for name in settings.exclude}
     if not asked:
@@ -101,6 +101,7 @@ class Casting:
             has_classes=has_classes,
             weight=names[settings.weight] if settings.weight else default_weight(schema),
             offset=names[settings.offset] if settings.offset else None,
+            exposure=names[settings.exposure] if settings.exposure else None,
             by=tuple(names[name] for name in settings.by),
             holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
             cluster=names[settings.cluster] if settings.cluster else None,

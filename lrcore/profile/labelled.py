@@ -27,11 +27,14 @@ class RowCounts(MergedByField):
     no_target: int = 0
     no_weight: int = 0
     incomplete: int = 0  # left out for a missing number
+    no_exposure: int = 0
 
     def check(self, target: str, context: RunContext) -> None:
         if not self.used:
             if self.incomplete:
                 raise DataError("Every row has a missing number, so --missing drop leaves nothing to use.")
+            if self.no_exposure:
+                raise DataError("Every row has an exposure of 0, so there is nothing to use.")
             if self.no_weight:
                 raise DataError("Every row with a target has weight 0, so there is nothing to use.")
             if self.no_target:
@@ -39,6 +42,8 @@ class RowCounts(MergedByField):
             raise DataError("The data has no rows. Check the input.")
         if self.incomplete:
             context.notice(f"Left out the rows with a missing number: {self.incomplete:,}.")
+        if self.no_exposure:
+            context.notice(f"Left out the rows whose exposure and target are both 0: {self.no_exposure:,}.")
         if self.no_target:
             rows = "1 row" if self.no_target == 1 else f"{self.no_target:,} rows"
             context.notice(f"Ignored {rows} with no value for {target!r}.")
@@ -89,6 +94,24 @@ def _checked(rows: Rows, name: str, matters: np.ndarray, least: float, rule: str
     return values
 
 
+def _check_range(cells: Cells, is_outside: np.ndarray, least: float) -> None:
+    if is_outside.any():
+        rule = (
+            "above 0. For amounts that may be 0, use --family tweedie with a --power below 2"
+            if least
+            else "0 or more. For one that may be negative, use `train linear`"
+        )
+        raise cells.refuse(int(is_outside.argmax()), f"but this family needs a target that is {rule}.")
+
+
+def _exposures(rows: Rows, name: str, matters: np.ndarray, target: np.ndarray) -> np.ndarray:
+    values = _checked(rows, name, matters, 0, "every exposure must be a finite number, 0 or more")
+    if (is_impossible := matters & (values == 0) & (target > 0)).any():
+        complaint = "but the target is above 0, which needs some exposure. Leave such rows out with --where."
+        raise Cells.of(rows.table, name).refuse(int(is_impossible.argmax()), complaint)
+    return values
+
+
 def labelled(roles: Roles, rows: Rows) -> Labelled:
     cells = Cells.of(rows.table, roles.target)
     with rows.naming_origin():
@@ -113,12 +136,21 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
             kept = kept & ~np.isnan(column.numbers(rows.table)).any(axis=0)
         if roles.offset:
             offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
+        complete = int(np.count_nonzero(kept))
+        if roles.least_target >= 0:
+            _check_range(cells, kept & (target < roles.least_target), roles.least_target)
+        if roles.exposure:
+            exposures = _exposures(rows, roles.exposure, kept, target)
+            kept = kept & (exposures > 0)
+            offsets = np.log(np.where(kept, exposures, 1)) + (0 if offsets is None else offsets)
     given = weights
     if roles.class_weights:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)
     used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
-    counts = RowCounts(used, len(kept) - with_target, with_target - weighed, weighed - used)
+    counts = RowCounts(
+        used, len(kept) - with_target, with_target - weighed, weighed - complete, complete - used
+    )
     if used < len(kept):
         rows = subset(rows, kept)
         target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]

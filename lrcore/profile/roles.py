@@ -1,5 +1,6 @@
 """Which column plays which part."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
@@ -33,6 +34,8 @@ class Roles:
     has_classes: bool = False
     weight: str | None = None
     offset: str | None = None
+    exposure: str | None = None
+    least_target: float = -math.inf  # that the family allows
     by: tuple[str, ...] = ()
     holdout: Column | None = None  # a time or a group
     cluster: str | None = None  # rows that share its value may share their errors
@@ -54,7 +57,8 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        parts = [self.target, self.weight, self.offset, *self.by, self.holdout.name if self.holdout else None]
+        holdout = self.holdout.name if self.holdout else None
+        parts = [self.target, self.weight, self.offset, self.exposure, *self.by, holdout]
         return list(
             dict.fromkeys([*(column.name for column in self.columns), *filter(None, [*parts, self.cluster])])
         )

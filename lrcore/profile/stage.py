@@ -30,6 +30,7 @@ from lrcore.profile.staged import Staged
 _SMALL_BLOCK_CELLS = 1 << 18  # halving so little memory is not worth the lost digits
 _PROBES, _DRAGGED = 64, 10  # rows that show a column's quartiles, and how many of their ranges is far
 _FLOAT32_EXPONENT = 30  # within which squares and their sums stay far from its limits
+_FARTHEST_OFFSET = 240  # whose exponential can still be summed
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Profile(MergedByField):
     sparse: dict[str, Any] | None = None  # Counts or PositionSums
     classes: Counts | None = None
     quantity: Moments | None = None  # of a target that is one
-    offset: float | None = None  # its weighted sum
+    offset: float | None = None  # its weighted sum or, under a log link, that of its exponential
     repeats: Repeats | None = None
     times: Sample | None = None  # of --holdout-time
     log_weights: float = 0.0  # their sum, which the likelihood of a quantity has in it
@@ -136,13 +137,24 @@ class Stager:
             },
             count_classes(block) if roles.has_classes else None,
             None if roles.has_classes else Moments.of(block.target, weights),
-            None
-            if block.offsets is None
-            else float((block.offsets * (1 if weights is None else weights)).sum()),
+            self._summed_offsets(block),
             repeats,
             times,
             0.0 if weights is None or roles.has_classes else float(np.log(weights).sum()),
         )
+
+    def _summed_offsets(self, block: Labelled) -> float | None:
+        if (offsets := block.offsets) is None:
+            return None
+        if self.roles.least_target >= 0:
+            offsets = np.exp(np.clip(offsets, -_FARTHEST_OFFSET, _FARTHEST_OFFSET))
+        return float((offsets * (1 if block.weights is None else block.weights)).sum())
+
+    def _wants_float64(self, block: Labelled) -> bool:
+        if self.in_float64 or self.roles.has_classes:
+            return self.in_float64
+        ends = block.target.max(), block.target.min(where=block.target > 0, initial=1)
+        return bool(np.abs(np.frexp(ends)[1]).max() > _FLOAT32_EXPONENT)
 
     def _lots(
         self, block: Labelled, prints: Fingerprints | None, parsed: dict[str, Any]
@@ -177,7 +189,7 @@ class Stager:
         columns, rows = self.roles.dense, block.counts.used
         width = sum(column.width for column in columns)
         is_small = rows * (width + len(self.roles.sparse)) <= _SMALL_BLOCK_CELLS
-        dense = np.empty((width, rows), np.float64 if self.in_float64 or is_small else np.float32)
+        dense = np.empty((width, rows), np.float64 if is_small or self._wants_float64(block) else np.float32)
         shift, scale = np.zeros(width), np.ones(width)
         if not width:
             return dense, shift, scale, None, None

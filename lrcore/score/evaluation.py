@@ -56,7 +56,14 @@ class Evaluator:
             weight = (model.weight and names.get(model.weight)) or default_weight(data.schema)
         self.roles: Roles | None = None
         if target:
-            self.roles = Roles(target, has_classes=bool(model.classes), weight=weight, by=self.by)
+            self.roles = Roles(
+                target,
+                has_classes=bool(model.classes),
+                weight=weight,
+                exposure=model.exposure and self.binding.found[model.exposure],
+                least_target=model.family.least_target,
+                by=self.by,
+            )
         self.columns = list(dict.fromkeys(self.binding.columns + (self.roles.names if self.roles else [])))
 
     def rows(self, data: Data, context: RunContext) -> Blocks[Rows]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from lrcore.columns.block import TableBlock, tiles
 from lrcore.columns.column import Column, Gap
 from lrcore.columns.levels import positions, to_keys
 from lrcore.dataset import MergedByField
-from lrcore.model.model import Model
+from lrcore.model.model import NO_EXPOSURE, Model
 from lrcore.terms.term import evaluation, in_strips
 
 
@@ -37,7 +37,7 @@ class Margins:
     """The parts that add up to the margins of one block, whose columns are named as in the model."""
 
     def __init__(self, model: Model, table: pa.Table) -> None:
-        self.coefficients, self.block, self._offset = model.for_scoring, TableBlock(table), model.offset
+        self.coefficients, self.block, self._model = model.for_scoring, TableBlock(table), model
         self.tally = Tally(table.num_rows)
         self.groups: np.ndarray | int = 0  # each row's place among the coefficients
         if model.by:
@@ -101,15 +101,27 @@ class Margins:
                         ),
                     )
 
+    def _known(self, name: str, otherwise: float) -> np.ndarray:
+        values = self.block.numbers(Column(name))[0]
+        known = np.isfinite(values)
+        self.tally.count(name, int((~known).sum()))
+        return np.where(known, values, otherwise)
+
+    @cached_property
+    def offset_parts(self) -> list[np.ndarray]:
+        """For each of the model's `offset_columns`. A missing offset is 0, and a missing exposure 1."""
+        offset, exposure = self._model.offset, self._model.exposure
+        parts = [self._known(offset, 0)] if offset else []
+        if exposure:
+            values = self._known(exposure, 1)
+            if negative := int((values < 0).sum()):
+                self.tally.outside[exposure] = negative
+            parts.append(np.log(values, out=np.full(len(values), NO_EXPOSURE), where=values > 0))
+        return parts
+
     @cached_property
     def offsets(self) -> np.ndarray | None:
-        """A missing one is 0."""
-        if not self._offset:
-            return None
-        offsets = self.block.numbers(Column(self._offset))[0]
-        known = np.isfinite(offsets)
-        self.tally.count(self._offset, int((~known).sum()))
-        return np.where(known, offsets, 0)
+        return reduce(np.add, self.offset_parts) if self.offset_parts else None
 
     def total(self) -> np.ndarray:
         """(rows, outputs)."""

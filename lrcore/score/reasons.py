@@ -11,7 +11,7 @@ from lrcore.terms.term import Term
 
 
 def reason_columns(model: Model) -> list[str]:
-    return [*model.encoding.columns, *([model.offset] if model.offset else [])]
+    return list(dict.fromkeys([*model.encoding.columns, *model.offset_columns]))
 
 
 def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
@@ -53,8 +53,8 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
         typical = coefficients.typical[number, own]
         credit(encoding.others[number], effect[np.arange(len(effect)), own] - typical, rows)
         baseline[rows] += typical
-    if parts.offsets is not None:
-        amounts[-1] = parts.offsets
+    for name, offsets in zip(model.offset_columns, parts.offset_parts, strict=True):
+        amounts[places[name]] += offsets
     return baseline, amounts
 
 

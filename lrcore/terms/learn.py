@@ -89,7 +89,7 @@ class _Learner:
             if (varies | is_constant)[span].any():
                 is_used[span] = True
                 is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
-                is_trend = column in dates and self.settings.holds_trends
+                is_trend = (column in dates and self.settings.holds_trends) or self.settings.holds_lines
                 terms.append(
                     line_of(column, span, means, summary.extent, clip or (extent if is_trend else None))
                 )

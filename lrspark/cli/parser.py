@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from lrcore.settings import SHAPES
+from lrcore.settings import DEFAULT_POWER, GLM_FAMILIES, SHAPES
 from lrspark import __version__
 from lrspark.sources.options import FORMATS, QUOTINGS, READERS
 
@@ -16,6 +16,7 @@ _KINDS = {
     "simple": "the best single attribute, by least squares",
     "logistic": "an ensemble of SGD members, the best of them kept",
     "linear": "all attributes, by least squares or ridge",
+    "glm": "counts or costs: Poisson, Gamma or Tweedie, with a log link",
 }
 
 Add = Callable[..., Any]
@@ -56,12 +57,13 @@ def _column_flags(add: Add, kind: str) -> None:
     add("--clip", **SWITCH, help="limit each numeric column to its 0.01%% and 99.99%% quantiles")
     add("--weight", metavar="COL", help="row weights")
     add("--offset", metavar="COL", help="a fixed term in the margin")
-    if kind != "logistic":
+    if kind == "glm":
+        add("--exposure", metavar="COL", help="such as years insured; its logarithm is an offset")
+    elif kind != "logistic":
         add("--by", **COLUMNS, help="one model for each group")
 
 
 def _ensemble_flags(add: Add) -> None:
-    add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
     add("--positive", metavar="VALUE", help="default: the later class in natural order")
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
     add("--no-polish", dest="polish", action="store_false", help="keep the best member after SGD alone")
@@ -91,6 +93,18 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
     parser.add_argument("--overwrite", **SWITCH, help="replace a file that is not a model")
     _column_flags(parser.add_argument_group("columns").add_argument, kind)
     add = parser.add_argument_group("fitting").add_argument
+    if kind == "glm":
+        add(
+            "--family",
+            choices=GLM_FAMILIES,
+            help="for counts, amounts above 0, or amounts often 0 (required)",
+        )
+        add(
+            "--power",
+            type=float,
+            metavar="P",
+            help=f"of the mean in tweedie's variance (default: {DEFAULT_POWER})",
+        )
     if kind != "simple":
         add(
             "--l2", **PENALTIES, help="one value, or several to search (default: searched; 0 gives inference)"
@@ -106,6 +120,8 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
             help="for a missing number (default: indicator)",
         )
         add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
+    if kind in ("logistic", "glm"):
+        add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
     if kind == "logistic":
         _ensemble_flags(add)
     if kind != "simple":
@@ -154,7 +170,7 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
     parsers: dict[tuple[str, ...], argparse.ArgumentParser] = {(): root}
     leaf: dict[str, Any] = {"argument_default": argparse.SUPPRESS, "allow_abbrev": False}
     commands = root.add_subparsers(metavar="COMMAND", required=True)
-    train = commands.add_parser("train", help="fit a model: simple, logistic or linear")
+    train = commands.add_parser("train", help="fit a model: simple, logistic, linear or glm")
     kinds = train.add_subparsers(metavar="KIND", required=True)
     for kind, summary in _KINDS.items():
         parsers["train", kind] = kinds.add_parser(kind, help=summary, description=f"Fit {summary}.", **leaf)

@@ -9,7 +9,7 @@ from lrcore.columns.names import listed
 from lrcore.metrics.baselines import baselines
 from lrcore.model import standings
 from lrcore.model.fit import Selection
-from lrcore.model.model import SIMPLE, Model
+from lrcore.model.model import GLM, SIMPLE, Model
 from lrcore.model.wording import SHAPES, Wording
 from lrcore.score.drift import MAJOR, MODERATE
 from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
@@ -19,6 +19,7 @@ _MOST_MEMBERS = 6
 _GAPS = ("missing", "unseen", "outside")
 _METRICS = {
     "log_loss": "log loss", "auc": "AUC", "average_precision": "average precision", "accuracy": "accuracy",
+    "deviance": "mean deviance", "deviance_explained": "deviance explained",
     "brier": "Brier score", "rmse": "RMSE", "mae": "MAE", "r2": "R2",
 }  # fmt: skip
 _HEADINGS = _METRICS | {"sgd_loss": "after SGD", "f1": "F1", "gcv": "expected MSE"}
@@ -95,13 +96,17 @@ def _groups(words: Wording) -> str:
 
 def _heading(model: Model) -> str:
     fit = model.fit
-    heading = f"{model.kind.capitalize()} regression of {model.target!r}"
+    kind = model.family.name if model.kind == GLM else model.kind
+    heading = f"{kind.capitalize()} regression of {model.target!r}"
     heading += f" on {fit.rows:,} rows" if fit.rows else ""
     heading += f", weighted by {model.weight!r}" if model.weight else ""
     facts = [f"{name} penalty {shown(value)}" for name, value in (("L2", fit.l2), ("L1", fit.l1)) if value]
     if fit.selection:
         state = "converged" if fit.selection.converged else "not at an optimum"
         facts.append(f"{state} after {fit.selection.passes} passes over the data")
+    facts += [f"{name} {shown(value)}" for name, value in model.family.parameters.items()]
+    if model.exposure:
+        facts.append(f"exposure {model.exposure!r}")
     if model.offset:
         facts.append(f"offset {model.offset!r}")
     if model.threshold != 0.5:

@@ -69,11 +69,7 @@ def explaining(path: str, action: str = "written") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        reason = (
-            os.strerror(error.errno)
-            if error.errno and is_local(path)
-            else first_line(error)
-        )
+        reason = os.strerror(error.errno) if error.errno and is_local(path) else first_line(error)
         raise LrsparkError(
             f"{path} cannot be {action}: {reason}. Check the path, your access to it"
             f"{' and the free space there' if action == 'written' else ''}."
