@@ -9,10 +9,9 @@ import numpy as np
 from lrcore.dataset import merge
 from lrcore.errors import DataError
 from lrcore.link import log_loss_terms, probabilities
+from lrcore.metrics.calibration import calibration
 from lrcore.metrics.offsets import Offsets
 from lrcore.metrics.ranking import Ranking
-
-CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,7 @@ class ClassTotals:
     log_loss: float
     brier: float
     confusion: np.ndarray  # (true class, predicted class)
-    calibration: np.ndarray | None = None  # (bins, 3): weight, expected positives, positives
-    ranking: Ranking | None = None
+    ranking: Ranking  # of the positive class or, of three or more, of whether the predicted one is right
     offsets: Offsets | None = None
 
     @classmethod
@@ -46,18 +44,19 @@ class ClassTotals:
         log_loss = float((weight * log_loss_terms(margins, labels)).sum())
         chances = probabilities(margins)
         if margins.shape[1] > 1:
-            confusion = _confusion(labels, margins.argmax(axis=1), weight, margins.shape[1])
+            predicted = margins.argmax(axis=1)
+            confusion = _confusion(labels, predicted, weight, margins.shape[1])
+            surest = np.minimum(chances[np.arange(rows), predicted], np.nextafter(1, 0))
+            ranking = Ranking.of(np.log(surest / (1 - surest)), labels == predicted, weights)
             chances[np.arange(rows), labels] -= 1
-            return cls(rows, log_loss, float(np.einsum("ij,ij,i", chances, chances, weight)), confusion)
+            brier = float(np.einsum("ij,ij,i", chances, chances, weight))
+            return cls(rows, log_loss, brier, confusion, ranking)
         chance = chances[:, 0]
-        bins = np.minimum((chance * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-        sums = [np.bincount(bins, of, CALIBRATION_BINS) for of in (weight, weight * chance, weight * labels)]
         return cls(
             rows,
             log_loss,
             float((weight * (chance - labels) ** 2).sum()),
             _confusion(labels, chance > threshold, weight, 2),
-            np.column_stack(sums),
             Ranking.of(margins[:, 0], labels, weights),
             None if offsets is None else Offsets.of(offsets, labels, weight),
         )
@@ -68,8 +67,7 @@ class ClassTotals:
             self.log_loss + other.log_loss,
             self.brier + other.brier,
             self.confusion + other.confusion,
-            merge(self.calibration, other.calibration),
-            merge(self.ranking, other.ranking),
+            self.ranking + other.ranking,
             merge(self.offsets, other.offsets),
         )
 
@@ -86,15 +84,18 @@ class ClassTotals:
             "confusion": self.confusion.tolist(),
             "per_class": self._per_class(classes),
         }
-        if self.ranking is None or self.calibration is None:
-            return figures
-        return figures | {"calibration": _calibration(self.calibration)} | self.ranking.present()
+        figures["calibration"] = calibration(self.ranking.curve)
+        return figures | self.ranking.present() if self._is_binary else figures
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(self.confusion) == 2
 
     def best_threshold(self, rule: str) -> float:
         """The probability to exceed that gives the best F1, or the best Youden's J (TPR - FPR)."""
-        if self.ranking is None or not self.confusion.sum(axis=1).all():
+        if not self._is_binary or not self.confusion.sum(axis=1).all():
             raise DataError("A threshold can be chosen only on rows of exactly two classes.")
-        margins, right, wrong = self.ranking.curve()
+        margins, right, wrong = self.ranking.curve
         if rule == "f1":
             merit = 2 * right / (right + wrong + right[-1])
         else:
@@ -113,7 +114,7 @@ class ClassTotals:
             return self.offsets.baseline()
         shares = support[support > 0] / support.sum()
         # With two classes the Brier score counts the positive class's error alone.
-        brier = float(shares @ (1 - shares)) / (1 if self.ranking is None else 2)
+        brier = float(shares @ (1 - shares)) / (2 if self._is_binary else 1)
         return {
             "log_loss": abs(float(shares @ np.log(shares))),
             "brier": brier,
@@ -135,19 +136,6 @@ class ClassTotals:
 
 def _confusion(labels: np.ndarray, predicted: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(labels * classes + predicted, weights, classes**2).reshape(classes, classes)
-
-
-def _calibration(sums: np.ndarray) -> list[dict[str, float | None]]:
-    return [
-        {
-            "low": index / CALIBRATION_BINS,
-            "high": (index + 1) / CALIBRATION_BINS,
-            "weight": weight,
-            "predicted": _ratio(expected, weight),
-            "observed": _ratio(positives, weight),
-        }
-        for index, (weight, expected, positives) in enumerate(sums.tolist())
-    ]
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -1,4 +1,4 @@
-"""How well scores put positives above negatives: AUC, average precision, lift and curves."""
+"""How well scores put positives above negatives: AUC, Gini, KS, average precision, lift and curves."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -119,6 +119,7 @@ class Ranking:
             most = mean_precision(positive.possibly.or_at(low), negative.surely.or_at(high))
         return Bounded.between(least, most)
 
+    @cached_property
     def curve(self) -> Curve:
         negative, positive = (own.spans for own in self._classes)
         scores = np.concatenate([negative.low, positive.low])
@@ -129,16 +130,23 @@ class Ranking:
         return Curve(scores[is_last], positives.cumsum()[is_last], (weights - positives).cumsum()[is_last])
 
     def present(self) -> dict[str, Any]:
-        auc, precision, curve = self._auc(), self._average_precision(), self.curve()
+        auc, precision, curve = self._auc(), self._average_precision(), self.curve
         return {
             "auc": auc.value,
             "auc_error_bound": auc.error,
+            "gini": None if auc.value is None else 2 * auc.value - 1,
+            "ks": None if auc.value is None else _kolmogorov_smirnov(curve),
             "average_precision": precision.value,
             "average_precision_error_bound": precision.error,
             "lift": [] if precision.value is None else _lift(curve),
             "roc": [] if auc.value is None else _roc(curve),
             "precision_recall": [] if precision.value is None else _precision_recall(curve),
         }
+
+
+def _kolmogorov_smirnov(curve: Curve) -> float:
+    """The widest gap between the two classes' distributions of scores."""
+    return float(np.abs(curve.positive / curve.positive[-1] - curve.negative / curve.negative[-1]).max())
 
 
 def _lift(curve: Curve) -> list[dict[str, Any]]:

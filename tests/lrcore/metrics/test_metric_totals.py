@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
+from scipy.stats import ks_2samp
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from lrcore.errors import DataError
 from lrcore.metrics.classification import ClassTotals
@@ -53,7 +55,7 @@ def test_class_figures_match_scikit_learn(classes):
     assert_same([list(row.values()) for row in figures["per_class"].values()], np.transpose(expected))
 
 
-def test_ranking_and_calibration_match_their_definitions():
+def test_ranking_matches_its_definitions():
     margins, labels, weights = classified(2)
     figures = ClassTotals.of(margins, labels, weights).present("ab")
     for name, peer in (
@@ -63,10 +65,32 @@ def test_ranking_and_calibration_match_their_definitions():
         assert_same(figures[name], peer(labels, margins, sample_weight=weights))
     false, true, _ = metrics.roc_curve(labels, margins, sample_weight=weights, drop_intermediate=False)
     assert_same([list(point.values()) for point in figures["roc"]], np.column_stack([false, true]))
-    chances = expit(margins[:, 0])
-    inside = (chances >= 0.3) & (chances < 0.4)
-    means = [np.average(of[inside], weights=weights[inside]) for of in (chances, labels)]
-    assert_same(list(figures["calibration"][3].values()), [0.3, 0.4, weights[inside].sum(), *means])
+    assert_same(figures["gini"], 2 * metrics.roc_auc_score(labels, margins, sample_weight=weights) - 1)
+    assert_same(figures["ks"], np.abs(true - false).max())
+    backwards = ClassTotals.of(-margins, labels).present("ab")
+    assert_same(backwards["ks"], ks_2samp(margins[labels == 0, 0], margins[labels == 1, 0]).statistic)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_calibration_has_bins_of_equal_size_however_rare_a_class_is(outputs):
+    rng = np.random.default_rng(0)
+    margins = rng.normal(size=(10_000, outputs))
+    margins[:, 0] -= 5
+    labels = (margins + rng.gumbel(size=margins.shape)).argmax(axis=1)
+    chances, hits = softmax(margins, axis=1).max(axis=1), labels == margins.argmax(axis=1)
+    if outputs == 1:
+        chances = expit(margins[:, 0])
+        labels = hits = rng.random(10_000) < chances
+    bins = ClassTotals.of(margins, labels).present("abc"[: max(outputs, 2)])["calibration"]
+    observed, predicted = calibration_curve(hits, chances, n_bins=10, strategy="quantile")
+    tenths = np.sort(chances).reshape(10, -1)
+    expected = np.column_stack([tenths[:, 0], tenths[:, -1], [1000] * 10, predicted, observed])
+    assert_same([list(own.values()) for own in bins], expected)
+
+
+def test_calibration_shares_a_tie_among_its_bins():
+    bins = ClassTotals.of(np.zeros((4, 1)), np.array([0, 0, 0, 1])).present("ab")["calibration"]
+    assert_same(bins, [{"low": 0.5, "high": 0.5, "weight": 0.4, "predicted": 0.5, "observed": 0.25}] * 10)
 
 
 @pytest.mark.parametrize("rule", ["f1", "youden"])
