@@ -1,4 +1,4 @@
-"""spark-submit [options] jobs/train.py simple|logistic|linear|glm DATA... --target COL --model PATH"""
+"""spark-submit [Spark's options] jobs/train.py KIND DATA... --target COL --model PATH"""
 
 import sys
 

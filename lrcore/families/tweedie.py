@@ -14,6 +14,25 @@ from lrcore.settings import DEFAULT_POWER, POWERS
 
 _UNDERFLOW = -750.0  # exp gives exactly 0 from here down
 _FLOAT32_POWERS = 1.1, 1.9  # nearer to 1 or 2, the parts of the loss cancel
+_SERIES_TERMS = 40
+
+
+def _log_series(targets: np.ndarray, power: float, dispersion: float) -> np.ndarray:
+    """Dunn and Smyth's sum over how many gamma amounts make up each target.
+
+    Its terms form a bell, which steps of up to one standard deviation add up to about eight digits.
+    """
+    from scipy.special import gammaln
+
+    shape = (2 - power) / (power - 1)
+    rate = shape * np.log(targets / (power - 1) / dispersion) - np.log((2 - power) * dispersion)
+    peak = targets ** (2 - power) / ((2 - power) * dispersion)
+    step = np.maximum(np.floor(np.sqrt(peak * (power - 1))), 1)
+    first, total = np.maximum(np.floor(peak) - step * (_SERIES_TERMS // 2), 1), np.full(len(peak), -np.inf)
+    for number in range(_SERIES_TERMS):
+        count = first + number * step
+        total = np.logaddexp(total, count * rate - gammaln(count + 1) - gammaln(count * shape))
+    return total + np.log(step / targets)
 
 
 @dataclass(frozen=True)
@@ -89,10 +108,7 @@ class Tweedie(Family):
             return np.full(len(targets), np.nan)
         own = targets * means ** (1 - power) / (1 - power) - means ** (2 - power) / (2 - power)
         own /= dispersion
-        # Dunn and Smyth's series for a Poisson number of gamma amounts is a Wright function.
-        positive, shape = targets[targets > 0], (2 - power) / (power - 1)
-        argument = (positive / (power - 1) / dispersion) ** shape / (2 - power) / dispersion
-        own[targets > 0] += special.log_wright_bessel(shape, 0, argument) - np.log(positive)
+        own[targets > 0] += _log_series(targets[targets > 0], power, dispersion)
         return own
 
     def penalty_unit(self, mean: float, variance: float) -> float:

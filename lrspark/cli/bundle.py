@@ -11,7 +11,7 @@ ZIP = "lrspark.zip"
 # Pure Python, and needed only on the driver, whose image in cluster mode may be no more than an executor's.
 _DRIVER_LIBRARIES = ("sqlglot", "threadpoolctl")
 _ARGUMENTS = {
-    "train": "simple|logistic|linear DATA... --target COL --model PATH",
+    "train": "KIND DATA... --target COL --model PATH",
     "score": "MODEL DATA... --output PATH",
     "evaluate": "MODEL DATA...",
 }
