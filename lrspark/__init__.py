@@ -7,7 +7,7 @@ scored = lrspark.score(model, table)
 import sys
 from typing import TYPE_CHECKING, Any
 
-from lrcore.errors import DataError, LrsparkError, UsageError
+from lrcore.errors import CheckFailed, DataError, LrsparkError, UsageError
 
 if sys.version_info < (3, 11):  # noqa: UP036  (pip checks this, but nothing does for the zip)
     raise ImportError(
@@ -18,6 +18,7 @@ if sys.version_info < (3, 11):  # noqa: UP036  (pip checks this, but nothing doe
 if TYPE_CHECKING:
     from lrspark.api import (
         Model,
+        compare,
         evaluate,
         export,
         load,
@@ -32,8 +33,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "DataError", "LrsparkError", "Model", "UsageError", "evaluate", "export", "load", "report", "save",
-    "score", "train_glm", "train_linear", "train_logistic", "train_simple",
+    "CheckFailed", "DataError", "LrsparkError", "Model", "UsageError", "compare", "evaluate", "export",
+    "load", "report", "save", "score", "train_glm", "train_linear", "train_logistic", "train_simple",
 ]  # fmt: skip
 
 

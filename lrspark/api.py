@@ -15,6 +15,7 @@ from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import GLM, LINEAR, LOGISTIC, SIMPLE, Model
+from lrcore.score import gates
 from lrcore.settings import Settings, as_tuple
 from lrspark import __version__, scoring
 from lrspark.documents import Destination, read_text
@@ -104,10 +105,10 @@ def train_glm(data: Any, target: str, **keywords: Any) -> Model:
     return train(GLM, data, target=target, **keywords)
 
 
-def _checked(model: Any) -> Model:
+def _checked(model: Any, place: str = "first") -> Model:
     if not isinstance(model, Model):
         raise UsageError(
-            f"The first argument must be a model, not {type(model).__name__}. Use lrspark.load(path)."
+            f"The {place} argument must be a model, not {type(model).__name__}. Use lrspark.load(path)."
         )
     return model
 
@@ -122,14 +123,14 @@ def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], othe
 def score(
     model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
     prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
-    append: bool = False, spark: Any = None, **reading: Any,
+    append: bool = False, adverse: bool = False, spark: Any = None, **reading: Any,
 ) -> Any:  # fmt: skip
     """A table gives the same kind of table, a dictionary of one row gives another, and a path gives Arrow.
 
     With `output`, rows are written there, and the counts of rows, missing and unseen values are returned.
     """
     kept = None if keep is None else tuple(map(str, as_tuple(keep)))
-    request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing)
+    request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing, adverse)
     refuse_unknown(reading, READING_KEYWORDS)
     is_on_spark = is_spark_frame(data) or (spark is not None and bool(paths_in(data)))
     scoring.check_output(None if output is None else os.fspath(output), overwrite, append, is_on_spark)
@@ -152,15 +153,44 @@ def score(
 
 
 def evaluate(
-    model: Model, data: Any, *, weight: str | None = None, by: Any = (), spark: Any = None, **reading: Any
-) -> dict[str, Any]:
-    """Metrics, if the data has the target, and each column's drift since training."""
+    model: Model, data: Any, *, weight: str | None = None, by: Any = (), max_drift: float | None = None,
+    spark: Any = None, **reading: Any,
+) -> dict[str, Any]:  # fmt: skip
+    """Metrics, if the data has the target, and the drift of the score and each column since training.
+
+    Past `max_drift` it raises `CheckFailed`, whose `figures` are the same dictionary.
+    """
     from lrcore.score.evaluation import evaluate
 
+    gates.check_drift_limit(max_drift)
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
     source = _open_for(_checked(model), data, spark, reading, [model.target])
     with hosting(source) as context:
-        return evaluate(model, source, context, weight, segments)
+        figures = evaluate(model, source, context, weight, segments)
+    if max_drift is not None:
+        gates.require_little_drift(model, figures, max_drift)
+    return figures
+
+
+def compare(
+    old: Model, new: Model, data: Any, *, weight: str | None = None, require_better: bool = False,
+    spark: Any = None, **reading: Any,
+) -> dict[str, Any]:  # fmt: skip
+    """Each model's evaluation, and new less old in mean loss, with its paired 95% interval.
+
+    With `require_better` it raises `CheckFailed`, which holds the `figures`, unless the interval is below 0.
+    """
+    from lrcore.score.comparison import check_comparable, compare
+
+    check_comparable(_checked(old), _checked(new, "second"))
+    needed = list(dict.fromkeys(old.needed_columns + new.needed_columns))
+    decimal, trained = new.fit.decimal or old.fit.decimal, old.encoding.columns | new.encoding.columns
+    source = open_data(data, spark, reading, [*needed, new.target], needed, decimal, trained=trained)
+    with hosting(source) as context:
+        figures = compare(old, new, source, context, None if weight is None else str(weight))
+    if require_better:
+        gates.require_better(figures)
+    return figures
 
 
 def _files_of(data: Any) -> list[str]:

@@ -29,6 +29,7 @@ class Request:
     reasons: int = 0
     max_unseen: float | None = None
     max_missing: float | None = None
+    adverse: bool = False
 
     def __post_init__(self) -> None:
         for name, rate in (("--max-unseen", self.max_unseen), ("--max-missing", self.max_missing)):
@@ -36,13 +37,15 @@ class Request:
                 raise UsageError(f"{name} is a share of the rows, from 0 to 1, not {rate!r}.")
         if self.reasons < 0:
             raise UsageError(f"--reasons must be 0 or more, not {self.reasons!r}.")
+        if self.adverse and not self.reasons:
+            raise UsageError("--adverse chooses among the reasons. Give --reasons N too.")
 
     @property
     def has_limits(self) -> bool:
         return self.max_unseen is not None or self.max_missing is not None
 
     def scorer(self, schema: pa.Schema) -> Scorer:
-        return Scorer(self.model, schema, self.keep, self.prefix, self.reasons)
+        return Scorer(self.model, schema, self.keep, self.prefix, self.reasons, self.adverse)
 
     def approve(self, tally: Tally) -> None:
         """Fail if a column has too many gaps, and otherwise say how many there were."""

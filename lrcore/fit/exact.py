@@ -23,6 +23,7 @@ from lrcore.fit.leaning import Leaning, lean, overall_ridge
 from lrcore.fit.products import gather
 from lrcore.fit.records import FitRecords
 from lrcore.fit.refinement import refine
+from lrcore.fit.training_scores import with_scores_of
 from lrcore.model.fit import Fit
 from lrcore.model.model import LINEAR, Model
 from lrcore.profile.moments import ratio
@@ -151,7 +152,7 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         profile=training_bins(roles.dense, profile, encoding, scaling.rows),
     )
     slopes = fits.slopes.T + 0.0
-    return Model(
+    model = Model(
         LINEAR,
         roles.target,
         encoding,
@@ -165,3 +166,4 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         spreads=scaling.spreads(),
         fit=fit,
     )
+    return with_scores_of(model, profile.raw)

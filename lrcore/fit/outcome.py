@@ -12,6 +12,7 @@ from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.inference import ALIASED, INTERCEPT, inference_by_name, inference_rows, training_metrics
 from lrcore.fit.members import Member
+from lrcore.fit.training_scores import bins_of_examples
 from lrcore.model.fit import Fit, Selection
 from lrcore.model.model import GLM, LINEAR, LOGISTIC, Model
 from lrcore.score.drift import training_bins
@@ -150,6 +151,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         notices=context.notices,
         settings=ensemble.settings.changed(),
         profile=training_bins(table.roles.dense, table.profile, encoding, scaling.rows),
+        scores=bins_of_examples(family, ensemble.sample, table.plan, point),
     )
     intercepts, slopes = scaling.in_original_units(point)
     return Model(

@@ -1,7 +1,7 @@
 """The passes that sum the statistics of linear regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from lrcore.profile.moments import Groups, Moments
 from lrcore.profile.numbers import checked_tiles, stacked
 from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
+from lrcore.profile.row_sample import RowSample
 from lrcore.profile.stage import Profile, Stager
 from lrcore.settings import Settings
 from lrcore.solvers.comoments import Comoments
@@ -90,6 +91,8 @@ def summarise(
     keys, groups = groups_in(block, stager.roles.by)
     staged, profile = stager.stage(block)
     assert staged is not None
+    if not filling:
+        profile = replace(profile, raw=RowSample.of(block.rows, len(staged.dense), stager.seed))
     if not filling and (staged.has_missing or staged.others or len(staged.dense) > _MOST_TERMS_AT_ONCE):
         return profile, None
     design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)

@@ -44,6 +44,10 @@ class FitRecords(Sequence[dict[str, Any]]):
         for start in range(0, len(self), step):
             yield from self[start : start + step]
 
+    def among(self, keys: pa.Array) -> list[dict[str, Any]]:
+        """The groups that have these keys."""
+        return self._records(np.flatnonzero(pc.is_in(self.keys, keys).to_numpy(zero_copy_only=False)))
+
     def _records(self, places: np.ndarray) -> list[dict[str, Any]]:
         columns: dict[str, list[Any]] = {}
         if self.keys is not None:

@@ -22,6 +22,7 @@ from lrcore.fit.inference import (
     training_metrics,
 )
 from lrcore.fit.lines import Lines, Target
+from lrcore.fit.training_scores import with_scores, with_scores_of
 from lrcore.limits import Memory
 from lrcore.model.fit import BestLine, Fit
 from lrcore.model.model import SIMPLE, Model
@@ -31,6 +32,7 @@ from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits, checked_tiles, stacked
 from lrcore.profile.reader import Reader
 from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
+from lrcore.profile.row_sample import RowSample
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.score.drift import dense_bins
 from lrcore.settings import Settings
@@ -43,7 +45,7 @@ _NO_LIMIT = Memory()
 
 def summarise(
     roles: Roles, clip: Limits | None, seed: int, rows: Rows, memory: Memory = _NO_LIMIT
-) -> tuple[RowCounts, Any, Sample | None]:
+) -> tuple[RowCounts, Any, Sample | None, RowSample | None]:
     terms = sum(column.width for column in roles.columns)
     height = 2 * block_rows(terms)
     if rows.table.num_rows > height and any(column.kind == VECTOR for column in roles.columns):
@@ -55,7 +57,7 @@ def summarise(
         return reduce(merge, (summarise(roles, clip, seed, piece, memory) for piece in pieces))
     block = labelled(roles, rows)
     if not block.counts.used:
-        return block.counts, None, None
+        return block.counts, None, None, None
     keys, groups = groups_in(block, roles.by)
     refuse_too_many(len(keys), 8 * terms, memory)
     values = (block.target if block.offsets is None else block.target - block.offsets)[None]
@@ -68,7 +70,9 @@ def summarise(
             parts.append((Lines.of(tile, target, groups), len(tile.values)))
     lines = stacked(parts) if parts else Lines.none(len(keys))
     totals = SimpleTotals(groups.sizes, target.moments, Extent.of(values, groups), lines)
-    return block.counts, Grouped(keys, totals, memory) if roles.by else totals, sample
+    # Otherwise the winner's sampled values are enough to tell its scores.
+    raw = RowSample.of(block.rows, terms, seed) if roles.by or roles.offset else None
+    return block.counts, Grouped(keys, totals, memory) if roles.by else totals, sample, raw
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,14 @@ def _notice_choice(context: RunContext, fits: BestLines, overall: dict[str, Any]
         context.notice(f"{attribute!r} predicts the target exactly. Check that it is not a copy of it.")
 
 
+def _on_the_line(line: dict[str, Any], terms: list[str], sample: Sample) -> np.ndarray:
+    """The sample's scores: (rows, 1)."""
+    if line["attribute"] is None:
+        return np.full((len(sample.lots), 1), line["intercept"])
+    values = sample.values[terms.index(line["attribute"]), :, None]
+    return np.where(np.isnan(values), line["if_missing"], line["intercept"] + line["slope"] * values)
+
+
 def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     settings.check_for(SIMPLE)
     reader = Reader(data, settings, context, numbers_only=True)
@@ -138,7 +150,7 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         lambda roles: partial(summarise, densify(roles), clip, settings.seed, memory=context.memory)
     )
     roles, sparse = densify(reader.roles), {column.name for column in reader.roles.sparse}
-    counts, found, sample = summary or (RowCounts(), None, None)
+    counts, found, sample, raw = summary or (RowCounts(), None, None, None)
     counts.check(roles.target, context)
     assert found is not None and sample is not None
 
@@ -167,7 +179,7 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         settings=settings.changed(),
         profile=dense_bins(roles.dense, sample, Encoding(encoding.lines)),
     )
-    return Model(
+    model = Model(
         SIMPLE,
         roles.target,
         encoding,
@@ -180,3 +192,4 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         groups=groups,
         fit=fit,
     )
+    return with_scores_of(model, raw) if raw else with_scores(model, _on_the_line(overall, terms, sample))

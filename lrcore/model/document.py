@@ -112,6 +112,7 @@ def _model(document: dict[str, Any]) -> Model:
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
     _check(model)
+    _check_score_bins(model.fit.scores, family.outputs)
     return model
 
 
@@ -147,6 +148,16 @@ def _check(model: Model) -> None:
     numbers = scoring.intercepts, scoring.slopes, scoring.line_means, scoring.typical, model.spreads
     if not all(np.isfinite(values).all() for values in numbers):
         raise ValueError("a coefficient is not a finite number")
+
+
+def _check_score_bins(bins: Any, outputs: int) -> None:
+    if bins is not None and len(bins) != outputs:
+        raise ValueError("its training scores do not fit its classes")
+    for own in bins or ():
+        edges, shares = np.array(own["edges"]), np.array(own["shares"])
+        is_whole = edges.ndim == 1 and shares.shape == (len(edges) + 2,) and abs(shares.sum() - 1) < 1e-3
+        if not (is_whole and (np.diff(edges) > 0).all() and shares.min() >= 0 and own["rows"] > 0):
+            raise ValueError("its training scores are not a distribution")
 
 
 def from_json(text: str, name: str = "The model") -> Model:

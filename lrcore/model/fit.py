@@ -78,6 +78,7 @@ class Fit:
     decimal: str | None = None  # the mark that text files were read with
     imported_from: str | None = None
     profile: dict[str, Any] | None = None  # each column's distribution, from which drift is measured
+    scores: list[dict[str, Any]] | None = None  # the same of the score, for each output
 
     def details(self) -> dict[str, Any]:
         """One flat dictionary, as the model file and `Model.details` hold it."""

@@ -107,7 +107,10 @@ class Model:
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}
         return (
-            described | replace(self.fit, profile=None, data=None, validation_data=None, date=None).details()
+            described
+            | replace(
+                self.fit, profile=None, scores=None, data=None, validation_data=None, date=None
+            ).details()
         )
 
     @property

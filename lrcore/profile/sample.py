@@ -14,7 +14,7 @@ def block_random(seed: int, key: tuple[int, ...], purpose: int) -> np.random.Gen
 SAMPLING, DEALING, SHUFFLING, RESAMPLING, THINNING = range(5)
 
 
-def _capacity(terms: int) -> int:
+def capacity(terms: int) -> int:
     return max(200, min(2048, (1 << 20) // max(terms, 1)))
 
 
@@ -28,7 +28,7 @@ class Sample:
     @classmethod
     def blank(cls, terms: int, rows: int, random: np.random.Generator) -> tuple["Sample", np.ndarray]:
         """A block's sample with its values still to be filled in, and the rows to take them from."""
-        size = _capacity(terms)
+        size = capacity(terms)
         if rows <= size:
             return cls(random.random(rows), np.empty((terms, rows))), np.arange(rows)
         # The lowest of many uniform lots lie at exponential spacings, which saves drawing them all.
@@ -38,7 +38,7 @@ class Sample:
         return sample, np.sort(random.choice(rows, size, replace=False))
 
     def __add__(self, other: "Sample") -> "Sample":
-        lots, size = np.concatenate([self.lots, other.lots]), _capacity(len(self.values))
+        lots, size = np.concatenate([self.lots, other.lots]), capacity(len(self.values))
         kept = lots <= (np.partition(lots, size - 1)[size - 1] if len(lots) > size else np.inf)
         ours, theirs = np.split(kept, [len(self.lots)])
         return Sample(

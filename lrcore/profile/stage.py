@@ -24,6 +24,7 @@ from lrcore.profile.moments import Extent, Groups, Moments
 from lrcore.profile.numbers import Limits, checked_tiles, stacked, widened
 from lrcore.profile.repeats import Repeats
 from lrcore.profile.roles import Roles
+from lrcore.profile.row_sample import RowSample
 from lrcore.profile.sample import SAMPLING, Sample, block_random
 from lrcore.profile.staged import Staged
 
@@ -57,6 +58,7 @@ class Profile(MergedByField):
     repeats: Repeats | None = None
     times: Sample | None = None  # of --holdout-time
     log_weights: float = 0.0  # their sum, which the likelihood of a quantity has in it
+    raw: RowSample | None = None  # for a fit that has no other sample to score
 
     def target_moments(self, classes: Sequence[Label]) -> tuple[np.ndarray, float]:
         """The target's mean and variance. For classes, the share of each, in this order."""

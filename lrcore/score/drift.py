@@ -1,4 +1,4 @@
-"""Population stability: how far each column's distribution has moved since training.
+"""Population stability: how far the distribution of each column, and of the score, has moved since training.
 
 For each column, a model stores some bins and the share of training rows in each. The last bin is "missing".
 """
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from lrcore.columns.block import Block, tiles
 from lrcore.columns.column import Column
 from lrcore.columns.levels import MISSING, positions
+from lrcore.families import Family
 from lrcore.profile.counts import Counts
 from lrcore.profile.sample import Sample
 from lrcore.profile.stage import Profile
@@ -23,6 +24,9 @@ _NAMED_BINS = 20
 _LEAST_SHARE = 1e-4  # an empty bin would make the index infinite
 _SURE = 4.0  # standard errors, so that chance flags no column even in a wide table
 MODERATE, MAJOR = 0.1, 0.25
+# Training and scoring round differently, and equal scores must still share a bin. The allowance is a share
+# of a probability, which training may know only in float32, or of a prediction's size and of its spread.
+_OF_CHANCE, _OF_SIZE, _OF_SPREAD = 1e-4, 1e-13, 1e-7
 
 
 def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
@@ -75,6 +79,28 @@ def training_bins(
     return dense | _sparse_bins(encoding, profile.sparse or {}, term_rows, profile.counts.used)
 
 
+def score_bins(family: Family, scores: np.ndarray) -> list[dict[str, Any]]:
+    """For each of the (rows, outputs): bins like a numeric column's."""
+    bins = []
+    for own in np.sort(np.nan_to_num(scores).T):
+        deciles = np.unique(own[(_DECILES * len(own)).astype(int)])
+        if family.classes:
+            slack = _OF_CHANCE * np.minimum(deciles, 1 - deciles) + _OF_SIZE * deciles
+        else:
+            slack = _OF_SIZE * np.abs(deciles).max() + _OF_SPREAD * np.ptp(deciles)
+        below, above = np.nextafter(deciles - slack, -np.inf), deciles + slack
+        is_common = np.searchsorted(own, above, "right") - np.searchsorted(own, below) >= len(own) / 10
+        edges = np.union1d(above, below[is_common]).tolist()
+        bins.append({"edges": edges, "shares": _rounded(_number_counts(own, edges)), "rows": len(own)})
+    return bins
+
+
+def score_counts(bins: list[dict[str, Any]], scores: np.ndarray) -> dict[int, np.ndarray]:
+    """One block's rows in each stored bin, by output."""
+    by_output = np.ascontiguousarray(scores.T)
+    return {output: _number_counts(by_output[output], own["edges"]) for output, own in enumerate(bins)}
+
+
 def _rounded(counts: np.ndarray) -> list[float]:
     return np.round(counts / max(counts.sum(), 1), 6).tolist()
 
@@ -117,7 +143,7 @@ def _index_by_chance(stored: dict[str, Any], rows: int) -> float:
     return rare * (1 / stored.get("rows", np.inf) + 1 / max(rows, 1))
 
 
-def stability(bins: dict[str, Any], counts: dict[str, np.ndarray]) -> dict[str, Any]:
+def stability(bins: dict[Any, Any], counts: dict[Any, np.ndarray]) -> dict[Any, Any]:
     """For each column, most changed first: its index, a verdict, and both distributions."""
     drift = {}
     for name, seen in counts.items():

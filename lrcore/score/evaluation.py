@@ -1,7 +1,7 @@
-"""`evaluate`: a model's metrics, and its columns' drift, in one pass over new rows."""
+"""`evaluate`: a model's metrics, and the drift of its score and its columns, in one pass over new rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +16,63 @@ from lrcore.errors import DataError
 from lrcore.model.model import Model
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.roles import Roles, default_weight
-from lrcore.score.drift import bin_counts, stability
+from lrcore.score.drift import bin_counts, score_counts, stability
 from lrcore.score.margins import Margins, Tally
+
+
+class Outcomes(NamedTuple):
+    """The rows that count."""
+
+    places: np.ndarray  # in the block
+    margins: np.ndarray
+    scores: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None
+    offsets: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Outcomes":
+        return Outcomes(*(_taken(part, rows) for part in self))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Measures(MergedByField):
+    """The family's totals, and weighted sums of the scores and the targets, by output."""
+
+    totals: Any
+    weight: float
+    predicted: np.ndarray
+    observed: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, own: Outcomes) -> "Measures":
+        weights = np.ones(len(own.targets)) if own.weights is None else own.weights
+        if model.classes:
+            observed = np.bincount(own.targets, weights, len(model.classes))[-model.family.outputs :]
+        else:
+            observed = weights @ own.targets[:, None]
+        totals = model.family.totals(own.margins, own.targets, own.weights, own.offsets)
+        return cls(totals, float(weights.sum()), weights @ own.scores, observed)
+
+    def present(self, model: Model) -> dict[str, Any]:
+        metrics = model.family.metrics(self.totals)
+        for name, sums in ("predicted", self.predicted), ("observed", self.observed):
+            means = (sums / self.weight).tolist()
+            metrics[name] = dict(zip(model.class_names, means, strict=True)) if means[1:] else means[0]
+        return metrics
+
+
+# Rows in each stored bin: by column, and by output of the score.
+Bins = tuple[dict[str, np.ndarray], dict[int, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Totals(MergedByField):
     tally: Tally
-    bins: dict[str, np.ndarray]
+    bins: Bins
     counts: RowCounts | None = None
-    overall: Any = None
-    segments: dict[str, Any] | None = None
-    labelled_bins: dict[str, np.ndarray] | None = None  # of the rows that count, as in training
+    overall: Measures | None = None
+    segments: dict[str, Measures] | None = None
+    labelled_bins: Bins | None = None  # of the rows that count, as in training
 
     def __post_init__(self) -> None:
         _refuse_many_segments(len(self.segments or ()))
@@ -68,11 +113,16 @@ class Evaluator:
 
     def rows(self, data: Data, context: RunContext) -> Blocks[Rows]:
         context.progress("Evaluating")
-        levels = {self.binding.found[term.name] for term, _ in self.model.encoding.categorical}
-        numbers = self.binding.only_for(self.model.number_columns) - {
-            *(self.roles.names if self.roles else ())
-        }
-        return data.rows(self.columns or data.schema.names[:1], levels, numbers=numbers)
+        return rows_for(data, self)
+
+    @property
+    def levels(self) -> set[str]:
+        return {self.binding.found[term.name] for term, _ in self.model.encoding.categorical}
+
+    @property
+    def numbers(self) -> set[str]:
+        """The columns whose text does not matter."""
+        return self.binding.only_for(self.model.number_columns) - {*(self.roles.names if self.roles else ())}
 
     def outcomes(self, rows: Rows) -> tuple[RowCounts, np.ndarray, np.ndarray, np.ndarray | None]:
         """The rows that count, as positions in the block, with their targets and weights."""
@@ -89,41 +139,59 @@ class Evaluator:
                 places, targets, weights = places[known], targets[known], _taken(weights, known)
         return counts, places, targets, weights
 
-    def _bins(self, block: Block) -> dict[str, np.ndarray]:
-        return bin_counts(self.model.encoding, self.model.fit.profile or {}, block)
+    def _bins(self, block: Block, scores: np.ndarray) -> Bins:
+        fit = self.model.fit
+        return bin_counts(self.model.encoding, fit.profile or {}, block), score_counts(
+            fit.scores or [], scores
+        )
 
     def __call__(self, rows: Rows) -> Totals:
+        return self.measure(rows)[0]
+
+    def measure(self, rows: Rows) -> tuple[Totals, Outcomes | None]:
         table = self.binding(rows.table)
         with rows.naming_origin():
             parts = Margins(self.model, table)
             margins = parts.total()
-            bins = self._bins(parts.block)
+            scores = self.model.family.mean(margins)
+            bins = labelled_bins = self._bins(parts.block, scores)
         if not self.roles:
-            return Totals(parts.tally, bins)
+            return Totals(parts.tally, bins), None
         counts, places, targets, weights = self.outcomes(rows)
         if not counts.used:
-            return Totals(parts.tally, bins, counts)
-        margins, segments = margins[places], {}
-        offsets = _taken(parts.offsets, places)
-        labelled_bins = bins if len(places) == table.num_rows else self._bins(TableBlock(table.take(places)))
-        if self.by:
-            keys = to_keys(rows.table, self.by)
-            _refuse_many_segments(len(keys.names))
-            codes = keys.codes[places]
-            order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys.names))
-            for key, own in zip(keys.names.to_pylist(), np.split(order, sizes.cumsum()[:-1]), strict=True):
-                if len(own):
-                    segments[key] = self.model.family.totals(
-                        margins[own], targets[own], _taken(weights, own), _taken(offsets, own)
-                    )
-        return Totals(
-            parts.tally,
-            bins,
-            counts,
-            self.model.family.totals(margins, targets, weights, offsets),
-            segments,
-            labelled_bins,
-        )
+            return Totals(parts.tally, bins, counts), None
+        offsets = parts.offsets
+        if len(places) < table.num_rows:
+            margins, scores, offsets = margins[places], scores[places], _taken(offsets, places)
+            labelled_bins = self._bins(TableBlock(table.take(places)), scores)
+        own = Outcomes(places, margins, scores, targets, weights, offsets)
+        segments = self._segments(rows, own) if self.by else {}
+        return Totals(parts.tally, bins, counts, Measures.of(self.model, own), segments, labelled_bins), own
+
+    def _segments(self, rows: Rows, outcomes: Outcomes) -> dict[str, Measures]:
+        keys = to_keys(rows.table, self.by)
+        _refuse_many_segments(len(keys.names))
+        codes = keys.codes[outcomes.places]
+        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys.names))
+        return {
+            key: Measures.of(self.model, outcomes.take(own))
+            for key, own in zip(keys.names.to_pylist(), np.split(order, sizes.cumsum()[:-1]), strict=True)
+            if len(own)
+        }
+
+    def _score_drift(self, counts: dict[int, np.ndarray], context: RunContext) -> dict[str, Any]:
+        """With three or more classes, of the one whose probability has moved most."""
+        if not (bins := self.model.fit.scores):
+            context.notice(
+                "The model holds no distribution of its training scores, so their drift is unknown. "
+                "Train it again to measure that."
+            )
+            return {"score_drift": None, "score_distribution": None}
+        output, moved = next(iter(stability(dict(enumerate(bins)), counts).items()))
+        moved["edges"] = bins[output]["edges"]
+        if len(bins) > 1:
+            moved["class"] = self.model.class_names[output]
+        return {"score_drift": moved.pop("psi"), "score_distribution": moved}
 
     def present(self, totals: Totals | None, context: RunContext) -> dict[str, Any]:
         if totals is None:
@@ -131,7 +199,8 @@ class Evaluator:
         result: dict[str, Any] = {"rows": totals.tally.rows}
         if self.roles and totals.counts and totals.counts.no_target < totals.tally.rows:
             totals.counts.check(self.roles.target, context)
-            result = self.model.family.metrics(totals.overall)
+            assert totals.overall
+            result = totals.overall.present(self.model)
             if self.roles.weight:
                 result["weight_column"] = self.roles.weight
         else:
@@ -140,15 +209,22 @@ class Evaluator:
         if totals.segments:
             result["by"] = list(self.by)
             result["segments"] = {
-                group_name(key.split(KEY_SEPARATOR)): without_curves(
-                    self.model.family.metrics(totals.segments[key])
-                )
+                group_name(key.split(KEY_SEPARATOR)): without_curves(totals.segments[key].present(self.model))
                 for key in in_natural_order(totals.segments)
             }
         result |= {"missing": dict(totals.tally.missing), "unseen": dict(totals.tally.unseen)}
         result["outside"] = dict(totals.tally.outside)
-        drift = stability(self.model.fit.profile or {}, totals.labelled_bins or totals.bins)
-        return result | {"drift": drift, "notices": context.notices}
+        columns, scores = totals.labelled_bins or totals.bins
+        result["drift"] = stability(self.model.fit.profile or {}, columns)
+        return result | self._score_drift(scores, context) | {"notices": context.notices}
+
+
+def rows_for(data: Data, *evaluators: Evaluator) -> Blocks[Rows]:
+    """One read for them all. A column comes as levels, or as numbers, only if all that read it agree."""
+    columns = list(dict.fromkeys(name for each in evaluators for name in each.columns))
+    levels = set(columns).difference(*(set(each.columns) - each.levels for each in evaluators))
+    numbers = set(columns).difference(*(set(each.columns) - each.numbers for each in evaluators))
+    return data.rows(columns or data.schema.names[:1], levels, numbers=numbers)
 
 
 def without_curves(metrics: dict[str, Any]) -> dict[str, Any]:

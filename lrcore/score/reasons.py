@@ -58,8 +58,11 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
     return baseline, amounts
 
 
-def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int) -> list[pa.Array]:
-    """The columns of `reason_fields`. With three or more classes, they explain the predicted one."""
+def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int, adverse: bool) -> list[pa.Array]:
+    """The columns of `reason_fields`. With three or more classes, they explain the predicted one.
+
+    Adverse reasons are only those that raise the score, and are null where a row has no more.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         baseline, amounts = _amounts(model, table, margins.argmax(axis=1))
         if model.family.link == "log":
@@ -67,11 +70,14 @@ def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int) -> l
             moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]
             amounts *= np.where(moved == 0, baseline, (model.family.mean(margins)[:, 0] - baseline) / moved)
     amounts = np.nan_to_num(np.ascontiguousarray(amounts.T), copy=False)
-    sizes, rows = np.abs(amounts), np.arange(table.num_rows)
+    sizes, rows = amounts.copy() if adverse else np.abs(amounts), np.arange(table.num_rows)
     names = pa.array(reason_columns(model), pa.string())
     columns = [pa.array(baseline)]
-    for _ in range(count):
+    for _ in range(min(count, len(names))):
         largest = sizes.argmax(axis=1)
+        is_spent = sizes[rows, largest] <= 0 if adverse else None
         sizes[rows, largest] = -1
-        columns += [names.take(largest), pa.array(amounts[rows, largest])]
-    return columns
+        columns.append(names.take(pa.array(largest, mask=is_spent)))
+        columns.append(pa.array(amounts[rows, largest], mask=is_spent))
+    blank = [pa.nulls(len(rows), pa.string()), pa.nulls(len(rows), pa.float64())]
+    return columns + blank * (count - len(names))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from lrcore import limits
 from lrcore.columns.names import Binding, Names, listed
 from lrcore.columns.zones import session_fields
 from lrcore.dataset import Rows
@@ -50,11 +51,13 @@ class Scorer:
         keep: Sequence[str] | None = None,
         prefix: str = "",
         reasons: int = 0,
+        adverse: bool = False,
     ) -> None:
         self.model = model = model.for_columns(schema.names)
         self.binding = Binding(model.needed_columns, schema.names)
         self._in_session = session_fields(schema)
-        self.reasons = min(reasons, len(reason_columns(model)))
+        self.reasons = min(reasons, limits.COLUMNS if adverse else len(reason_columns(model)))
+        self.adverse = adverse
         self._classes = pa.array(model.classes) if model.classes else None
         names = Names(schema.names)
         self.needs = self.binding.columns
@@ -100,7 +103,7 @@ class Scorer:
         if self._classes is not None:
             columns.insert(0, self._classes.take(predicted_classes(self.model, means)))
         if self.reasons:
-            columns += reasons(self.model, table, margins, self.reasons)
+            columns += reasons(self.model, table, margins, self.reasons, self.adverse)
         return columns, replace(parts.tally, skipped=rows.skipped)
 
     def __call__(self, rows: Rows) -> tuple[pa.Table, Tally]:

@@ -14,6 +14,7 @@ _ARGUMENTS = {
     "train": "KIND DATA... --target COL --model PATH",
     "score": "MODEL DATA... --output PATH",
     "evaluate": "MODEL DATA...",
+    "compare": "OLD NEW DATA...",
 }
 _SCRIPT = '''"""spark-submit [Spark's options] jobs/{job}.py {arguments}"""
 

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from lrcore.errors import CheckFailed
 from lrcore.model.model import Model
 from lrspark import api
 from lrspark.cli import render
-from lrspark.console import show
+from lrspark.console import ReaderGone, show
 from lrspark.documents import Destination
 from lrspark.exporting import format_named
 from lrspark.output import kinds
@@ -18,6 +20,13 @@ from lrspark.output.guard import refuse_overlap
 
 Result = tuple[Callable[[], dict[str, Any]], Callable[[], str]]  # as JSON, and as text
 _GROUPS_AT_ONCE = 1000
+
+
+class Failed(NamedTuple):
+    """A result that is printed, and then fails the command."""
+
+    result: Result
+    error: CheckFailed
 
 
 def _described(model: Model) -> dict[str, Any]:
@@ -52,10 +61,23 @@ def _score(spark: Any, model: str, data: list[str], output: str, **options: Any)
     return lambda: counts, lambda: f"Scored {counts['rows']:,} rows into {output}"
 
 
-def _evaluate(spark: Any, model: str, data: list[str], **options: Any) -> Result:
+def _gated(measure: Callable[[], dict[str, Any]], text: Callable[[dict[str, Any]], str]) -> Result | Failed:
+    try:
+        figures = measure()
+    except CheckFailed as error:
+        return Failed((error.figures.copy, partial(text, error.figures)), error)
+    return figures.copy, partial(text, figures)
+
+
+def _evaluate(spark: Any, model: str, data: list[str], **options: Any) -> Result | Failed:
     loaded = api.load(model, spark)
-    metrics = api.evaluate(loaded, data, spark=spark, **options)
-    return lambda: metrics, lambda: render.evaluation_text(loaded, metrics)
+    measure = partial(api.evaluate, loaded, data, spark=spark, **options)
+    return _gated(measure, partial(render.evaluation_text, loaded))
+
+
+def _compare(spark: Any, old: str, new: str, data: list[str], **options: Any) -> Result | Failed:
+    measure = partial(api.compare, api.load(old, spark), api.load(new, spark), data, spark=spark, **options)
+    return _gated(measure, render.comparison_text)
 
 
 def _show(spark: Any, model: str) -> Result:
@@ -89,10 +111,11 @@ def _bundle(spark: Any, dir: str, overwrite: bool = False) -> Result:
     return lambda: {"files": paths}, lambda: f"Wrote {', '.join(paths)}"
 
 
-_COMMANDS: dict[str, Callable[..., Result]] = {
+_COMMANDS: dict[str, Callable[..., Result | Failed]] = {
     "train": _train,
     "score": _score,
     "evaluate": _evaluate,
+    "compare": _compare,
     "show": _show,
     "report": _report,
     "export": _export,
@@ -101,8 +124,12 @@ _COMMANDS: dict[str, Callable[..., Result]] = {
 
 
 def run(words: tuple[str, ...], options: dict[str, Any], spark: Any, wants_json: bool) -> None:
-    as_json, as_text = _COMMANDS[words[0]](*words[1:], spark, **options)
-    if wants_json:
-        _show_json(as_json())
-    else:
-        show(as_text(), exact=words[0] == "export" and not options.get("output"))
+    outcome = _COMMANDS[words[0]](*words[1:], spark, **options)
+    as_json, as_text = outcome.result if isinstance(outcome, Failed) else outcome
+    with suppress(ReaderGone):  # which must not change the status
+        if wants_json:
+            _show_json(as_json())
+        else:
+            show(as_text(), exact=words[0] == "export" and not options.get("output"))
+    if isinstance(outcome, Failed):
+        raise outcome.error

@@ -17,6 +17,7 @@ _REQUIRED = {
     "train": ("data", "target", "model"),
     "score": ("model", "data", "output"),
     "evaluate": ("model", "data"),
+    "compare": ("old", "new", "data"),
     "show": ("model",),
     "report": ("model", "output"),
     "export": ("model",),
@@ -42,7 +43,7 @@ def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
     options = (read_config(config, parser) if config is not None else {}) | given
     if config and (written := options.get("model" if words[0] == "train" else "output")):
         _refuse_replacing_config(written, config)
-    positional = ("data",) if words[0] == "train" else ("data", "model", "dir")
+    positional = ("data",) if words[0] == "train" else ("data", "model", "old", "new", "dir")
     if missing := [name for name in _REQUIRED[words[0]] if options.get(name) in (None, [])]:
         names = [name.upper() if name in positional else f"--{name}" for name in missing]
         has_list = "data" in missing and any(isinstance(value, list) for value in given.values())

@@ -132,8 +132,12 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
 
 
 def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
-    add, reads_data = parser.add_argument, command in ("score", "evaluate", "report")
-    add("model", nargs="?", metavar="MODEL", help="a model file")
+    add, reads_data = parser.add_argument, command in ("score", "evaluate", "compare", "report")
+    if command == "compare":
+        add("old", nargs="?", metavar="OLD", help="the model in use")
+        add("new", nargs="?", metavar="NEW", help="the model that might replace it")
+    else:
+        add("model", nargs="?", metavar="MODEL", help="a model file")
     if reads_data:
         add("data", nargs="*", metavar="DATA", help=_DATA_HELP)
     if command == "score":
@@ -142,11 +146,16 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--append", **SWITCH, help="add the rows to an existing table")
         add("--keep", **COLUMNS, help="input columns to pass through (default: all)")
         add("--reasons", type=int, metavar="N", help="add the N columns that moved each score most")
+        add("--adverse", **SWITCH, help="give only the reasons that raise the score")
         add("--max-unseen", type=float, metavar="SHARE", help="fail if a column has more unseen levels")
         add("--max-missing", type=float, metavar="SHARE", help="fail if a column has more missing values")
     elif command == "evaluate":
         add("--weight", metavar="COL", help="row weights (default: the training weights, if present)")
         add("--by", **COLUMNS, help="split the metrics by segment")
+        add("--max-drift", type=float, metavar="PSI", help="fail if the score or a column drifts further")
+    elif command == "compare":
+        add("--weight", metavar="COL", help="row weights (default: the training weights, if present)")
+        add("--require-better", **SWITCH, help="fail unless the new model's loss is clearly lower")
     elif command == "report":
         add("--output", metavar="FILE.html", help="the page to write (required)")
         add("--overwrite", **SWITCH, help="replace a file that is not a report")
@@ -178,6 +187,7 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
     for command, summary in (
         ("score", "add predictions to rows"),
         ("evaluate", "measure a model, and drift, on new data"),
+        ("compare", "measure two models on the same rows"),
         ("show", "print a model"),
         ("report", "write an HTML page about a model"),
         ("export", "write a model as SQL, or its terms as CSV"),

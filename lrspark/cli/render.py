@@ -12,13 +12,15 @@ from lrcore.model.fit import Selection
 from lrcore.model.model import GLM, SIMPLE, Model
 from lrcore.model.wording import SHAPES, Wording
 from lrcore.score.drift import MAJOR, MODERATE
+from lrspark.cli import monitoring
 from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
 from lrspark.cli.terms import term_sections
 
 _MOST_MEMBERS = 6
 _GAPS = ("missing", "unseen", "outside")
 _METRICS = {
-    "log_loss": "log loss", "auc": "AUC", "average_precision": "average precision", "accuracy": "accuracy",
+    "log_loss": "log loss", "auc": "AUC", "gini": "Gini", "ks": "KS",
+    "average_precision": "average precision", "accuracy": "accuracy",
     "deviance": "mean deviance", "deviance_explained": "deviance explained",
     "brier": "Brier score", "rmse": "RMSE", "mae": "MAE", "r2": "R2",
 }  # fmt: skip
@@ -153,7 +155,7 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
         classes = [{"class": name} | figures for name, figures in metrics["per_class"].items()]
         yield _records("Classes", classes[:MOST_ROWS], len(classes))
     for key, title in (
-        ("calibration", "Calibration, by predicted probability"),
+        ("calibration", "Calibration" + " of the predicted class" * (len(model.classes) > 2)),
         ("lift", "Lift, best scores first"),
     ):
         if bands := [band for band in metrics.get(key) or () if band["weight"]]:
@@ -163,6 +165,7 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
         keys = [key for key in ("rows", *_METRICS) if key in metrics]
         records = [{"key": name} | _picked(segments[name], keys) for name in list(segments)[:50]]
         yield _records("Segments", records, len(segments), ", ".join(metrics["by"]))
+        yield monitoring.segment_rates(metrics)
     if gaps := list(dict.fromkeys(name for gap in _GAPS for name in metrics[gap])):
         rows = [[name, *(metrics[gap].get(name, 0) for gap in _GAPS)] for name in gaps[:MOST_ROWS]]
         title = "Rows whose value is missing, unseen in training, or outside its range"
@@ -173,7 +176,12 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
         ]
         title = f"Drift since training (a PSI from {MODERATE} is moderate, and from {MAJOR} major)"
         yield table(title, ["column", "PSI", "shift"], rows, len(drift))
+    yield monitoring.score_drift(metrics)
 
 
 def evaluation_text(model: Model, metrics: dict[str, Any]) -> str:
     return "\n\n".join(_evaluation_sections(model, metrics))
+
+
+def comparison_text(result: dict[str, Any]) -> str:
+    return monitoring.comparison_text(result, _METRICS)

@@ -194,7 +194,7 @@ def test_no_order_partition_format_or_size_changes_a_kind_or_a_model(engine, see
     assert [kinds(model) for model in expected[:3]] == [KINDS] * 3
 
     monkeypatch.setattr("lrcore.profile.reader.HEAD_ROWS", int(random.integers(1, 200)))
-    monkeypatch.setattr("lrcore.profile.sample._capacity", lambda terms: 50)
+    monkeypatch.setattr("lrcore.profile.sample.capacity", lambda terms: 50)
     monkeypatch.setattr("lrcore.profile.stage._SMALL_BLOCK_CELLS", 0)
     monkeypatch.setattr(dataset, "block_rows", lambda columns, tall=False: 70)
     moved = [table, table, table[::-1], table.sample(frac=1, random_state=seed)][seed]
