@@ -21,6 +21,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import cases_default
+import cases_glm
 import cases_local
 import cases_process
 import cases_quality
@@ -35,8 +36,8 @@ import lrspark
 # Each has a process to itself, so that the local engine never shares memory with a JVM.
 SESSIONS = (
     cases_local.CASES | cases_local.OTHER_WORK | cases_quality.CASES,
-    cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
-    cases_spark.CASES | cases_tables.CASES | cases_default.SPARK | cases_scale.SPARK,
+    cases_glm.LOCAL | cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
+    cases_spark.CASES | cases_tables.CASES | cases_glm.SPARK | cases_default.SPARK | cases_scale.SPARK,
     cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
 )
 CASES = {name: case for session in SESSIONS for name, case in session.items()}
@@ -46,6 +47,7 @@ SECTIONS = {
     "The default model": cases_default.LOCAL | cases_default.SPARK,
     "Spark": cases_spark.CASES | cases_tables.CASES,
     "One machine": cases_local.CASES,
+    "Counts and costs": cases_glm.LOCAL | cases_glm.SPARK,
     "Whole processes": cases_process.CASES,
     "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,
     "Quality": cases_quality.CASES,

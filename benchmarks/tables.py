@@ -65,6 +65,15 @@ def numbers(truth, rng, rows, columns=50, classes=2, extras=False):
     return made
 
 
+def counts(truth, rng, rows, columns=50):
+    """The columns of `numbers`, with a target for each family. Their noise makes the counts overdispersed."""
+    made = numbers(truth, rng, rows, columns)
+    del made["y"]
+    means = np.exp((made.pop("amount") - 100) / 30 - 0.5)
+    claims = rng.poisson(means)
+    return made | {"poisson": claims, "gamma": rng.gamma(2, 50 * means), "tweedie": rng.gamma(claims, 100)}
+
+
 def clicks(truth, rng, rows, correlation=0.0):
     """With correlation, that share of a column's cells follow from the row's level in the first column."""
     x = rng.normal(size=(10, rows))
@@ -193,6 +202,9 @@ class Table:
 narrow = partial(numbers, columns=20)
 TABLES = {
     "dense": Table(numbers, 4_000_000),
+    "dense_counts": Table(counts, 4_000_000),
+    "counts_large": Table(partial(counts, columns=20), 500_000),
+    "counts_small": Table(partial(counts, columns=20), 1000, 1),
     "bent": Table(bent, 2_000_000),
     "bent_tenth": Table(bent, 200_000),
     "clicks": Table(clicks, 2_000_000),

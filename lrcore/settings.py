@@ -202,7 +202,7 @@ class Settings:
 
     @property
     def holds_lines(self) -> bool:
-        """Whether every line is. Under a log link, one that ran off would be magnified."""
+        """Whether every line is flat far from that range. A log link would magnify one that ran off."""
         return bool(self.family) and not (self.l2 or self.l1)
 
     @property

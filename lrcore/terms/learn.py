@@ -38,6 +38,7 @@ from lrcore.terms.term import Term
 
 CONSTANT = "the same value in every row"
 _GAP_LENIENCY = 0.1  # so that a gap, and not the trends of its two times, takes the effect that they share
+_LEEWAY = 0.25  # of its range, for which a held line runs on: new rows often lie a little outside
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 
 
@@ -77,6 +78,8 @@ class _Learner:
         is_used, is_scaled, terms = np.zeros(len(means), bool), np.ones(len(means)), []
         leniency = np.ones(len(means))
         extent, spans = (summary.extent.low[:, 0], summary.extent.high[:, 0]), spans_of(columns)
+        leeway = _LEEWAY * np.maximum(extent[1] - extent[0], 0)
+        reach = (extent[0] - leeway, extent[1] + leeway) if self.settings.holds_lines else None
         is_far = np.maximum(-extent[0], extent[1]) > LONGEST_DURATION
         dates = {
             column
@@ -89,9 +92,9 @@ class _Learner:
             if (varies | is_constant)[span].any():
                 is_used[span] = True
                 is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
-                is_trend = (column in dates and self.settings.holds_trends) or self.settings.holds_lines
+                is_trend = column in dates and self.settings.holds_trends
                 terms.append(
-                    line_of(column, span, means, summary.extent, clip or (extent if is_trend else None))
+                    line_of(column, span, means, summary.extent, clip or (extent if is_trend else reach))
                 )
                 leniency[span] = _GAP_LENIENCY if isinstance(column, Gap) else 1
             elif not isinstance(column, Gap):
