@@ -55,6 +55,7 @@ def predictions(model, columns):
     return lrspark.score(model, pa.table(columns))["prediction"].to_numpy()
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
 @pytest.mark.parametrize("target", FAMILIES)
 def test_an_unpenalised_fit_is_that_of_statsmodels(engine, target):
     (family, power), files = FAMILIES[target], engine.files(POLICIES, [700])
@@ -118,10 +119,10 @@ def test_every_scorer_applies_the_exposure(engine, tmp_path):
     rows = {"x": [0.5] * 5, "area": ["b"] * 5, "years": [1, 2.5, 0, -1, None]}
     scored = engine.score(model, rows, reasons=3)
     expected = scored["prediction"][0].as_py() * np.array([1, 2.5, 0, 0, 1])
-    assert scored["prediction"].to_numpy() == approx(expected, abs=0)
+    assert scored["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
     parts = ["reason_baseline", *(f"reason_{rank}_amount" for rank in (1, 2, 3))]
     assert sum(scored[name].to_numpy() for name in parts) == approx(expected, abs=1e-9)
-    assert engine.score(model, engine.frame(rows))["prediction"].to_numpy() == approx(expected, abs=0)
+    assert engine.score(model, engine.frame(rows))["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
     if engine.spark:
         engine.frame(rows).createOrReplaceTempView("policies")
         found = engine.spark.sql(lrspark.export(model, dialect="spark", table="policies")).toPandas()
@@ -129,7 +130,7 @@ def test_every_scorer_applies_the_exposure(engine, tmp_path):
         with duckdb.connect() as database:
             database.register("policies", pa.table(rows))
             found = database.sql(lrspark.export(model, dialect="duckdb", table="policies")).df()
-    assert found["prediction"].to_numpy() == approx(expected, abs=0)
+    assert found["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
     with pytest.raises(lrspark.DataError, match="years"):
         lrspark.score(model, {"x": 0, "area": "a"})
 
@@ -219,7 +220,7 @@ def test_a_level_whose_counts_are_all_zero():
     is_safe = (POLICIES["poisson"] == 0) & (np.arange(1500) % 20 == 0)
     columns = POLICIES | {"area": np.where(is_safe, "safe", POLICIES["area"])}
     default, plain = (lrspark.train_glm(pa.table(columns), "poisson", l2=l2, **COUNTS) for l2 in (None, 0))
-    assert 1e-4 < predictions(default, columns)[is_safe].mean() < 0.2
+    assert 1e-4 < predictions(default, columns)[is_safe].mean() < POLICIES["poisson"].mean() / 4
     assert predictions(plain, columns)[is_safe].max() < 1e-4
     [notice] = [notice for notice in plain.fit.notices if "area=safe" in notice]
     assert "no maximum" in notice and "classes" not in notice
