@@ -159,6 +159,8 @@ class Settings:
             value = getattr(self, name)
             is_valid = value is None or value in words or (_is_number(value) and 0 < value < 1)
             self._require(name, is_valid, " or ".join(["between 0 and 1", *words]))
+        is_power = self.power is None or (_is_number(self.power) and POWERS[0] <= self.power <= POWERS[1])
+        self._require("power", is_power, "from {} to {}".format(*POWERS))
 
     def _leave_unpenalised(self) -> None:
         obstacles = {
@@ -174,8 +176,6 @@ class Settings:
                 f"fit, so it cannot go with {found[0]}. Leave one of them out."
             )
         object.__setattr__(self, "l2", (0.0,))
-        is_power = self.power is None or (_is_number(self.power) and POWERS[0] <= self.power <= POWERS[1])
-        self._require("power", is_power, "from {} to {}".format(*POWERS))
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
