@@ -37,7 +37,7 @@ demo: $(VENV)/extra-spark
 	@$(SUBMIT) jobs/score.py --config conf/score.toml
 
 test: $(VENV)/extra-test
-	@$(WITH_SPARK) pytest $(ARGS)
+	@$(WITH_SPARK) pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-cluster: $(VENV)/extra-test
 	@$(WITH_SPARK) pytest -m cluster $(ARGS)

@@ -9,7 +9,7 @@ from typing import Any
 
 import tables
 
-ENOUGH_SECONDS = 10  # that the slower side of a row may take over all its runs
+ENOUGH_SECONDS = 60  # that the slower side of a row may take over all its runs
 WARM_UP_SCALE = 0.01
 PENALTIES = [10.0**power for power in range(-8, 0)]
 

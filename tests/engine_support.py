@@ -18,7 +18,7 @@ class Doubler:
 
     def __init__(self, schema, keep=None):
         self.model = 2  # reaches the executors apart from the scorer
-        self.needs = ["x"]
+        self.needs, self.numbers = ["x"], frozenset()
         self.kept = schema.names if keep is None else keep
         self.columns = list(dict.fromkeys(self.kept + self.needs))
         self.added = pa.schema([("twice", pa.float64())])
