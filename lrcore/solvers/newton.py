@@ -75,6 +75,9 @@ class Newton:
     ) -> tuple[list[SolverState], Any]:
         """One pass, at every trial point. Returns the states that moved there, and the other job's result."""
         problem = self.hessian.problem
+        for state in states:
+            if problem.constraints and not state.at:  # a start. Steps keep to the constraints themselves
+                state.trial = problem.constraints.feasible(state.trial)
         with_diagonals = self.hessian.uses_diagonals and any(state.moved > STALE for state in states)
         hessian_of = (states.index(measured), self.hessian.space) if measured else None
         points, folds = np.array([state.trial for state in states]), [state.fold for state in states]

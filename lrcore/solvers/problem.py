@@ -11,6 +11,7 @@ from scipy.sparse import coo_array, csr_array
 
 from lrcore.families import Family
 from lrcore.penalties import Penalty
+from lrcore.solvers.constraints import Constraints
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Problem:
     density: np.ndarray  # (coefficients,): the share of rows in which each one's column is not 0
     # For each term with a penalty of its own: its first coefficient, and the penalty's matrix.
     own_penalties: tuple[tuple[int, coo_array], ...] = ()
+    constraints: Constraints | None = None
     _ridges: dict[Penalty, Ridge] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -53,7 +55,15 @@ class Problem:
     def without(self, coefficients: np.ndarray) -> "Problem":
         is_free = self.is_free.copy()
         is_free[coefficients] = False
-        return replace(self, is_free=is_free)
+        return replace(self, is_free=is_free).under(self.constraints)
+
+    def under(self, constraints: Constraints | None) -> "Problem":
+        """A coefficient that is not free stays at 0, whatever its bounds."""
+        if constraints:
+            is_free = self.is_free.repeat(self.start.shape[1])
+            low, high = (np.where(is_free, side, 0) for side in (constraints.low, constraints.high))
+            constraints = replace(constraints, low=low, high=high, margin_unit=self.margin_unit)
+        return replace(self, constraints=constraints)
 
     def ridge(self, penalty: Penalty) -> Ridge:
         diagonal = penalty.l2 * self.factors**2
@@ -78,5 +88,9 @@ class Problem:
         return penalty.l1 * self.factors
 
     def identified(self, points: np.ndarray) -> np.ndarray:
-        """Less what is common to several outputs, which changes no prediction and meets no curvature."""
-        return points - points.mean(axis=-1, keepdims=True) if points.shape[-1] > 1 else points
+        """Less what is common to several outputs, which changes no prediction and meets no curvature.
+
+        Under bounds it stays, since it may be what keeps a point within them.
+        """
+        has_common = points.shape[-1] > 1 and not self.constraints
+        return points - points.mean(axis=-1, keepdims=True) if has_common else points

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lrcore.penalties import Penalty
+from lrcore.solvers.constrained_steps import constrained_step
 from lrcore.solvers.preconditioner.matrix import Preconditioner
 from lrcore.solvers.problem import Problem
 from lrcore.solvers.steps import Secant, proximal_step, smooth_step
@@ -45,6 +46,7 @@ class SolverState:
     hessian: np.ndarray | None = None  # in the coarse space, if a pass measured it for this state
     preconditioner: Preconditioner | None = None
     secants: list[Secant] = field(default_factory=list)
+    multipliers: np.ndarray | None = None  # of the constraints, in the last step
     rejections: int = 0
     _promised: float = 0.0
 
@@ -100,8 +102,12 @@ class SolverState:
         """Propose the full step from the point just accepted."""
         at, preconditioner = self.at, self.preconditioner
         assert at is not None and preconditioner is not None
-        if self.penalty.l1:
-            lasso = problem.lasso(self.penalty)
+        lasso = problem.lasso(self.penalty)
+        if constraints := problem.constraints:
+            step, self.multipliers = constrained_step(
+                at.point, at.gradient, lasso, constraints, preconditioner, self.secants, self.multipliers
+            )
+        elif self.penalty.l1:
             step = proximal_step(at.point, at.gradient, lasso, preconditioner, self.secants)
         else:
             step = problem.identified(

@@ -7,11 +7,11 @@ import numpy as np
 
 from lrcore.solvers.preconditioner.matrix import Preconditioner, cholesky_solve, damped_cholesky
 
-_MOST_SOLVED_DIRECTLY = 1200  # coefficients, whose matrix is still quick to factor
+MOST_SOLVED_DIRECTLY = 1200  # coefficients, whose matrix is still quick to factor
 _FIRST_TAIL_SCALE = 0.5  # until a secant tells how far the tails overshoot
-_LONGEST_MOVE = 2.0  # of one scaled coefficient in one step
+LONGEST_MOVE = 2.0  # of one scaled coefficient in one step
 # The lasso's inner problem needs no exact answer, since the next pass corrects it.
-_SWEEPS, _ROUNDS = 40, 5
+SWEEPS, _ROUNDS = 40, 5
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,26 @@ class Secant:
 def smooth_step(
     gradient: np.ndarray, preconditioner: Preconditioner, secants: Sequence[Secant]
 ) -> np.ndarray:
-    """L-BFGS, with the curvature model in place of the identity."""
-    direction, amounts = -gradient.ravel().astype(secants[0].step.dtype if secants else float), []
+    """L-BFGS, with the curvature model in place of the identity.
+
+    With one output, each column of `gradient` may be a gradient of its own.
+    """
+    direction, amounts = -gradient.astype(secants[0].step.dtype if secants else float), []
+    shape = (len(secants[0].step), -1) if secants else gradient.shape
+    direction = direction.reshape(shape)
     for secant in reversed(secants):
-        amounts.append(float(secant.step @ direction))
-        direction -= amounts[-1] * secant.change
+        amounts.append(secant.step @ direction)
+        direction -= secant.change[:, None] * amounts[-1]
     scale = _FIRST_TAIL_SCALE
     if secants and preconditioner.space.has_tail:
-        scale = preconditioner.tail_scale(secants[-1].change.reshape(gradient.shape))
+        scale = preconditioner.tail_scale(secants[-1].change.reshape(len(gradient), -1))
     direction = (
         preconditioner.solve(direction.reshape(gradient.shape), scale)
-        .ravel()
+        .reshape(shape)
         .astype(direction.dtype, copy=False)
     )
     for secant, amount in zip(secants, reversed(amounts), strict=True):
-        direction += (amount - float(secant.change @ direction)) * secant.step
+        direction += secant.step[:, None] * (amount - secant.change @ direction)
     return direction.reshape(gradient.shape).astype(float, copy=False)
 
 
@@ -60,13 +65,13 @@ def proximal_step(
     start, slope, lasso = point.ravel()[chosen], gradient.ravel()[chosen], lasso[chosen]
     # With no L2, a separated term has little curvature. The brake bounds its step, and is 0 at the optimum.
     excess = np.where(start == 0, np.abs(slope) - lasso, np.abs(slope + lasso * np.sign(start)))
-    model, brake = preconditioner.among(chosen), excess / _LONGEST_MOVE
-    removed, added = _corrections(preconditioner, secants, chosen)
+    model, brake = preconditioner.among(chosen), excess / LONGEST_MOVE
+    removed, added = corrections(preconditioner, secants, chosen)
     diagonal = np.maximum(
         model.diagonal() - (removed**2).sum(axis=0) + (added**2).sum(axis=0), 1e-3 * model.diagonal()
     )
     diagonal += brake
-    if len(chosen) <= _MOST_SOLVED_DIRECTLY:
+    if len(chosen) <= MOST_SOLVED_DIRECTLY:
         matrix = model.matrix() - removed.T @ removed + added.T @ added + np.diag(brake)
         end = _active_set(
             matrix, slope - matrix @ start, lasso, start, diagonal, preconditioner.coarse.damping
@@ -78,12 +83,12 @@ def proximal_step(
                 model.times(vector) - (removed @ vector) @ removed + (added @ vector) @ added + brake * vector
             )
 
-        end = _accelerated_descent(times, slope - times(start), lasso, start, diagonal, 2 * _SWEEPS)
+        end = accelerated_descent(times, slope - times(start), lasso, start, diagonal, 2 * SWEEPS)
     step[chosen] = end - start
     return step.reshape(point.shape)
 
 
-def _corrections(
+def corrections(
     preconditioner: Preconditioner, secants: Sequence[Secant], chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """BFGS in its direct form: the model, less removed.T @ removed, plus added.T @ added."""
@@ -102,9 +107,9 @@ def _corrections(
     return removed[:, places], added[:, places]
 
 
-def _accelerated_descent(
+def accelerated_descent(
     times: Callable[[np.ndarray], np.ndarray], linear: np.ndarray, lasso: np.ndarray, start: np.ndarray,
-    diagonal: np.ndarray, sweeps: int,
+    diagonal: np.ndarray, sweeps: int, box: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:  # fmt: skip
     """FISTA with restarts and backtracking on  x.Bx / 2 + linear.x + lasso.|x|,  scaled by B's diagonal."""
     point = ahead = start
@@ -114,6 +119,7 @@ def _accelerated_descent(
         rates = 1 / (stiffness * diagonal)
         following = ahead - rates * (ahead_product + linear)
         following -= np.clip(following, -rates * lasso, rates * lasso)
+        following = np.clip(following, *box) if box else following
         following_product, move = times(following), following - ahead
         room, needed = move @ (move / rates), move @ (following_product - ahead_product)
         if not room:
@@ -143,7 +149,7 @@ def _active_set(
         return ((points @ matrix / 2 + linear) * points + lasso * np.abs(points)).sum(axis=1)
 
     for _ in range(_ROUNDS):
-        point = _accelerated_descent(matrix.dot, linear, lasso, point, diagonal, _SWEEPS)
+        point = accelerated_descent(matrix.dot, linear, lasso, point, diagonal, SWEEPS)
         for _ in range(_ROUNDS):
             live = np.flatnonzero((point != 0) | (lasso == 0))
             if not len(live):

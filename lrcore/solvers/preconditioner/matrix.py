@@ -74,6 +74,8 @@ class CoarseMatrix:
         return [damped_cholesky(gram, self.damping) for gram in self.grams]
 
     def solve(self, by_slot: np.ndarray) -> np.ndarray:
+        if self.grams.shape[:2] == (1, len(by_slot)):  # one output, so any columns are solved together
+            return cholesky_solve(self.factors[0], by_slot)
         parts = zip(self.factors, _blocks(by_slot, self.grams), strict=True)
         return _by_slot(np.array([cholesky_solve(*part) for part in parts]), len(by_slot))
 
