@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import UsageError
 
-_NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by")
+if TYPE_CHECKING:
+    from lrcore.bounds import Bounds
+
+_DIRECTIONS = ("increasing", "decreasing")
+_NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by", *_DIRECTIONS)
 LINES, CURVES, PAIRS = SHAPES = "lines", "curves", "pairs"
 POISSON, GAMMA, TWEEDIE = GLM_FAMILIES = "poisson", "gamma", "tweedie"
 POWERS, DEFAULT_POWER = (1, 4), 1.5  # of a Tweedie family
@@ -47,6 +51,7 @@ _NOT_FOR = {
     "simple": (
         *_LOGISTIC_ONLY,
         *_HOLDING_OUT,
+        *_DIRECTIONS,
         "robust",
         "cluster",
         "intercept",
@@ -103,6 +108,9 @@ class Settings:
     l2: tuple[float, ...] = ()
     l1: tuple[float, ...] = ()
     shape: str | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    bounds: "Bounds | None" = None  # as MLlib has them
     missing: str = "indicator"
     intercept: bool = True
     scaling: str = "population"  # the standard deviation on which penalties are measured
@@ -141,6 +149,10 @@ class Settings:
         if self.richest_shape != LINES and (self.by or not self.polish):
             raise UsageError(
                 f"--shape {self.shape} cannot go with --by or --no-polish, which fit lines only."
+            )
+        if (self.increasing or self.decreasing) and (self.by or not self.polish):
+            raise UsageError(
+                "--increasing and --decreasing cannot go with --by or --no-polish, which keep to no direction."
             )
         if self.holdout and self.folds:
             raise UsageError("Give --holdout or --folds, not both.")

@@ -83,13 +83,17 @@ def _directed(encoding: Encoding, scaling: Scaling, settings: Settings) -> tuple
         cuts = np.unique(np.concatenate([knots for knots, _, _ in surfaces]))
         place, rises = 0, np.zeros(len(cuts) - 1)
         for line, span in lines[:1]:
-            low, high = (-np.inf, np.inf) if line.low is None or line.high is None else (*line.low, *line.high)
+            low, high = (
+                (-np.inf, np.inf) if line.low is None or line.high is None else (*line.low, *line.high)
+            )
             cuts = np.union1d(cuts, np.clip([low, high], cuts[0], cuts[-1]))
             place, rises = 1 + span.start, np.diff(np.clip(cuts, low, high)) / scaling.scale[span.start]
             if any(knots[0] <= low and high <= knots[-1] for knots, _, is_pair in surfaces if not is_pair):
                 signs[span] = 0  # wherever the line goes, the curve can make up for it
         own = (
-            Surface(places, np.diff(np.clip(cuts[:, None], knots[:-1], knots[1:]), axis=0) / np.diff(knots), pair)
+            Surface(
+                places, np.diff(np.clip(cuts[:, None], knots[:-1], knots[1:]), axis=0) / np.diff(knots), pair
+            )
             for knots, places, pair in surfaces
         )
         ascents.append(Ascent(sign, place, rises, tuple(own)))

@@ -10,6 +10,7 @@ from lrcore.columns.labels import class_numbers
 from lrcore.context import RunContext
 from lrcore.dataset import Blocks
 from lrcore.families import Family
+from lrcore.fit.constrain import constraints_of, for_bounds
 from lrcore.fit.table import Thinner, TrainingTable
 from lrcore.profile.staged import Staged
 from lrcore.settings import Settings
@@ -110,7 +111,7 @@ def _problem(table: TrainingTable, encoding: Encoding, scaling: Scaling, setting
         np.r_[-1, encoding.owners].astype(int),
         np.r_[1, scaling.rows / profile.counts.used],
         tuple((1 + span.start, matrix) for span, matrix in own),
-    )
+    ).under(constraints_of(encoding, scaling, settings, family))
 
 
 def encode(
@@ -121,6 +122,7 @@ def encode(
     passes: int,
     context: RunContext,
 ) -> Encoded:
+    scaling = for_bounds(scaling, settings)
     low, high = encoding.limits or encoding.seen
     is_narrowed = bool((low > encoding.seen[0]).any() or (high < encoding.seen[1]).any())
     designer, dense = Designer(table.roles.dense, encoding, scaling, is_narrowed), table.profile.dense

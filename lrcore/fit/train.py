@@ -35,6 +35,7 @@ def fit_ensemble(
     is_search = has_shapes or not (keeps_each or len(given) == 1)
     is_unpenalised = settings.is_plain
     needs_float64 = NO_PENALTY in given or (family is not None and family.needs_float64)
+    needs_float64 |= bool(settings.bounds)
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
         encoding, scaling = table.straight_terms(settings, is_unpenalised, context)
@@ -65,7 +66,7 @@ def train_each(
     """One logistic model for each (l2, l1), all from the same passes."""
     settings.check_for(LOGISTIC)
     distinct = sorted({Penalty(*pair) for pair in given})
-    if distinct == [NO_PENALTY]:
+    if distinct == [NO_PENALTY] and not settings.bounds:  # under bounds, a repeated feature is not redundant
         settings = replace(settings, l2=(0.0,))
     models = dict(
         zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)

@@ -41,7 +41,9 @@ def constrained_step(
     bounds = np.count_nonzero((np.isfinite(low) | np.isfinite(high)) & (low < high))
     if lasso.any() or point.shape[1] > 1 or bounds > _MOST_DUAL_BOUNDS:
         lasso = np.broadcast_to(lasso, point.shape).ravel()
-        end, multipliers = _proximal_end(start, slope, lasso, constraints, preconditioner, secants, multipliers)
+        end, multipliers = _proximal_end(
+            start, slope, lasso, constraints, preconditioner, secants, multipliers
+        )
     else:
         is_free = (low < high)[:, None]
 
@@ -99,7 +101,9 @@ def _proximal_end(
     model, (removed, added) = preconditioner.among(chosen), corrections(preconditioner, secants, chosen)
     diagonal = model.diagonal()
     brake = np.abs(pull[chosen]) / LONGEST_MOVE + _LEAST_BRAKE * diagonal
-    diagonal = np.maximum(diagonal - (removed**2).sum(axis=0) + (added**2).sum(axis=0), 1e-3 * diagonal) + brake
+    diagonal = (
+        np.maximum(diagonal - (removed**2).sum(axis=0) + (added**2).sum(axis=0), 1e-3 * diagonal) + brake
+    )
 
     def times(vector: np.ndarray) -> np.ndarray:
         return model.times(vector) - (removed @ vector) @ removed + (added @ vector) @ added + brake * vector

@@ -58,7 +58,9 @@ class Ascent:
     def allowances(self, point: np.ndarray) -> list[np.ndarray]:
         """What the pairs use, and a part of what is spare, so that few inequalities start out tight."""
         pairs = [surface for surface in self.surfaces if surface.is_pair]
-        return [self._spare(point, pair) / (len(pairs) + 1) - self._least_rises(point, pair) for pair in pairs]
+        return [
+            self._spare(point, pair) / (len(pairs) + 1) - self._least_rises(point, pair) for pair in pairs
+        ]
 
     def rows(self, size: int) -> tuple[csr_array, csr_array]:
         """On the point and on the allowances."""

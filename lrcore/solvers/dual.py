@@ -31,7 +31,9 @@ def nonnegative_minimum(matrix: np.ndarray, linear: np.ndarray, start: np.ndarra
         """A bold descent drops all that would turn negative. A careful one stops at the first."""
         while len(live := np.flatnonzero(is_live)):
             own, end = matrix[np.ix_(live, live)], np.zeros(len(at))
-            end[live] = at[live] - cholesky_solve(damped_cholesky(own, _DAMPING), own @ at[live] + linear[live])
+            end[live] = at[live] - cholesky_solve(
+                damped_cholesky(own, _DAMPING), own @ at[live] + linear[live]
+            )
             if not len(crossing := np.flatnonzero(end < 0)):
                 return end
             if not is_bold:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from lrcore.columns.names import Names
 from lrcore.errors import DataError, UsageError
+from lrcore.profile.counts import Counts
 from lrcore.profile.roles import Roles
 from lrcore.settings import Settings
 
@@ -20,7 +21,9 @@ def directions_among(names: Iterable[str], settings: Settings) -> dict[str, int]
     return directions
 
 
-def checked_directions(roles: Roles, settings: Settings, classes: int) -> dict[str, int]:
+def checked_directions(roles: Roles, settings: Settings, classes: Counts | None) -> dict[str, int]:
+    if not (settings.increasing or settings.decreasing):
+        return {}
     columns = {source.name: source for column in roles.columns for source in column.sources}
     known = Names(list(columns), "the model's features")
     for wanted in settings.increasing + settings.decreasing:
@@ -30,10 +33,10 @@ def checked_directions(roles: Roles, settings: Settings, classes: int) -> dict[s
                 f"{column.kind}, which has no order. If it holds numbers, name it in --numeric."
             )
     directions = directions_among(columns, settings)
-    if directions and classes > 2:
+    if classes and len(classes.names) > 2:
         raise DataError(
-            f"--increasing and --decreasing need two classes, but {roles.target!r} has {classes:,}."
+            f"--increasing and --decreasing need two classes, but {roles.target!r} has {len(classes.names):,}."
         )
-    if roles.offset in directions:
-        raise UsageError(f"{roles.offset!r} has a fixed effect on the prediction, so it takes no direction.")
+    if fixed := directions.keys() & {roles.offset, roles.exposure}:
+        raise UsageError(f"{min(fixed)!r} has a fixed effect on the prediction, so it takes no direction.")
     return directions

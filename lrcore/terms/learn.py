@@ -29,6 +29,7 @@ from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
 from lrcore.profile.sample import Sample
 from lrcore.profile.stage import Profile
 from lrcore.settings import Settings
+from lrcore.terms.directions import checked_directions
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line, Missing
@@ -62,6 +63,7 @@ class _Learner:
         self.profile = profile
         self.settings = settings
         self.with_references = with_references
+        self.directions = checked_directions(roles, settings, profile.classes)
         # With no intercept, a constant column takes its place. MLlib's scaling, like MLlib, drops it even so.
         self.keeps_constants = not settings.intercept and settings.scaling == "population"
         self.left_out: dict[str, list[str]] = defaultdict(list)
@@ -88,6 +90,8 @@ class _Learner:
         }
         for column, span in zip(columns, spans, strict=True):
             if isinstance(column, Gap) and not dates.issuperset(column.between):
+                continue
+            if isinstance(column, Gap) and any(end.name in self.directions for end in column.between):
                 continue
             if (varies | is_constant)[span].any():
                 is_used[span] = True

@@ -1,5 +1,6 @@
 """Where a column's axes put their points, from a sample of its values."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -136,10 +137,10 @@ def _cycles(grid: NumberGrid, block: Block) -> list[CycleGrid]:
     ]
 
 
-def grids_of(encoding: Encoding, block: Block, places: np.ndarray) -> list[Grid]:
-    """For the lines with these places, and for every categorical column."""
+def grids_of(encoding: Encoding, block: Block, places: np.ndarray, directed: Collection[str]) -> list[Grid]:
+    """For the lines with these places, and for every categorical column. A directed date has no cycles."""
     grids: list[Grid] = []
     for line in (encoding.lines[place] for place in sorted(places)):
         if line.column.kind != VECTOR and len((grid := NumberGrid.of(line, block)).values) > 1:
-            grids += [grid, *(_cycles(grid, block) if grid.is_date else ())]
+            grids += [grid, *(_cycles(grid, block) if grid.is_date and line.name not in directed else ())]
     return grids + [LevelGrid(term.column, block.parsed(term.column)) for term, _ in encoding.categorical]

@@ -14,6 +14,7 @@ from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, scr
 from lrcore.fit.table import TrainingTable
 from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import Knots
+from lrcore.terms.directions import directions_among
 from lrcore.terms.extend import with_limits, with_terms, without_terms
 
 _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessian is factored whole
@@ -30,7 +31,8 @@ _LEAST_NOISE = 1e-12  # of the target's variance. Below it, residuals are the pe
 def _grids(pilot: Pilot) -> list[Grid]:
     encoding = pilot.ensemble.encoded.encoding
     sizes = [np.abs(pilot.point[1:][span]).max() for span in encoding.spans[: len(encoding.lines)]]
-    return grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS])
+    directed = directions_among(encoding.columns, pilot.ensemble.settings)
+    return grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS], directed)
 
 
 def _room(pilot: Pilot) -> int:
