@@ -119,6 +119,8 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
             choices=("indicator", "mean", "drop"),
             help="for a missing number (default: indicator)",
         )
+        add("--increasing", **COLUMNS, help="the prediction never falls as these rise")
+        add("--decreasing", **COLUMNS, help="the prediction never rises as these rise")
         add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     if kind in ("logistic", "glm"):
         add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
