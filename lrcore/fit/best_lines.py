@@ -12,6 +12,7 @@ from lrcore.fit.inference import (
 )
 from lrcore.fit.lines import Lines
 from lrcore.fit.records import FitRecords
+from lrcore.model.covariance import MOST_COEFFICIENTS, Covariance
 from lrcore.profile.moments import Extent, Moments, ratio
 from lrcore.profile.numbers import widened
 from lrcore.solvers.linear_algebra import is_exact_fit
@@ -74,6 +75,17 @@ class BestLines:
         """Of the first group's winner, over the rows where it is known."""
         lines, place = self.totals.lines, (self.winners[0], 0)
         return variance_analysis(lines.y.squares[place], lines.residual[place], int(lines.rows[place]) - 2, 1)
+
+    def covariance(self, names: list[str], dense: int) -> Covariance | None:
+        """Of that line, among a model's terms, of which the first so many are dense."""
+        lines, place = self.totals.lines, (self.winners[0], 0)
+        own, freedom = names.index(self.terms[place[0]]), float(lines.rows[place] - 2)
+        if len(names) >= MOST_COEFFICIENTS:
+            return None
+        noise, means, diagonal = float(lines.residual[place] / freedom), np.zeros(len(names)), np.zeros(1 + len(names))
+        means[own] = lines.x.mean[place]
+        diagonal[[0, 1 + own]] = noise / lines.x.weight[place], noise / lines.x.squares[place]
+        return Covariance.about_means(means, dense, np.diag(diagonal), noise=noise, freedom=freedom).if_small()
 
     @property
     def is_exact(self) -> np.ndarray:

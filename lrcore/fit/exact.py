@@ -12,12 +12,14 @@ import numpy as np
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Data
+from lrcore.fit.exact_errors import classical_errors, sandwich_errors
 from lrcore.fit.groups import Grouped, group_means, pooled
 from lrcore.fit.inference import (
     ALIASED,
     EXACT_FIT,
+    NO_FREEDOM,
+    least_squares_aic,
     training_metrics,
-    variance_analysis,
 )
 from lrcore.fit.leaning import Leaning, lean, overall_ridge
 from lrcore.fit.products import gather
@@ -105,16 +107,11 @@ def _fit_groups(
     return replace(records, columns=columns, slopes=np.where(few[:, None], fit.slopes, records.slopes))
 
 
-def _analysis(fit: LeastSquares) -> dict[str, Any]:
-    tested = int(fit.usable.sum()) + fit.has_intercept - int(fit.has_constant[0])
-    return variance_analysis(fit.null_error[0], fit.error[0], int(fit.freedom[0]), tested)
-
-
 def _why_no_inference(fit: LeastSquares) -> str:
     if fit.l2:
         return "the fit is penalised"
     if fit.freedom[0] <= 0:
-        return "there are no more rows than terms"
+        return NO_FREEDOM
     return _IMPRECISE if fit.is_imprecise[0] else EXACT_FIT
 
 
@@ -138,15 +135,26 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
     if len(aliased := np.flatnonzero(fits.varies[0] & ~fits.usable[0])):
         context.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
+    findings: dict[str, Any] = {"no_inference": _why_no_inference(fits)}
+    if overall.get("inference") and settings.wants_sandwich:
+        findings = sandwich_errors(fits, data, stager, encoding, scaling, context)
+    elif overall.get("inference"):
+        findings = {"inference": overall["inference"]} | classical_errors(fits, encoding)
+    if roles.by:  # these would be the overall fit's, which scores only groups that training never saw
+        findings.pop("covariance", None)
+    elif not fits.l2:
+        findings["deviance"] = float(error)
+        if "inference" in findings:
+            findings["aic"] = least_squares_aic(error, profile, int(fits.rows[0] - fits.freedom[0]))
+            findings["dispersion"] = float(error / fits.freedom[0])
+
     fit = Fit(
         rows=overall["rows"],
         shape=LINES,
         l2=fits.l2,
         r2=overall["r2"],
         training=training_metrics(fits.null_error[0], error, fits.weight[0]) | rival,
-        inference=overall.get("inference") or None,
-        no_inference=None if overall.get("inference") else _why_no_inference(fits),
-        analysis=_analysis(fits) if overall.get("inference") else None,
+        **findings,
         notices=context.notices,
         settings=settings.changed(),
         profile=training_bins(roles.dense, profile, encoding, scaling.rows),

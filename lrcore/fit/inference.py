@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.model.covariance import Covariance
+from lrcore.profile.stage import Profile
+
 INTERCEPT = "(intercept)"
 ALIASED = "Collinear with earlier terms, and so given a coefficient of 0: {}."
 EXACT_FIT = "the terms fit the target exactly, so the residuals are only rounding"
+NO_FREEDOM = "there are no more rows than terms"
+SEPARATED = "the classes are separated"
 
 
 def plain(values: np.ndarray) -> list[Any]:
@@ -21,9 +26,9 @@ def as_records(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def inference_rows(
-    estimates: np.ndarray, errors: np.ndarray, freedom: np.ndarray | None = None
+    estimates: np.ndarray, errors: np.ndarray, freedom: np.ndarray | None = None, has_odds: bool = False
 ) -> list[dict[str, Any]]:
-    """Two-sided tests and 95% intervals: Student's t given the freedom, else Wald's z with odds ratios."""
+    """Two-sided tests and 95% intervals: Student's t given the freedom, else Wald's z."""
     from scipy import special
 
     with np.errstate(all="ignore"):
@@ -36,7 +41,7 @@ def inference_rows(
             reach = special.stdtrit(distinct, 0.975)[places] * errors
         columns = {"se": errors, "statistic": statistic, "p": p}
         columns |= {"low": estimates - reach, "high": estimates + reach}
-        if freedom is None:
+        if has_odds:
             columns["odds_ratio"] = np.exp(estimates)
     return as_records({name: plain(values) for name, values in columns.items()})
 
@@ -61,3 +66,23 @@ def training_metrics(total: float, error: float, weight: float) -> dict[str, Any
 def inference_by_name(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Terms whose standard error is void are left out."""
     return {term: row for term, row in zip(terms, rows, strict=True) if row["se"] is not None}
+
+
+def coefficient_tests(
+    covariance: Covariance, names: Sequence[str], estimates: np.ndarray, is_void: np.ndarray, has_odds: bool
+) -> list[dict[str, Any]]:
+    """By name, for each output. Estimates are (1 + terms, outputs), with the intercept first."""
+    at_zero, tests = np.r_[1, -covariance.centre, np.zeros(len(names) - len(covariance.centre))], []
+    freedom = np.full(len(estimates), covariance.freedom) if covariance.freedom else None
+    for output, own in enumerate(estimates.T):
+        matrix = covariance.matrix[:, output, :, output]
+        variances = np.r_[at_zero @ matrix @ at_zero, matrix.diagonal()[1:]]
+        errors = np.sqrt(np.where(is_void | (variances <= 0), np.nan, variances))
+        tests.append(inference_by_name([INTERCEPT, *names], inference_rows(own, errors, freedom, has_odds)))
+    return tests
+
+
+def least_squares_aic(error: float, profile: Profile, terms: int) -> float:
+    """As in statsmodels, the variance is not counted among the terms. R's is greater by 2."""
+    rows = profile.counts.used
+    return float(rows * (math.log(2 * math.pi * error / rows) + 1) - profile.log_weights + 2 * terms)

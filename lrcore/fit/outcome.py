@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from lrcore.columns.labels import class_names
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
-from lrcore.fit.inference import ALIASED, INTERCEPT, inference_by_name, inference_rows, training_metrics
+from lrcore.fit.inference import ALIASED, INTERCEPT, training_metrics
 from lrcore.fit.members import Member
 from lrcore.fit.training_scores import bins_of_examples
+from lrcore.fit.wald import Optimum
 from lrcore.model.fit import Fit, Selection
 from lrcore.model.model import GLM, LINEAR, LOGISTIC, Model
 from lrcore.score.drift import training_bins
-from lrcore.solvers.linear_algebra import inverse_among
 from lrcore.solvers.state import SolverState
 from lrcore.terms.scaling import typical_effects
 
@@ -40,38 +39,23 @@ def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
         return "the fit is not at its optimum"
     if ensemble.settings.class_weight:
         return "class weights are not counts of rows"
-    if not ensemble.is_plain or ensemble.problem.family.is_least_squares:
+    if not ensemble.is_plain:
         return "the penalty was validated (--l2 0 alone gives standard errors)"
-    if not ensemble.problem.family.classes:
-        return "this family's dispersion is not estimated"
-    return None if ensemble.newton.hessian.is_exact else "there are too many terms"
+    return None
 
 
-def _wald_tests(
-    ensemble: Ensemble, final: SolverState, point: np.ndarray, separated: np.ndarray
+def _findings(
+    ensemble: Ensemble, winner: Member, point: np.ndarray, separated: np.ndarray, context: RunContext
 ) -> dict[str, Any]:
-    """By name or, with three or more classes, by class first. Weights count as numbers of rows."""
-    (width, outputs), encoded, is_free = point.shape, ensemble.encoded, ensemble.problem.is_free[:, 0]
-    scaling, names = encoded.scaling, [INTERCEPT, *encoded.encoding.names()]
-    hessian = ensemble.newton.hessian.at(final) * encoded.table.profile.weight
-    usable = np.outer(is_free, np.arange(outputs) >= (outputs > 1)).ravel() & (hessian.diagonal() > 0)
-    # Along a separating direction the Hessian is singular but for rounding.
-    hessian = hessian + np.diag(hessian.diagonal() * 1e-12 * bool(len(separated)))
-    covariance = inverse_among(hessian[None], usable[None])[0].reshape(width, outputs, width, outputs)
-    at_zero = np.r_[1, -scaling.centre / scaling.scale]  # the scaled terms where every column is 0
-    is_void = ~is_free
-    is_void[separated] = True
-    is_void[0] |= at_zero[separated].any()
-    estimates, by_class = np.vstack(scaling.in_original_units(point)), {}
-    for output in range(outputs > 1, outputs):
-        own = covariance[:, output, :, output]
-        variances = np.r_[at_zero @ own @ at_zero, own.diagonal()[1:] / scaling.scale**2]
-        errors = np.sqrt(np.where(is_void | (variances <= 0), np.nan, variances))
-        tests = inference_by_name(names, inference_rows(estimates[:, output], errors))
-        if outputs == 1:
-            return tests
-        by_class[class_names(encoded.table.family.classes)[output]] = tests
-    return by_class if any(by_class.values()) else {}
+    """The fields of the `Fit` that only an unpenalised optimum has."""
+    findings: dict[str, Any] = {"no_inference": _why_no_inference(ensemble, winner)}
+    if winner.refit and not findings["no_inference"]:
+        is_exact = ensemble.newton.hessian.is_exact
+        findings = {} if is_exact else {"no_inference": "there are too many terms"}
+        findings |= Optimum(ensemble, winner.refit, point, separated, context).findings(with_tests=is_exact)
+    if ensemble.settings.wants_sandwich and "inference" not in findings:
+        context.notice(f"There are no standard errors, robust or otherwise: {findings['no_inference']}.")
+    return findings
 
 
 def _point(ensemble: Ensemble, winner: Member) -> np.ndarray:
@@ -120,16 +104,14 @@ def to_model(result: Result, context: RunContext) -> Model:
     family, final, point = ensemble.problem.family, winner.refit, _point(ensemble, winner)
     separated = _separated(final) if family.can_separate else np.empty(0, int)
     _notice_trouble(ensemble, winner, separated, context)
-    tests, reason = None, _why_no_inference(ensemble, winner)
-    if final and not reason:
-        tests = _wald_tests(ensemble, final, point, separated) or None
-        reason = None if tests else "the classes are separated"
+    passes_before = ensemble.passes.made
+    findings = _findings(ensemble, winner, point, separated, context)
     training = None
     if final and final.at and family.is_least_squares:
         training = training_metrics(2 * ensemble.null_loss, 2 * final.at.loss, 1)
     board = sorted(result.board, key=lambda member: (member.polished_loss is None, member.demerit))
     selection = Selection(
-        result.passes,
+        result.passes + ensemble.passes.made - passes_before,
         bool(final and final.has_converged and not len(separated)),
         table.plan.describe(),
         [member.standing(family, member is winner) for member in board],
@@ -146,8 +128,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         else None,
         r2=training["r2"] if training else None,
         training=training,
-        inference=tests,
-        no_inference=reason,
+        **findings,
         notices=context.notices,
         settings=ensemble.settings.changed(),
         profile=training_bins(table.roles.dense, table.profile, encoding, scaling.rows),

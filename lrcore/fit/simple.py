@@ -24,7 +24,7 @@ from lrcore.fit.inference import (
 from lrcore.fit.lines import Lines, Target
 from lrcore.fit.training_scores import with_scores, with_scores_of
 from lrcore.limits import Memory
-from lrcore.model.fit import BestLine, Fit
+from lrcore.model.fit import CLASSICAL, BestLine, Fit
 from lrcore.model.model import SIMPLE, Model
 from lrcore.profile.clipping import clip_limits
 from lrcore.profile.labelled import RowCounts, labelled
@@ -175,6 +175,10 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         inference=overall["inference"] or None,
         no_inference=EXACT_FIT if fits.is_exact[0] else None,
         analysis=fits.analysis() if overall["inference"] else None,
+        standard_errors=CLASSICAL if overall["inference"] else None,
+        covariance=fits.covariance(encoding.names(), len(encoding.fill))
+        if overall["inference"] and not roles.by
+        else None,
         notices=context.notices,
         settings=settings.changed(),
         profile=dense_bins(roles.dense, sample, Encoding(encoding.lines)),

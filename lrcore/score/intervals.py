@@ -1,0 +1,122 @@
+"""The interval around each score, from the covariance of the model's coefficients."""
+
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lrcore.errors import UsageError
+from lrcore.model.covariance import MOST_COEFFICIENTS, Covariance
+from lrcore.model.model import SIMPLE, Model
+from lrcore.score.margins import Margins
+from lrcore.terms.term import side_by_side
+
+_STRIP_CELLS = 1 << 18  # which stay in the processor's cache
+
+
+def interval_fields(model: Model) -> list[tuple[str, pa.DataType]]:
+    score = "probability" if model.classes else "prediction"
+    endings = [f"_{name}" for name in model.class_names] if len(model.classes) > 2 else [""]
+    return [(f"{score}_{side}{ending}", pa.float64()) for ending in endings for side in ("low", "high")]
+
+
+def _covariance_of(model: Model) -> Covariance:
+    if model.fit.covariance:
+        return model.fit.covariance
+    if model.by:
+        reason = "A model trained with --by has none. Train one without it, with --l2 0."
+    elif model.fit.standard_errors:
+        reason = (
+            f"It is not kept past {MOST_COEFFICIENTS:,} coefficients, or beside sandwich errors where terms "
+            "are separated. Train with fewer terms or levels."
+        )
+    else:
+        why = f", since {model.fit.no_inference}" if model.fit.no_inference else ""
+        flags = "" if model.kind == SIMPLE else " with --l2 0, --robust or --cluster"
+        reason = f"This model has none{why}. Train one{flags}."
+    raise UsageError(f"--interval needs the covariance of the coefficients. {reason}")
+
+
+class Intervals:
+    """They are symmetric in the margin or, among several classes, in each one's log-odds."""
+
+    def __init__(self, whole: Model, model: Model, level: Any) -> None:
+        """`model` is the whole one, less the terms of idle columns."""
+        from scipy import special
+
+        if not isinstance(level, float | np.floating) or not 0 < level < 1:
+            raise UsageError(f"--interval must be between 0 and 1, such as 0.95, not {level!r}.")
+        covariance, present = _covariance_of(whole), set(map(id, model.encoding.terms))
+        kept = np.array([id(term) in present for term in whole.encoding.terms], bool)[whole.encoding.owners]
+        places = np.flatnonzero(np.r_[True, kept])
+        self._matrix = np.ascontiguousarray(covariance.matrix[places][:, :, places].transpose(1, 3, 0, 2))
+        self._centre, self.noise = covariance.centre[kept[: len(covariance.centre)]], covariance.noise
+        tail, freedom = (1 + level) / 2, covariance.freedom
+        self._reach = special.stdtrit(freedom, tail) if freedom else special.ndtri(tail)
+
+    def _margin_covariances(self, model: Model, parts: Margins) -> np.ndarray:
+        """(rows, outputs, outputs)."""
+        block, outputs, first = parts.block, len(self._matrix), 1 + len(self._centre)
+        dense = np.ones((first, block.rows))
+        for span, tile in parts.line_tiles():
+            np.subtract(tile, self._centre[span, None], out=dense[1:][span])
+        sparse = None
+        if others := model.encoding.others:
+            from scipy.sparse import csr_array, hstack
+
+            matrices = [term.matrix(block) if term.is_ragged else side_by_side([term], block) for term in others]
+            sparse = csr_array(hstack(matrices, format="csr"), dtype=float)
+        covariances = np.empty((block.rows, outputs, outputs))
+        step = max(1, _STRIP_CELLS // self._matrix.shape[2])
+        for start in range(0, block.rows, step):
+            rows = slice(start, start + step)
+            own, rest = dense[:, rows], None if sparse is None else sparse[rows]
+            for one, other in combinations_with_replacement(range(outputs), 2):
+                matrix = self._matrix[one, other]
+                products = matrix[:first, :first] @ own
+                if rest is not None:
+                    products += (rest @ (matrix[first:, :first] + matrix[:first, first:].T)).T
+                total = np.einsum("tr,tr->r", products, own)
+                if rest is not None:
+                    total += np.asarray(rest.multiply(rest @ matrix[first:, first:]).sum(axis=1)).ravel()
+                covariances[rows, one, other] = covariances[rows, other, one] = total
+        return covariances
+
+    def _ends(self, middle: np.ndarray, variances: np.ndarray) -> list[np.ndarray]:
+        reach = self._reach * np.sqrt(np.maximum(variances, 0))
+        return [middle - reach, middle + reach]
+
+    def _among_classes(self, margins: np.ndarray, covariances: np.ndarray) -> list[np.ndarray]:
+        """By the delta method."""
+        from scipy import special
+
+        ends = []
+        for own in range(margins.shape[1]):
+            rivals = np.where(np.arange(margins.shape[1]) == own, -np.inf, margins)
+            against = special.logsumexp(rivals, axis=1)
+            slopes = -np.exp(rivals - against[:, None])
+            slopes[:, own] = 1
+            variances = np.einsum("ri,rij,rj->r", slopes[:, 1:], covariances, slopes[:, 1:])
+            ends += map(special.expit, self._ends(margins[:, own] - against, variances))
+        return ends
+
+    def columns(
+        self, model: Model, parts: Margins, margins: np.ndarray, weights: np.ndarray | None
+    ) -> list[pa.Array]:
+        """Those of `interval_fields`. A row's weight is its precision, and 1 where it has none."""
+        with np.errstate(all="ignore"):
+            covariances = self._margin_covariances(model, parts)
+            if margins.shape[1] > 1:
+                ends = self._among_classes(margins, covariances)
+            else:
+                variances = covariances[:, 0, 0]
+                if self.noise:
+                    precisions = 1 if weights is None else np.where(np.isnan(weights), 1, weights)
+                    variances += np.where(precisions > 0, self.noise / precisions, np.nan)
+                if model.kind == SIMPLE:  # a row with no attribute is not predicted from the line
+                    for line in model.encoding.lines:
+                        on_line = np.array(line.names()) == getattr(model.fit.best_line, "attribute", None)
+                        variances[~np.isfinite(parts.block.numbers(line.column)[on_line]).all(axis=0)] = np.nan
+                ends = [model.family.mean(end[:, None])[:, 0] for end in self._ends(margins[:, 0], variances)]
+        return [pa.array(end, mask=~np.isfinite(end)) for end in ends]
