@@ -129,8 +129,7 @@ def plan_validation(settings: Settings, profile: Profile, is_search: bool, has_d
         return ValidationPlan(GROUP, folds, cutoff)
     repeats = profile.repeats
     assert repeats is not None
-    # The textbook fit of a quantity takes its rows whole: to its inference, weights are precisions.
-    if repeats.are_counts and not (settings.is_plain and profile.quantity):
+    if repeats.are_counts:
         # Held out apart, a combination's classes contradict each other, and the strongest penalty wins.
         case = repeats.case_weight
         return ValidationPlan(

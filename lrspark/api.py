@@ -51,7 +51,7 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     if validation is not None and (kind == SIMPLE or settings.by):
         raise UsageError("--validation does not apply to simple regression, or with --by. Use `evaluate`.")
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
-    roles = filter(None, (settings.weight, settings.offset, settings.exposure))
+    roles = filter(None, (settings.weight, settings.offset, settings.exposure, settings.cluster))
     needed = [settings.target, *settings.features, *settings.by, *roles]
     opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
     date = today()
@@ -123,14 +123,17 @@ def _open_for(model: Model, data: Any, spark: Any, reading: dict[str, Any], othe
 def score(
     model: Model, data: Any, *, output: Path | None = None, overwrite: bool = False, keep: Any = None,
     prefix: str = "", reasons: int = 0, max_unseen: float | None = None, max_missing: float | None = None,
-    append: bool = False, adverse: bool = False, spark: Any = None, **reading: Any,
+    append: bool = False, adverse: bool = False, interval: float | None = None, spark: Any = None,
+    **reading: Any,
 ) -> Any:  # fmt: skip
     """A table gives the same kind of table, a dictionary of one row gives another, and a path gives Arrow.
 
     With `output`, rows are written there, and the counts of rows, missing and unseen values are returned.
     """
     kept = None if keep is None else tuple(map(str, as_tuple(keep)))
-    request = scoring.Request(_checked(model), kept, prefix, reasons, max_unseen, max_missing, adverse)
+    request = scoring.Request(
+        _checked(model), kept, prefix, reasons, max_unseen, max_missing, adverse, interval
+    )
     refuse_unknown(reading, READING_KEYWORDS)
     is_on_spark = is_spark_frame(data) or (spark is not None and bool(paths_in(data)))
     scoring.check_output(None if output is None else os.fspath(output), overwrite, append, is_on_spark)

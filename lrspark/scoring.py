@@ -30,6 +30,7 @@ class Request:
     max_unseen: float | None = None
     max_missing: float | None = None
     adverse: bool = False
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         for name, rate in (("--max-unseen", self.max_unseen), ("--max-missing", self.max_missing)):
@@ -45,7 +46,7 @@ class Request:
         return self.max_unseen is not None or self.max_missing is not None
 
     def scorer(self, schema: pa.Schema) -> Scorer:
-        return Scorer(self.model, schema, self.keep, self.prefix, self.reasons, self.adverse)
+        return Scorer(self.model, schema, self.keep, self.prefix, self.reasons, self.adverse, self.interval)
 
     def approve(self, tally: Tally) -> None:
         """Fail if a column has too many gaps, and otherwise say how many there were."""

@@ -87,6 +87,18 @@ class Family(ABC):
         values = Evaluation(lambda leaf: margins[:, leaf.constant])
         return np.column_stack([values[mean] for mean in self.mean_expression(leaves)])
 
+    def observed_curvature(self, margins: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Of one member's loss, in the shape of its margins."""
+        return self.derivatives(margins.copy(), targets, True).curvature  # type: ignore[return-value]
+
+    def expected_curvature(self, margins: np.ndarray) -> np.ndarray:
+        """Fisher's, for a quantity: the same where each target is its mean."""
+        return self.observed_curvature(margins, self.mean(margins[0].T)[:, 0])
+
+    def log_likelihoods(self, means: np.ndarray, targets: np.ndarray, dispersions: np.ndarray) -> np.ndarray:
+        """Of each row, whose dispersion is the fit's over its weight. NaN if the density is not known."""
+        return np.full(len(targets), np.nan)
+
     def margin_unit(self, variance: float) -> float:
         """A large change in a margin, given the target's variance."""
         return 1.0

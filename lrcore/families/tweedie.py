@@ -17,7 +17,7 @@ _FLOAT32_POWERS = 1.1, 1.9  # nearer to 1 or 2, the parts of the loss cancel
 _SERIES_TERMS = 40
 
 
-def _log_series(targets: np.ndarray, power: float, dispersion: float) -> np.ndarray:
+def _log_series(targets: np.ndarray, power: float, dispersion: np.ndarray) -> np.ndarray:
     """Dunn and Smyth's sum over how many gamma amounts make up each target.
 
     Its terms form a bell, which steps of up to one standard deviation add up to about eight digits.
@@ -94,21 +94,21 @@ class Tweedie(Family):
         _, fitted, seen = half_deviances(margins.copy(), targets, self.power)
         return (2 - self.power) * fitted + (self.power - 1) * seen
 
-    def log_likelihoods(self, means: np.ndarray, targets: np.ndarray, dispersion: float) -> np.ndarray:
+    def log_likelihoods(self, means: np.ndarray, targets: np.ndarray, dispersions: np.ndarray) -> np.ndarray:
         """Of each row. Above a power of 2 the density has no usable form, and they are NaN."""
         from scipy import special
 
         power = self.power
         if power == 1:
-            return special.xlogy(targets, means) - means - special.gammaln(targets + 1)
+            return (special.xlogy(targets, means) - means - special.gammaln(targets + 1)) / dispersions
         if power == 2:
-            shape, ratios = 1 / dispersion, targets / means
+            shape, ratios = 1 / dispersions, targets / means
             return shape * (np.log(shape * ratios) - ratios) - np.log(targets) - special.gammaln(shape)
         if power > 2:
             return np.full(len(targets), np.nan)
         own = targets * means ** (1 - power) / (1 - power) - means ** (2 - power) / (2 - power)
-        own /= dispersion
-        own[targets > 0] += _log_series(targets[targets > 0], power, dispersion)
+        own /= dispersions
+        own[targets > 0] += _log_series(targets[targets > 0], power, dispersions[targets > 0])
         return own
 
     def penalty_unit(self, mean: float, variance: float) -> float:

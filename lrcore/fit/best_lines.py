@@ -82,10 +82,16 @@ class BestLines:
         own, freedom = names.index(self.terms[place[0]]), float(lines.rows[place] - 2)
         if len(names) >= MOST_COEFFICIENTS:
             return None
-        noise, means, diagonal = float(lines.residual[place] / freedom), np.zeros(len(names)), np.zeros(1 + len(names))
+        noise, means, diagonal = (
+            float(lines.residual[place] / freedom),
+            np.zeros(len(names)),
+            np.zeros(1 + len(names)),
+        )
         means[own] = lines.x.mean[place]
         diagonal[[0, 1 + own]] = noise / lines.x.weight[place], noise / lines.x.squares[place]
-        return Covariance.about_means(means, dense, np.diag(diagonal), noise=noise, freedom=freedom).if_small()
+        return Covariance.about_means(
+            means, dense, np.diag(diagonal), noise=noise, freedom=freedom
+        ).if_small()
 
     @property
     def is_exact(self) -> np.ndarray:

@@ -44,8 +44,8 @@ def fit_ensemble(
             table.blocks.release()
         lines = Ensemble(encoded, settings, is_unpenalised and not is_search, context)
         results = [choose(lines, given)] if is_search else fit_each(lines, given)
-    notice_columns(context, encoded, lines.sample, lines.level_classes, is_penalised=not is_unpenalised)
-    return [to_model(result, replace(context, notices=list(context.notices))) for result in results]
+        notice_columns(context, encoded, lines.sample, lines.level_classes, is_penalised=not is_unpenalised)
+        return [to_model(result, replace(context, notices=list(context.notices))) for result in results]
 
 
 def _given_penalties(settings: Settings) -> list[Penalty]:

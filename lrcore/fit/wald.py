@@ -27,7 +27,9 @@ def _log_likelihood(fitted: Fitted, dispersion: float, rows: Examples) -> float:
         return 0.0
     means = fitted.family.mean(block.margins(fitted.point[None])[0].T)[:, 0]
     with np.errstate(all="ignore"):
-        return float(fitted.family.log_likelihoods(means, block.targets, dispersion / block.row_weights).sum())
+        return float(
+            fitted.family.log_likelihoods(means, block.targets, dispersion / block.row_weights).sum()
+        )
 
 
 def _quantity_sums(fitted: Fitted, with_hessian: bool, is_observed: bool, rows: Examples) -> tuple | None:
@@ -35,7 +37,10 @@ def _quantity_sums(fitted: Fitted, with_hessian: bool, is_observed: bool, rows: 
     if (block := fitted.trained_on(rows)) is None:
         return None
     family, weights, margins = fitted.family, block.row_weights, block.margins(fitted.point[None])
-    at_point, curvature = family.derivatives(margins.copy(), block.targets), family.expected_curvature(margins)
+    at_point, curvature = (
+        family.derivatives(margins.copy(), block.targets),
+        family.expected_curvature(margins),
+    )
     pearson = weights @ (at_point.slope**2 / curvature)[0, 0]
     if is_observed:
         curvature = family.observed_curvature(margins, block.targets)
@@ -83,7 +88,10 @@ class Optimum:
         else:
             deviance, pearson, hessian, log_likelihood = sums
             found = {"deviance": max(float(deviance), 0.0)}
-            if not family.has_fixed_dispersion and deviance <= EXACT * ensemble.null_loss * self._profile.weight:
+            if (
+                not family.has_fixed_dispersion
+                and deviance <= EXACT * ensemble.null_loss * self._profile.weight
+            ):
                 return found | {"no_inference": EXACT_FIT if self._freedom > 0 else NO_FREEDOM}
             found["dispersion"] = dispersion = float(pearson / self._freedom) if self._freedom > 0 else None
             found["aic"] = self._aic(deviance, dispersion, log_likelihood)
@@ -135,7 +143,9 @@ class Optimum:
         is_void[self.separated] = True
         is_void[0] |= np.r_[1, scaling.centre][self.separated].any()
         estimates = np.vstack(scaling.in_original_units(self.point))[:, outputs > 1 :]
-        tests = coefficient_tests(covariance, encoded.encoding.names(), estimates, is_void, bool(family.classes))
+        tests = coefficient_tests(
+            covariance, encoded.encoding.names(), estimates, is_void, bool(family.classes)
+        )
         if not any(tests):
             return {"no_inference": SEPARATED}
         by_class = dict(zip(class_names(family.classes)[1:], tests, strict=True)) if outputs > 1 else None

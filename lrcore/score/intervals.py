@@ -18,7 +18,10 @@ _STRIP_CELLS = 1 << 18  # which stay in the processor's cache
 def interval_fields(model: Model) -> list[tuple[str, pa.DataType]]:
     score = "probability" if model.classes else "prediction"
     endings = [f"_{name}" for name in model.class_names] if len(model.classes) > 2 else [""]
-    return [(f"{score}_{side}{ending}", pa.float64()) for ending in endings for side in ("low", "high")]
+    names = [f"{score}_{side}{ending}" for ending in endings for side in ("low", "high")]
+    if clashes := sorted({score + ending for ending in endings}.intersection(names)):
+        raise UsageError(f"--interval would add {clashes[0]!r}, which is a class's own. Rename that class.")
+    return [(name, pa.float64()) for name in names]
 
 
 def _covariance_of(model: Model) -> Covariance:
@@ -65,7 +68,9 @@ class Intervals:
         if others := model.encoding.others:
             from scipy.sparse import csr_array, hstack
 
-            matrices = [term.matrix(block) if term.is_ragged else side_by_side([term], block) for term in others]
+            matrices = [
+                term.matrix(block) if term.is_ragged else side_by_side([term], block) for term in others
+            ]
             sparse = csr_array(hstack(matrices, format="csr"), dtype=float)
         covariances = np.empty((block.rows, outputs, outputs))
         step = max(1, _STRIP_CELLS // self._matrix.shape[2])
@@ -117,6 +122,8 @@ class Intervals:
                 if model.kind == SIMPLE:  # a row with no attribute is not predicted from the line
                     for line in model.encoding.lines:
                         on_line = np.array(line.names()) == getattr(model.fit.best_line, "attribute", None)
-                        variances[~np.isfinite(parts.block.numbers(line.column)[on_line]).all(axis=0)] = np.nan
+                        variances[~np.isfinite(parts.block.numbers(line.column)[on_line]).all(axis=0)] = (
+                            np.nan
+                        )
                 ends = [model.family.mean(end[:, None])[:, 0] for end in self._ends(margins[:, 0], variances)]
         return [pa.array(end, mask=~np.isfinite(end)) for end in ends]

@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore import limits
+from lrcore.columns.column import Column
 from lrcore.columns.names import Binding, Names, listed
 from lrcore.columns.zones import session_fields
 from lrcore.dataset import Rows
 from lrcore.errors import DataError
 from lrcore.model.model import Model
+from lrcore.score.intervals import Intervals, interval_fields
 from lrcore.score.margins import Margins, Tally
 from lrcore.score.reasons import reason_columns, reason_fields, reasons
 
@@ -23,13 +25,16 @@ def predicted_classes(model: Model, chances: np.ndarray) -> np.ndarray:
     )
 
 
-def score_fields(model: Model, reasons: int = 0) -> list[tuple[str, pa.DataType]]:
+def score_fields(
+    model: Model, reasons: int = 0, with_intervals: bool = False
+) -> list[tuple[str, pa.DataType]]:
     """The columns that scoring adds."""
     fields = [("prediction", pa.array(model.classes).type if model.classes else pa.float64())]
     if len(model.classes) == 2:
         fields.append(("probability", pa.float64()))
     else:
         fields += [(f"probability_{name}", pa.float64()) for name in model.class_names]
+    fields += interval_fields(model) if with_intervals else []
     return fields + list(reason_fields(reasons) if reasons else ())
 
 
@@ -52,19 +57,25 @@ class Scorer:
         prefix: str = "",
         reasons: int = 0,
         adverse: bool = False,
+        interval: float | None = None,
     ) -> None:
+        whole, names = model, Names(schema.names)
         self.model = model = model.for_columns(schema.names)
-        self.binding = Binding(model.needed_columns, schema.names)
+        self.intervals = None if interval is None else Intervals(whole, model, interval)
+        is_weighted = self.intervals and self.intervals.noise and model.weight and names.get(model.weight)
+        self._weight = model.weight if is_weighted else None
+        needed = dict.fromkeys([*model.needed_columns, *filter(None, [self._weight])])
+        self.binding = Binding(list(needed), schema.names)
         self._in_session = session_fields(schema)
         self.reasons = min(reasons, limits.COLUMNS if adverse else len(reason_columns(model)))
         self.adverse = adverse
         self._classes = pa.array(model.classes) if model.classes else None
-        names = Names(schema.names)
         self.needs = self.binding.columns
         self.kept = schema.names if keep is None else list(dict.fromkeys(names[name] for name in keep))
         # With nothing to read, one column still tells how many rows there are.
         self.columns = list(dict.fromkeys(self.kept + self.needs)) or schema.names[:1]
-        self.added = pa.schema([(prefix + name, kind) for name, kind in score_fields(model, self.reasons)])
+        fields = score_fields(model, self.reasons, bool(self.intervals))
+        self.added = pa.schema([(prefix + name, kind) for name, kind in fields])
         # A file of scores has no session.
         kept = (
             schema.field(name).remove_metadata() if name in self._in_session else schema.field(name)
@@ -98,10 +109,13 @@ class Scorer:
         with rows.naming_origin():
             parts = Margins(self.model, table)
             margins = parts.total()
+            weights = Column(self._weight).numbers(table)[0] if self._weight else None
         means = self.model.family.mean(margins)
         columns = list(map(pa.array, np.ascontiguousarray(means.T)))
         if self._classes is not None:
             columns.insert(0, self._classes.take(predicted_classes(self.model, means)))
+        if self.intervals:
+            columns += self.intervals.columns(self.model, parts, margins, weights)
         if self.reasons:
             columns += reasons(self.model, table, margins, self.reasons, self.adverse)
         return columns, replace(parts.tally, skipped=rows.skipped)

@@ -122,6 +122,8 @@ def _train(parser: argparse.ArgumentParser, kind: str) -> None:
         add("--increasing", **COLUMNS, help="the prediction never falls as these rise")
         add("--decreasing", **COLUMNS, help="the prediction never rises as these rise")
         add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
+        add("--robust", **SWITCH, help="standard errors that assume no variance; implies --l2 0")
+        add("--cluster", metavar="COL", help="the same, where rows that share COL are not independent")
     if kind in ("logistic", "glm"):
         add("--l1", **PENALTIES, help="one value, or several to search (default: 0)")
     if kind == "logistic":
@@ -149,6 +151,7 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--keep", **COLUMNS, help="input columns to pass through (default: all)")
         add("--reasons", type=int, metavar="N", help="add the N columns that moved each score most")
         add("--adverse", **SWITCH, help="give only the reasons that raise the score")
+        add("--interval", type=float, metavar="LEVEL", help="such as 0.95: add each score's low and high")
         add("--max-unseen", type=float, metavar="SHARE", help="fail if a column has more unseen levels")
         add("--max-missing", type=float, metavar="SHARE", help="fail if a column has more missing values")
     elif command == "evaluate":

@@ -24,7 +24,9 @@ def score_by_expression(frame: Any, scorer: Scorer) -> Any | None:
     model, fields = scorer.model, frame.schema.fields
     products = (len(model.encoding.fill) + len(model.encoding.others) + 1) * len(model.intercepts)
     copies = Counter(field.name for field in fields)
-    if scorer.reasons or products > MOST_PRODUCTS or any(copies[name] > 1 for name in scorer.columns):
+    if scorer.reasons or scorer.intervals:
+        return None
+    if products > MOST_PRODUCTS or any(copies[name] > 1 for name in scorer.columns):
         return None
     if any(isinstance(term, Smooth) for term in model.encoding.others):
         return None  # NumPy finds a row's knots faster than Spark does, by more than the trip costs
