@@ -3,10 +3,12 @@
 from typing import Any
 
 from lrcore.columns.names import listed
+from lrcore.metrics.baselines import baselines
+from lrcore.model.fit import CLUSTERED
 from lrcore.model.model import Model
 
 _ROUNDING = 1e-9
-_LOSSES = {"log_loss": "log loss", "deviance": "deviance", "rmse": "RMSE"}
+_LOSSES = {"log_loss": "log loss", "deviance": "mean deviance", "rmse": "RMSE"}
 _DEALT = {
     "hash": "by a hash of each row's values",
     "combination": "by a hash of each row's features",
@@ -54,7 +56,7 @@ def uncalibrated(model: Model) -> str:
     if not has_class_weights(model):
         return ""
     return (
-        "It was trained with class weights, so its probabilities are not calibrated: "
+        "The model was trained with class weights, so its probabilities are not calibrated: "
         "they overstate the rarer classes."
     )
 
@@ -76,7 +78,42 @@ def worse_than_none(metrics: dict[str, Any]) -> str:
     return ""
 
 
-def within_groups(metrics: dict[str, Any]) -> float | None:
-    """The share of the squared error of the groups' means that the model removes."""
-    rival = metrics.get("group_means", {}).get("rmse")
-    return 1 - (metrics["rmse"] / rival) ** 2 if rival else None
+def by_group_means(metrics: dict[str, Any]) -> dict[str, float]:
+    """The metrics of predicting each row by its group's mean, where they are known."""
+    if "group_means" not in metrics:
+        return {}
+    rmse, baseline = metrics["group_means"]["rmse"], baselines(metrics)
+    if not baseline["rmse"]:
+        return {"rmse": rmse}
+    return {"rmse": rmse, "r2": 1 - (rmse / baseline["rmse"]) ** 2 * (1 - baseline["r2"])}
+
+
+def inference_summary(model: Model) -> str:
+    """Which standard errors these are, and the figures of the fit as a whole."""
+    fit, facts = model.fit, []
+    if fit.analysis:
+        facts += [("adjusted R2", fit.analysis["adjusted_r2"]), ("F", fit.analysis["f"])]
+        facts += [("residual degrees of freedom", fit.analysis["df"])]
+    facts += [("AIC", fit.aic), ("deviance", fit.deviance), ("dispersion", fit.dispersion)]
+    figures = "; ".join(f"{name} {_figure(value)}" for name, value in facts if value is not None)
+    errors = ""
+    if fit.inference and fit.standard_errors == CLUSTERED:
+        column = (fit.settings or {}).get("cluster")
+        errors = f"Standard errors are clustered by {column} ({fit.clusters:,} clusters)."
+    elif fit.inference and fit.standard_errors:
+        errors = f"Standard errors are {fit.standard_errors}."
+    return " ".join(filter(None, [errors, figures and f"{figures[0].upper()}{figures[1:]}."]))
+
+
+def _figure(value: float) -> str:
+    """Fits are compared by the difference of their AICs, so large figures keep their units."""
+    return f"{value:,.1f}".removesuffix(".0") if 1e3 <= abs(value) < 1e12 else f"{value:.5g}"
+
+
+def directions(model: Model) -> str:
+    given = model.fit.settings or {}
+    return " ".join(
+        f"The prediction never {verb} with a rise in {listed(given[name])}."
+        for name, verb in (("increasing", "falls"), ("decreasing", "rises"))
+        if given.get(name)
+    )

@@ -1,7 +1,7 @@
 """What each column, and each pair of columns, does to the margin of an average row.
 
 A column's effect is that of all its terms together. A pair's terms also move each of its columns on average;
-that part counts as the column's.
+that part counts as the column's. Separated terms are left out, since their sizes mean nothing.
 """
 
 from collections import defaultdict
@@ -12,6 +12,7 @@ import numpy as np
 
 from lrcore.columns.column import VECTOR, Column
 from lrcore.model import scales
+from lrcore.model.listing import is_separated, settled_impacts
 from lrcore.model.model import Model
 from lrcore.model.scales import Scale
 from lrcore.terms.axes import Axis, Cycle, Knots
@@ -82,7 +83,8 @@ def _keys(term: Term) -> list[_Key]:
 
 class _Reader:
     def __init__(self, model: Model) -> None:
-        self.model, self.impacts = model, model.impacts()
+        self.model, self.impacts = model, settled_impacts(model)
+        self.is_separated = is_separated(model)
         self.terms, self.spans = model.encoding.terms, model.encoding.spans
         self.spreads = model.spreads if len(model.spreads) else np.ones(model.encoding.width)
         self.own: dict[_Key, list[int]] = defaultdict(list)
@@ -110,6 +112,11 @@ class _Reader:
         """For each output, as if its terms were unrelated, as a line and its missing term are."""
         return np.hypot.reduce(self.impacts[self.places(key)], axis=0, initial=0)
 
+    def is_settled(self, key: _Key) -> bool:
+        """Without a level, a column still has its others. Without its line, it has nothing."""
+        lines = (number for number in self.own[key] if isinstance(self.terms[number], Line))
+        return not any(self.is_separated[self.spans[number]].all() for number in lines)
+
     def is_straight(self, key: _Key) -> bool:
         return key not in self.axes and all(isinstance(self.terms[n], Line | Missing) for n in self.own[key])
 
@@ -125,7 +132,7 @@ class _Reader:
         for number in self.own[key]:
             term, span = self.terms[number], self.spans[number]
             if isinstance(term, Categorical):
-                return scales.of_levels(term, self.spreads[span], bins)
+                return scales.of_levels(term, self.spreads[span], bins, self.is_separated[span])
             if isinstance(term, Line) and term.column.kind != VECTOR:
                 knots = [(axis, variances) for axis, variances in axes if isinstance(axis, Knots)]
                 return scales.of_number(term, float(self.model.spreads[span].sum()), knots, bins)
@@ -173,10 +180,13 @@ class _Reader:
             strongest = places[np.argsort(-self.impacts[places, output], kind="stable")]
             return ItemEffect(key[0], output, float(sizes[output]), strongest)
         values, is_straight = self.values(key, scale), self.is_straight(key)
+        if self.is_separated[places].any() and scale.labels is not None:
+            values -= scale.shares @ values
         sizes = sizes if is_straight else np.sqrt(scale.shares @ (values - scale.shares @ values) ** 2)
         output = int(sizes.argmax())
         slope = float(self.model.slopes[places[0], output]) if is_straight else None
         has_missing = any(isinstance(self.terms[number], Missing) for number in self.own[key])
+        has_missing &= not self.is_separated[places].any()
         size = float(sizes[output])
         return ColumnEffect(scale.name, output, size, scale, values[:, output], slope, has_missing)
 
@@ -205,7 +215,7 @@ def effects_of(model: Model, most_columns: int) -> Effects:
     """Of a model by groups, those of the overall model."""
     reader = _Reader(replace(model, by=(), groups=()))
     sizes = {key: reader.sizes_of_terms(key).max() for key in [*reader.own, *reader.axes]}
-    keys = [key for key, size in sizes.items() if size > 0 or key in reader.axes]
+    keys = [key for key, size in sizes.items() if (size > 0 or key in reader.axes) and reader.is_settled(key)]
     # A wide table is nearly all straight lines, whose sizes are known without reading them.
     straight = sorted(filter(reader.is_straight, keys), key=lambda key: -sizes[key])
     unread = set(straight[most_columns:])

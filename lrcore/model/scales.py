@@ -64,7 +64,9 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum() if weights.any() else np.ones(len(weights)) / max(len(weights), 1)
 
 
-def of_levels(term: Categorical, spreads: np.ndarray, bins: dict[str, Any] | None) -> Scale:
+def of_levels(
+    term: Categorical, spreads: np.ndarray, bins: dict[str, Any] | None, is_left_out: np.ndarray
+) -> Scale:
     """The profile has the commonest levels' shares. A rarer one's is about its indicator's variance."""
     reference = [] if term.reference is None else [term.reference]
     points = [*term.levels, *[KEY_SEPARATOR] * term.pooled, *reference]
@@ -74,6 +76,7 @@ def of_levels(term: Categorical, spreads: np.ndarray, bins: dict[str, Any] | Non
         known = dict(zip(bins["levels"], bins["shares"], strict=False)) | {MISSING: bins["shares"][-1]}
         common = np.array([known.get(level, 0.0) for level in points])
         shares = common + _normalised(shares * (common == 0)) * max(1 - common.sum(), 0)
+    shares[np.flatnonzero(is_left_out)] = 0
     return Scale(term.name, term.column, np.array(points, object), _normalised(shares), labels)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, Gap
 from lrcore.columns.zones import NO_ZONE
 from lrcore.model.effects import ColumnEffect, Effect, ItemEffect, PairEffect
-from lrcore.model.model import Model
+from lrcore.model.model import GLM, Model
 from lrcore.model.scales import Scale
 from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import PERIODS
@@ -103,6 +103,11 @@ class Wording:
     model: Model
 
     @property
+    def kind(self) -> str:
+        model = self.model
+        return f"{(model.family.name if model.kind == GLM else model.kind).capitalize()} regression"
+
+    @property
     def multiplies(self) -> bool:
         return self.model.family.link == "log"
 
@@ -112,6 +117,8 @@ class Wording:
         model = self.model
         if len(model.classes) == 2:
             return f"the log-odds that {model.target} is {model.class_names[1]}"
+        if model.exposure:
+            return f"{model.target} per unit of {model.exposure}"
         return "a class's score" if model.classes else model.target
 
     @cached_property

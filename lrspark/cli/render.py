@@ -7,9 +7,10 @@ from typing import Any
 from lrcore.columns.levels import group_name
 from lrcore.columns.names import listed
 from lrcore.metrics.baselines import baselines
-from lrcore.model import standings
+from lrcore.model import caveats, standings
 from lrcore.model.fit import Selection
-from lrcore.model.model import GLM, SIMPLE, Model
+from lrcore.model.listing import Listing
+from lrcore.model.model import SIMPLE, Model
 from lrcore.model.wording import SHAPES, Wording
 from lrcore.score.drift import MAJOR, MODERATE
 from lrspark.cli import monitoring
@@ -17,6 +18,7 @@ from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
 from lrspark.cli.terms import term_sections
 
 _MOST_MEMBERS = 6
+_MOST_SLOPES = 4
 _GAPS = ("missing", "unseen", "outside")
 _METRICS = {
     "log_loss": "log loss", "auc": "AUC", "gini": "Gini", "ks": "KS",
@@ -59,9 +61,9 @@ def _remark(entry: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _leaderboard(model: Model, selection: Selection) -> str:
-    folds, dealt, board = selection.validation["folds"], selection.validation["method"], selection.leaderboard
-    method = f"{folds} folds" if folds > 1 else "hold-out"
-    method += f", {dealt}" if model.classes or dealt != "stratified" else ""
+    folds, board = selection.validation["folds"], selection.leaderboard
+    method = f"{f'{folds} folds' if folds > 1 else 'hold-out'}, {shown(caveats.dealing(model))}"
+    method = "validation data" if selection.validation["method"] == "data" else method
     members = standings.shortlist(board, _MOST_MEMBERS)
     optional = "l1", "learning_rate", "resample", "auc", "sgd_loss"
     keys = ["l2", *(key for key in optional if any(member.get(key) for member in members))]
@@ -73,33 +75,48 @@ def _leaderboard(model: Model, selection: Selection) -> str:
         | _remark(member)
         for member in members
     ]
-    title = f"Leaderboard on held-out rows ({'validation data' if dealt == 'data' else method})"
+    title = f"Leaderboard on held-out rows ({method})"
     title += "; cost is the loss beyond the kept member's" if len(board) > 1 else ""
     return _records(title, records, len(board))
 
 
 def _metrics(title: str, metrics: dict[str, Any]) -> str:
-    baseline = baselines(metrics)
-    rows = [[name, metrics[key], baseline.get(key)] for key, name in _METRICS.items() if key in metrics]
-    return table(title, ["", "model", "no model"], rows)
+    columns = {"model": metrics, "no model": baselines(metrics)}
+    if means := caveats.by_group_means(metrics):
+        columns["groups' means"] = means
+    rows = [
+        [name, *(own.get(key) for own in columns.values())]
+        for key, name in _METRICS.items()
+        if key in metrics
+    ]
+    return "\n  ".join(filter(None, [table(title, ["", *columns], rows), caveats.worse_than_none(metrics)]))
 
 
 def _groups(words: Wording) -> str:
     model = words.model
-    keys = ["rows", *(["attribute", "slope"] if model.kind == SIMPLE else []), "intercept", "r2", "status"]
-    records = [
-        {"key": group_name(group["key"])} | _picked(words.in_units(group), keys)
+    own = ["attribute", "slope"] if model.kind == SIMPLE else []
+    terms = [] if own else Listing(model).group_slopes(_MOST_SLOPES)
+    rows = [
+        [
+            group_name(group["key"]),
+            *(words.in_units(group).get(key) for key in ("rows", *own)),
+            *(words.per_unit(term, group["coefficients"].get(term)) for term in terms),
+            *(group.get(key) for key in ("intercept", "r2", "status")),
+        ]
         for group in model.groups[:MOST_ROWS]
     ]
+    slopes = [f"slope of {words.with_unit(term)}" for term in terms]
+    header = [", ".join(model.by), "rows", *own, *slopes, "intercept", "R2", "status"]
     counts = Counter(group["status"] for group in model.groups)
-    statuses = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    return _records(f"Groups ({statuses})", records, len(model.groups), ", ".join(model.by))
+    title = f"Groups ({', '.join(f'{count:,} {status}' for status, count in counts.items())})"
+    if not own and len(terms) < model.encoding.width:
+        title += f", with {len(terms)} of {model.encoding.width:,} slopes (`export --format csv` has all)"
+    return table(title, list(map(shown, header)), rows, len(model.groups))
 
 
 def _heading(model: Model) -> str:
     fit = model.fit
-    kind = model.family.name if model.kind == GLM else model.kind
-    heading = f"{kind.capitalize()} regression of {model.target!r}"
+    heading = f"{Wording(model).kind} of {model.target!r}"
     heading += f" on {fit.rows:,} rows" if fit.rows else ""
     heading += f", weighted by {model.weight!r}" if model.weight else ""
     facts = [f"{name} penalty {shown(value)}" for name, value in (("L2", fit.l2), ("L1", fit.l1)) if value]
@@ -114,7 +131,8 @@ def _heading(model: Model) -> str:
     if model.threshold != 0.5:
         facts.append(f"threshold {shown(model.threshold)}")
     shape = f"Shape: {fit.shape} ({SHAPES[fit.shape]})" if fit.shape in SHAPES else ""
-    return "\n".join(filter(None, [heading, shape, "; ".join(facts)]))
+    remarks = shown(caveats.directions(model)), caveats.uncalibrated(model)
+    return "\n".join(filter(None, [heading, shape, "; ".join(facts), *remarks]))
 
 
 def _model_sections(model: Model, with_notices: bool) -> Iterator[str]:
@@ -147,6 +165,8 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
     weighted = f", weighted by {metrics['weight_column']!r}" if "weight_column" in metrics else ""
     title = f"{metrics['rows']:,} rows{weighted}"
     yield _metrics(title, metrics) if "baseline" in metrics else title
+    if remark := caveats.uncalibrated(model):
+        yield remark
     if "confusion" in metrics:
         names = model.class_names
         if len(names) <= 10:

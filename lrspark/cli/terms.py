@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.model import caveats
 from lrcore.model.effects import (
     ColumnEffect,
     ItemEffect,
@@ -12,83 +13,75 @@ from lrcore.model.effects import (
     effects_of,
     lone_coefficients,
 )
-from lrcore.model.model import SIMPLE
+from lrcore.model.listing import Listing, TermRow, ratio_name, settled_impacts
+from lrcore.model.model import GLM, SIMPLE
 from lrcore.model.wording import Wording
 from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
 
 _FORMULA_TERMS = 6
 _MOST_COLUMNS = 25
 _MOST_PAIRS = 6
-_TESTS = ("se", "statistic", "p", "low", "high")
 
 
-def _leading_terms(words: Wording, among: np.ndarray | bool = True) -> list[tuple[str, int, float]]:
-    """Name, output and coefficient of the terms that move the margin most."""
+def _leading_terms(words: Wording, among: np.ndarray | bool = True) -> list[TermRow]:
+    """Those that move the margin most. Separated ones come last."""
     model = words.model
     impacts = model.impacts() * np.reshape(among, (-1, 1))
-    order = np.argsort(-impacts, axis=None, kind="stable")[:MOST_ROWS]
-    places = zip(*np.unravel_index(order, impacts.shape), strict=True)
-    return [
-        (words.term_names[term], int(output), float(model.slopes[term, output]))
-        for term, output in places
-        if impacts[term, output]
-    ]
+    merit = np.where(impacts > 0, settled_impacts(model), -1)
+    order = np.argsort(-merit, axis=None, kind="stable")[:MOST_ROWS]
+    places, listing = zip(*np.unravel_index(order, impacts.shape), strict=True), Listing(model)
+    return [listing.row(int(place), int(output)) for place, output in places if impacts[place, output]]
 
 
 def _formula(words: Wording) -> str:
     model, leading, parts = words.model, _leading_terms(words)[:_FORMULA_TERMS], []
-    for term, _, slope in leading:
-        unit = words.unit(term)
-        counted = f"{unit.name}s({term})" if term in words.time_units else term
-        parts.append(f"{'-' if slope < 0 else '+'} {abs(slope) * unit.size:.6g} * {counted}")
+    for row in leading:
+        unit = words.unit(row.term)
+        counted = f"{unit.name}s({row.term})" if row.term in words.time_units else row.term
+        parts.append(
+            f"{'-' if row.coefficient < 0 else '+'} {abs(row.coefficient) * unit.size:.6g} * {counted}"
+        )
     if others := int(np.count_nonzero(model.slopes)) - len(leading):
         parts.append(f"+ {others:,} more term{'s' * (others > 1)}")
     offset = f" + {model.offset}" if model.offset else ""
-    left = f"log-odds({model.target} = {model.class_names[1]})" if model.classes else model.target
+    offset += f" + log({model.exposure})" if model.exposure else ""
+    left = f"log(mean {model.target})" if words.multiplies else model.target
+    left = f"log-odds({model.target} = {model.class_names[1]})" if model.classes else left
     lines = [" ".join([f"{left} = {model.intercepts[0]:.6g}", *parts]) + offset]
-    if any(term in words.time_units for term, _, _ in leading):
+    if any(row.term in words.time_units for row in leading):
         lines.append("Dates count from the start of 1970.")
     if model.kind == SIMPLE and leading:
-        lines.append(f"Where {leading[0][0]} is missing: {left} = {model.if_missing:.6g}{offset}")
+        lines.append(f"Where {leading[0].term} is missing: {left} = {model.if_missing:.6g}{offset}")
     return "\n".join(map(shown, lines))
 
 
-def _term_row(words: Wording, term: str, output: int, slope: float) -> list[Any]:
-    model, size = words.model, words.unit(term).size
-    row: list[Any] = [model.class_names[output]] if len(model.intercepts) > 1 else []
-    row += [words.with_unit(term), slope * size]
+def _term_cells(words: Wording, row: TermRow) -> list[Any]:
+    model, size = words.model, words.unit(row.term).size
+    cells: list[Any] = [model.class_names[row.output]] if len(model.intercepts) > 1 else []
+    cells += [words.with_unit(row.term), row.coefficient * size]
     if model.fit.inference:
-        test = model.test_of(term, output)
-        row += [
-            test.get(key) if key in ("statistic", "p") else words.per_unit(term, test.get(key))
-            for key in _TESTS
-        ]
-        if model.classes:
-            with np.errstate(over="ignore"):
-                row.append(None if test.get("odds_ratio") is None else float(np.exp(slope * size)))
-    return row
+        error, *ends = (words.per_unit(row.term, row.test.get(key)) for key in ("se", "low", "high"))
+        cells += [error, row.test.get("statistic"), row.test.get("p")]
+        cells += row.ratios(size) if ratio_name(model) else ends
+    return [*cells, row.remark]
 
 
-def _terms(words: Wording, title: str, terms: list[tuple[str, int, float]], total: int) -> str:
-    model = words.model
+def _terms(words: Wording, title: str, rows: list[TermRow], total: int) -> str:
+    model, ratio = words.model, ratio_name(words.model)
     header = [*["class"] * (len(model.intercepts) > 1), "term", "coefficient"]
     if model.fit.inference:
-        title += " (low to high is a 95% interval)"
-        header += [*_TESTS, *["odds ratio"] * bool(model.classes)]
-    return table(title, header, (_term_row(words, *term) for term in terms), total)
+        title += f" (low to high is the {ratio or 'coefficient'}'s 95% interval)"
+        header += ["se", "statistic", "p", *filter(None, [ratio]), "low", "high"]
+    return table(title, [*header, ""], (_term_cells(words, row) for row in rows), total)
 
 
 def _all_terms(words: Wording) -> str:
-    model, fit = words.model, words.model.fit
-    intercept = [] if len(model.intercepts) > 1 else [("(intercept)", 0, model.intercept)]
-    if not (terms := intercept + _leading_terms(words)):
+    model = words.model
+    intercept = [] if len(model.intercepts) > 1 else [Listing(model).row(None, 0)]
+    if not (rows := intercept + _leading_terms(words)):
         return "No term has any effect."
     title = "Terms" if model.kind == SIMPLE else "Terms, largest effect first"
-    lines = [_terms(words, title, terms, int(np.count_nonzero(model.slopes)) + len(intercept))]
-    if fit.analysis:
-        df, adjusted, f = (shown(fit.analysis[key]) for key in ("df", "adjusted_r2", "f"))
-        lines.append(f"  Adjusted R2 {adjusted}; F {f}; {df} residual degrees of freedom.")
-    return "\n".join(lines)
+    return _terms(words, title, rows, int(np.count_nonzero(model.slopes)) + len(intercept))
 
 
 def _effect_table(
@@ -140,7 +133,7 @@ def _effects(words: Wording) -> Iterator[str]:
 def term_sections(words: Wording) -> Iterator[str]:
     """An unpenalised straight fit is read by its coefficients, and any other by its effects."""
     model, fit = words.model, words.model.fit
-    is_straight = lone_coefficients(model).all() and not words.multiplies
+    is_straight = lone_coefficients(model).all() and (model.kind == GLM or not words.multiplies)
     lines = ["All groups together, and any unseen group:"] if model.by else []
     if lines := lines + ([_formula(words)] if is_straight and len(model.intercepts) == 1 else []):
         yield "\n".join(lines)
@@ -148,6 +141,8 @@ def term_sections(words: Wording) -> Iterator[str]:
         sections = [_all_terms(words)]
     else:
         sections = list(_effects(words))
+    if summary := caveats.inference_summary(model):
+        sections[-1] += f"\n  {shown(summary)}"
     if fit.no_inference:
         sections[-1] += f"\n  No standard errors: {fit.no_inference}."
     yield from sections

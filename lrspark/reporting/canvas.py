@@ -13,7 +13,7 @@ from lrcore.model.wording import time_label
 from lrspark.reporting.markup import Html, shortened
 
 BLUE, ORANGE, GREY = "#1f66b0", "#dd7420", "#8b97a5"
-_MARGINS = 0.75, 0.48  # inches, to the left and below
+_BELOW = 0.48  # inches
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -31,8 +31,14 @@ _STYLE: Any = {
 }
 
 
-def plot(across: str, up: str, draw: Callable[[Any], object], size: tuple[float, float] = (5, 3.2)) -> Html:
-    """`draw` is given the axes. The user's own matplotlib settings neither apply nor change."""
+def plot(
+    across: str,
+    up: str,
+    draw: Callable[[Any], object],
+    size: tuple[float, float] = (5, 3.2),
+    left: float = 0.75,
+) -> Html:
+    """`draw` gets the axes; `left` is in inches. The user's matplotlib settings neither apply nor change."""
     try:
         from matplotlib import rc_context, rcParamsDefault
         from matplotlib.figure import Figure
@@ -43,7 +49,7 @@ def plot(across: str, up: str, draw: Callable[[Any], object], size: tuple[float,
     with rc_context(defaults | _STYLE | {"svg.hashsalt": "lrspark"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(figsize=size)
-        left, bottom = _MARGINS[0] / size[0], _MARGINS[1] / size[1]
+        left, bottom = left / size[0], _BELOW / size[1]
         axes = figure.add_axes((left, bottom, 0.97 - left, 0.94 - bottom))
         axes.set(xlabel=printable(across), ylabel=printable(up))
         draw(axes)

@@ -19,7 +19,7 @@ header{border-top:4px solid #1f66b0}.lead{font-size:17px}
 .note,figcaption,small{color:#566473;font-size:13px}
 .kind{color:#1f66b0;font-weight:600;font-size:13px}
 .tiles,.plots{display:grid;gap:14px 22px;margin-top:16px}
-.tiles{grid-template-columns:repeat(auto-fit,minmax(170px,1fr));gap:12px}
+.tiles{grid-template-columns:repeat(auto-fit,minmax(145px,1fr));gap:12px}
 .plots{grid-template-columns:repeat(auto-fit,minmax(min(360px,100%),1fr))}
 .plots.small{grid-template-columns:repeat(auto-fill,minmax(min(290px,100%),1fr))}
 .tile{background:#f3f6fa;border-radius:8px;padding:12px 16px}.tile>*{display:block}.tile b{font-size:27px}

@@ -4,13 +4,14 @@ from typing import Any
 
 from lrcore.context import RunContext
 from lrcore.dataset import Data
+from lrcore.model import caveats
 from lrcore.model.effects import effects_of
 from lrcore.model.model import Model
 from lrcore.model.wording import Wording
 from lrcore.score.evaluation import Evaluator
 from lrcore.score.residuals import Density, WithDensities
 from lrspark.provenance import without_secrets
-from lrspark.reporting import classes, effects, regression, search, shapes, summary
+from lrspark.reporting import classes, effects, regression, search, shapes, summary, terms
 from lrspark.reporting.markup import STYLE, Html, note, section, shortened, tag
 from lrspark.reporting.record import Measured, record
 
@@ -37,12 +38,13 @@ def render(model: Model, measured: Measured | None, context: RunContext) -> str:
         shapes.pairs(words, found),
         classes.curves(model, metrics),
         regression.fit(model, targets, residuals),
-        effects.coefficients(words),
+        terms.coefficients(words),
         regression.ranking(words),
         regression.groups(words),
         effects.drift(result),
         classes.per_class(model, metrics),
         search.leaderboard(model),
+        terms.shared_coefficients(words),
     )
     return f"{_HEAD}{tag('title', summary.title(model))}</head><body>{body}</body></html>\n"
 
@@ -62,10 +64,9 @@ def _best_metrics(model: Model, result: dict[str, Any]) -> tuple[dict[str, Any],
         return result, f"Measured on the {result['rows']:,} rows given to this report{weights}."
     if model.fit.selection:
         held_out = model.fit.selection.held_out
-        return (
-            held_out,
-            f"Measured on {held_out['rows']:,} held-out rows, which also chose among the candidates.",
-        )
+        weights = ", with class weights" * caveats.has_class_weights(model)
+        rows = f"{held_out['rows']:,} held-out rows{weights}"
+        return held_out, f"Measured on {rows}, which also chose among the candidates."
     if training := model.fit.training:
         subject = "Measured, each row by its own group's model," if model.by else "Measured"
         return training, f"{subject} on the training rows. Expect somewhat worse on new ones."

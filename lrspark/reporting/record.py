@@ -69,6 +69,7 @@ def record(model: Model, measured: Measured | None, rows: int | None) -> Html:
         "Trained": f"{fit.date} (UTC), by lrspark {fit.lrspark_version}" if is_recorded else _UNKNOWN,
         "Settings": _settings(model),
         "Final model": _kept(model),
+        "Directions": caveats.directions(model),
         "Validation": caveats.holding_out(model),
         "Validation data": fit.validation_data,
         "Report's data": "No data was given, so every figure comes from training.",

@@ -8,14 +8,16 @@ import numpy as np
 
 from lrcore.columns.column import DATETIME
 from lrcore.columns.levels import group_name
-from lrcore.model.model import SIMPLE, Model
+from lrcore.model.listing import Listing
+from lrcore.model.model import GLM, SIMPLE, Model
 from lrcore.model.wording import Wording
 from lrcore.score.residuals import Density, line_attribute
-from lrspark.reporting.canvas import ORANGE, plot, time_axis
+from lrspark.reporting.canvas import BLUE, GREY, ORANGE, plot, time_axis
 from lrspark.reporting.markup import Html, badge, bar, figure, note, percent, plots, section, table
 
 _MOST_ATTRIBUTES = 20
 _MOST_GROUPS = 30
+_MOST_SLOPES = 5
 _BANDS = 12
 _SHADES = ("#b4d0ec", "#86b2de", "#5590cb", "#2a6cb0", "#123f73")
 
@@ -71,10 +73,25 @@ def _residuals(density: Density) -> Html:
     return figure("Residuals", caption, plot("Predicted", "Actual less predicted", draw))
 
 
+def _calibration(model: Model, density: Density) -> Html:
+    """Single counts and costs are too noisy to read, but their means are not."""
+    predicted, observed = density.bands(_BANDS)
+
+    def draw(axes: Any) -> None:
+        ends = 0, max(predicted.max(), observed.max())
+        axes.plot(ends, ends, "--", color=GREY, linewidth=1, label="Perfect")
+        axes.plot(predicted, observed, "o-", color=BLUE, linewidth=2, markersize=4, label="This model")
+
+    caption = "Means in bands of the prediction. On the diagonal, it can be taken at face value."
+    return figure("Calibration", caption, plot("Predicted", f"Mean {model.target}", draw))
+
+
 def fit(model: Model, targets: Density | None, residuals: Density | None) -> Html:
     if model.classes:
         return Html()
     figures = ([_fit(model, targets)] if targets else []) + ([_residuals(residuals)] if residuals else [])
+    if targets and model.kind == GLM:
+        figures.insert(0, _calibration(model, targets))
     hint = "Give the report data that holds the target to see the fit and its residuals."
     return section("How well it predicts", plots(*figures) or note(hint))
 
@@ -105,20 +122,27 @@ def groups(words: Wording) -> Html:
     model = words.model
     if not model.groups:
         return Html()
+    terms = [] if model.kind == SIMPLE else Listing(model).group_slopes(_MOST_SLOPES)
     own = ("attribute", "slope") if model.kind == SIMPLE else ()
     rows = (
         [
             group_name(group["key"]),
             badge(group["status"], "good" if group["status"] == "ok" else "fair"),
-            *(words.in_units(group).get(name) for name in (*own, "intercept", "rows", "rmse", "r2")),
+            *(words.in_units(group).get(name) for name in own),
+            *(words.per_unit(term, group["coefficients"].get(term)) for term in terms),
+            *(group.get(name) for name in ("intercept", "rows", "rmse", "r2")),
         ]
         for group in heapq.nlargest(_MOST_GROUPS, model.groups, key=lambda group: group["rows"])
     )
     statuses = Counter(group["status"] for group in model.groups).most_common()
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses)
-    header = ("Group", "Status", *("Attribute", ">Slope")[: len(own)], ">Intercept", ">Rows", ">RMSE", ">R²")
+    slopes = [">Slope of " + (words.with_unit(term) or "") for term in terms]
+    header = ("Group", "Status", *("Attribute", ">Slope")[: len(own)], *slopes)
     return section(
         "Groups",
-        note(f"Training figures, largest group first: {counts}. A new group is scored by the overall model."),
-        table(header, rows, len(model.groups)),
+        note(
+            f"Training figures, largest group first: {counts}. A new group is scored by the overall model. "
+            "`export --format csv` gives every group's terms."
+        ),
+        table((*header, ">Intercept", ">Rows", ">RMSE", ">R²"), rows, len(model.groups)),
     )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lrcore.metrics.baselines import baselines
+from lrcore.model import caveats
 from lrcore.model.effects import Effects
 from lrcore.model.model import Model
 from lrcore.model.wording import SHAPES, Wording
@@ -33,7 +34,7 @@ def _purpose(words: Wording) -> str:
         return f"The model estimates {model.target} separately in each of {groups}."
     if not (line := model.fit.best_line):
         multiply = ", whose effects multiply" if words.multiplies else ""
-        return f"The model estimates {model.target} from {columns}{multiply}."
+        return f"The model estimates {words.outcome} from {columns}{multiply}."
     attribute, unit = line.attribute, words.unit(line.attribute)
     if attribute is None:
         return f"No column helps to predict {model.target}, so the model gives its average."
@@ -44,6 +45,16 @@ def _purpose(words: Wording) -> str:
 
 def _quality(model: Model, metrics: dict[str, Any]) -> str:
     baseline = metrics.get("baseline", {})
+    if worse := caveats.worse_than_none(metrics):
+        return worse
+    if metrics.get("deviance_explained") is not None:
+        return f"It explains {percent(max(metrics['deviance_explained'], 0))} of the deviance."
+    if rival := caveats.by_group_means(metrics).get("rmse"):
+        share = percent(max(1 - (metrics["rmse"] / rival) ** 2, 0))
+        return (
+            f"It explains {share} of the variation that the groups' means leave. Its typical error is "
+            f"{number(metrics['rmse'])}, against {number(rival)} for those means."
+        )
     if metrics.get("roc"):
         top = metrics["lift"][0]
         return (
@@ -60,11 +71,12 @@ def _quality(model: Model, metrics: dict[str, Any]) -> str:
     if metrics["r2"] <= 0:
         return f"It does no better than the average of {model.target}."
     share, error = percent(metrics["r2"]), number(metrics["rmse"])
-    return f"It explains {share} of the variation, with a typical error of {error}."
+    between = ", that between groups included" * bool(model.by)
+    return f"It explains {share} of the variation{between}, with a typical error of {error}."
 
 
 def _drivers(model: Model, effects: Effects) -> str:
-    if len(effects.columns) <= _NAMED or not len(model.spreads):
+    if len(effects.columns) <= _NAMED or not len(model.spreads) or model.by:
         return ""
     least = _WORTH_NAMING * effects.columns[0].size
     names = [effect.name for effect in effects.columns[:_NAMED] if effect.size >= least]
@@ -82,12 +94,16 @@ def _shifts(result: dict[str, Any]) -> str:
 
 
 def _tiles(metrics: dict[str, Any]) -> list[Html]:
-    baseline = baselines(metrics)
+    baseline = baselines(metrics) | caveats.by_group_means(metrics)
     shown = (
         ("auc", "AUC", "{:.3f}".format, "Higher"),
+        ("gini", "Gini", "{:.3f}".format, "Higher"),
+        ("ks", "KS", "{:.3f}".format, "Higher"),
         ("accuracy", "Accuracy", percent, "Higher"),
         ("average_precision", "Average precision", "{:.3f}".format, "Higher"),
-        ("log_loss", "Log loss", "{:.3f}".format, "Lower"),
+        ("log_loss", "Log loss", "{:.4f}".format, "Lower"),
+        ("deviance", "Mean deviance", number, "Lower"),
+        ("deviance_explained", "Deviance explained", percent, "Higher"),
         ("r2", "Variation explained (R²)", percent, "Higher"),
         ("rmse", "Typical error (RMSE)", number, "Lower"),
         ("mae", "Mean absolute error", number, "Lower"),
@@ -100,21 +116,30 @@ def _tiles(metrics: dict[str, Any]) -> list[Html]:
     return tiles
 
 
+def _guess(model: Model, metrics: dict[str, Any]) -> str:
+    if "group_means" in metrics:
+        return "predicts each group's mean in training" + ", with the offset" * bool(model.offset)
+    if model.offset_columns:
+        return f"knows only {_in_words(model.offset_columns)}"
+    return "always predicts " + ("each class's overall share" if model.classes else "the average")
+
+
 def header(
     words: Wording, effects: Effects, metrics: dict[str, Any], basis: str, result: dict[str, Any]
 ) -> Html:
     model, fit, tiles = words.model, words.model.fit, _tiles(metrics)
-    kind = f"{model.kind.title()} regression"
+    kind = words.kind + "".join(f", {name} {value:g}" for name, value in model.family.parameters.items())
     kind += f", trained on {fit.rows:,} rows" if fit.rows else ""
     kind += f", imported from {fit.imported_from}" if fit.imported_from else ""
     kind += f". Shape: {fit.shape} ({SHAPES[fit.shape]})" if fit.shape in SHAPES else ""
     sentences = _purpose(words), _quality(model, metrics), _drivers(model, effects), _shifts(result)
-    guess = "each class's overall share" if model.classes else "the average"
+    warnings = caveats.uncalibrated(model), caveats.separation(model)
     return tag(
         "header",
         tag("div", kind, kind="kind"),
         tag("h1", title(model)),
         tag("p", " ".join(filter(None, sentences)), kind="lead"),
+        *(tag("p", text, kind="warning") for text in warnings if text),
         tag("div", *tiles, kind="tiles") if tiles else "",
-        note(f"{basis} The baseline always predicts {guess}." if tiles else basis),
+        note(f"{basis} The baseline {_guess(model, metrics)}." if tiles else basis),
     )

@@ -1,6 +1,5 @@
 import re
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -18,28 +17,10 @@ from lrcore.mahout.convert import to_model
 from lrcore.model.model import Model
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
+from report_support import Page
 from shaped_data import SHAPED, shaped_model, shaped_rows
 
 ODD = "<script>a&\"'$\\x_$年龄"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.texts = [], [], []
-        self.feed(html)
-        self.text = "\n".join(self.texts)
-        assert not {"script", "img", "link", "iframe", "image"} & set(self.tags)
-        assert all(link.startswith("#") for link in self.links)
-        assert not re.search(r"\b(nan|None)\b", self.text)
-        assert len(html) < 500_000
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.texts.append(data)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +98,7 @@ def test_the_page_stays_small(levels, classes):
     encoding = Encoding((), (Categorical(Column("c", "categorical"), names),))
     model = Model("logistic", "y", encoding, np.zeros(outputs), slopes, Classes.of(tuple(range(classes))))
     page = Page(lrspark.report(model, pa.table({"c": names, "y": np.arange(levels) % classes})))
-    assert f"The first 20 of {levels:,} are shown." in page.texts
+    assert f"The strongest 2,000 of {levels * outputs:,} are shown." in page.text
     assert f"c={np.abs(slopes).max(axis=1).argmax()}" in page.texts
 
 
@@ -127,7 +108,8 @@ def test_curves_and_pairs_are_drawn(name):
     html = lrspark.report(model, shaped_rows())
     page = Page(html)
     assert {"What drives it", "Curves", "Pairs", "slant by group", "lines", "pairs"} <= set(page.texts)
-    assert "curve(" not in page.text
+    assert "curve(" not in page.text.partition("The other terms")[0]
+    assert set(model.encoding.names()) - {"day"} <= set(page.texts)
     assert ("Effects multiply" in page.text) == (name == "multiplied")
     assert f"held-out {'log loss' if model.classes else 'RMSE'}" in page.text
     drawing = re.search(r"<b>bend</b>(.*?)</figcaption>(<svg.*?</svg>)", html, re.DOTALL)
