@@ -17,6 +17,7 @@ from lrcore.model.model import Model
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.roles import Roles, default_weight
 from lrcore.score.drift import bin_counts, score_counts, stability
+from lrcore.score.group_means import GroupMeans
 from lrcore.score.margins import Margins, Tally
 
 
@@ -73,6 +74,7 @@ class Totals(MergedByField):
     overall: Measures | None = None
     segments: dict[str, Measures] | None = None
     labelled_bins: Bins | None = None  # of the rows that count, as in training
+    error_of_group_means: float | None = None  # squared
 
     def __post_init__(self) -> None:
         _refuse_many_segments(len(self.segments or ()))
@@ -92,6 +94,7 @@ class Evaluator:
     def __init__(self, model: Model, data: Data, weight: str | None = None, by: tuple[str, ...] = ()) -> None:
         names, model = Names(data.schema.names), model.for_columns(data.schema.names)
         self.model, self.by = model, tuple(names[name] for name in by)
+        self.group_means = GroupMeans.of(model)
         self.binding = Binding(model.needed_columns, data.schema.names)
         target = names.get(model.target)
         if weight:
@@ -166,7 +169,9 @@ class Evaluator:
             labelled_bins = self._bins(TableBlock(table.take(places)), scores)
         own = Outcomes(places, margins, scores, targets, weights, offsets)
         segments = self._segments(rows, own) if self.by else {}
-        return Totals(parts.tally, bins, counts, Measures.of(self.model, own), segments, labelled_bins), own
+        rival = self.group_means.squared_error(parts, places, targets, weights) if self.group_means else None
+        overall = Measures.of(self.model, own)
+        return Totals(parts.tally, bins, counts, overall, segments, labelled_bins, rival), own
 
     def _segments(self, rows: Rows, outcomes: Outcomes) -> dict[str, Measures]:
         keys = to_keys(rows.table, self.by)
@@ -201,6 +206,8 @@ class Evaluator:
             totals.counts.check(self.roles.target, context)
             assert totals.overall
             result = totals.overall.present(self.model)
+            if totals.error_of_group_means is not None:
+                result["group_means"] = {"rmse": (totals.error_of_group_means / totals.overall.weight) ** 0.5}
             if self.roles.weight:
                 result["weight_column"] = self.roles.weight
         else:

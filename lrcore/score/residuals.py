@@ -10,7 +10,6 @@ from lrcore.columns.column import Column
 from lrcore.dataset import Rows
 from lrcore.model.model import Model
 from lrcore.score.evaluation import Evaluator, Totals
-from lrcore.score.margins import Margins
 
 CELLS = 96  # the most along an axis
 _FINEST = -1000
@@ -101,15 +100,13 @@ class WithDensities:
 
     def __call__(self, rows: Rows) -> tuple[Totals, Density | None, Density | None]:
         evaluator, model = self.evaluator, self.evaluator.model
-        totals = evaluator(rows)
-        if model.classes or totals.overall is None:
+        totals, own = evaluator.measure(rows)
+        if model.classes or own is None:
             return totals, None, None
-        table = evaluator.binding(rows.table)
-        _, places, targets, weights = evaluator.outcomes(rows)
-        weights = np.ones(len(places)) if weights is None else weights
-        across = predictions = model.family.mean(Margins(model, table).total())[places, 0]
+        targets, weights = own.targets, np.ones(len(own.places)) if own.weights is None else own.weights
+        across = predictions = own.scores[:, 0]
         if line := line_attribute(model):
-            across = line[0].numbers(table)[line[1], places]
+            across = line[0].numbers(evaluator.binding(rows.table))[line[1], own.places]
         return (
             totals,
             Density.of(np.array([across, targets]), weights),

@@ -8,7 +8,7 @@ from lrcore.model import caveats
 from lrcore.model.effects import ColumnEffect, Effects, ItemEffect, PairEffect
 from lrcore.model.wording import Wording
 from lrcore.score.drift import MAJOR, MODERATE
-from lrspark.reporting.markup import Html, badge, bar, joined, note, section, table
+from lrspark.reporting.markup import Html, badge, bar, joined, note, section, table, tag
 
 MOST_COLUMNS = 30
 _MOST_PAIRS = 10
@@ -62,6 +62,15 @@ def drivers(words: Wording, effects: Effects) -> Html:
     return section("What drives it", *parts)
 
 
+def _score_drift(result: dict[str, Any]) -> Html:
+    if (index := result.get("score_drift")) is None:
+        return Html()
+    moved = result["score_distribution"]
+    subject = f"the probability of “{moved['class']}”, which moved most," if "class" in moved else "the score"
+    text = f"Score drift: {subject} has a population stability index of {index:.3f} against training. "
+    return tag("p", text, badge(moved["shift"], _TONES[moved["shift"]]))
+
+
 def drift(result: dict[str, Any]) -> Html:
     columns = result.get("drift")
     if not columns:
@@ -77,6 +86,7 @@ def drift(result: dict[str, Any]) -> Html:
     )
     return section(
         "Has the data changed?",
+        _score_drift(result),
         note(
             f"Each column's population stability index against training: {counts}. "
             f"From {MODERATE} a shift is moderate, and from {MAJOR} it is major."

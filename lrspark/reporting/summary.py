@@ -87,10 +87,12 @@ def _shifts(result: dict[str, Any]) -> str:
     if not result.get("drift"):
         return ""
     moved = [name for name, own in result["drift"].items() if own["shift"] != "stable"]
+    shift = (result.get("score_distribution") or {}).get("shift", "stable")
+    score = "" if shift == "stable" else f" The scores show a {shift} shift."
     if not moved:
-        return "No column has shifted since training."
+        return f"No column has shifted since training.{score}"
     others = [f"{len(moved) - _NAMED:,} more"] if len(moved) > _NAMED else []
-    return f"Since training, the data has shifted in {_in_words(moved[:_NAMED] + others)}."
+    return f"Since training, the data has shifted in {_in_words(moved[:_NAMED] + others)}.{score}"
 
 
 def _tiles(metrics: dict[str, Any]) -> list[Html]:

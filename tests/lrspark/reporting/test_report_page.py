@@ -89,6 +89,7 @@ def test_drift_needs_no_target(table):
     page = Page(lrspark.report(model, moved))
     assert "has shifted in z." in page.text
     assert "major" in page.texts
+    assert f"index of {lrspark.evaluate(model, moved)['score_drift']:.3f} against" in page.text
 
 
 @pytest.mark.parametrize(("levels", "classes"), [(125_000, 2), (300, 150)])

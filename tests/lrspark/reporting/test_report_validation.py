@@ -90,7 +90,7 @@ def test_every_term_has_its_odds_ratio_and_interval(loans):
     model = lrspark.train_logistic(loans, "bad", features=["debt", "shop"], l2=0)
     reference = model.encoding.references["shop"]
     peer = smf.logit(f"bad ~ debt + C(shop, Treatment({reference!r}))", loans).fit(disp=False)
-    page, ends = Page(lrspark.report(model, loans)), np.exp(peer.conf_int())
+    page, ends = Page(lrspark.report(model)), np.exp(peer.conf_int())
     for name, ratio in np.exp(peer.params).items():
         term = re.sub(r"C\(.*\[T\.(.*)\]", r"shop=\1", name).replace("Intercept", "(intercept)")
         assert page.row(term)[-3:-1] == [f"{ratio:.4g}", "{:.4g} to {:.4g}".format(*ends.loc[name])]
@@ -99,6 +99,7 @@ def test_every_term_has_its_odds_ratio_and_interval(loans):
     assert printed == pytest.approx([np.exp(peer.params.debt), *ends.loc["debt"]], rel=1e-4)
     false, true, _ = roc_curve(loans.bad, peer.predict())
     gini = 2 * roc_auc_score(loans.bad, peer.predict()) - 1
+    page = Page(lrspark.report(model, loans))
     assert f"Gini\n{gini:.3f}" in page.text and f"KS\n{np.abs(true - false).max():.3f}" in page.text
 
 
