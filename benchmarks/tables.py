@@ -215,6 +215,7 @@ TABLES = {
     "wide": Table(partial(numbers, columns=1000), 200_000),
     "medium": Table(partial(numbers, extras=True), 1_000_000),
     "groups": Table(partial(numbers, columns=5, extras=True), 2_000_000),
+    "small_groups": Table(partial(narrow, extras=True), 1000, 1),
     "classes_5": Table(partial(narrow, classes=5), 500_000),
     "classes_100": Table(partial(narrow, classes=100), 50_000),
     "embeddings": Table(partial(embeddings, columns=1536), 100_000),
