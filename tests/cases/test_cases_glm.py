@@ -122,7 +122,9 @@ def test_every_scorer_applies_the_exposure(engine, tmp_path):
     assert scored["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
     parts = ["reason_baseline", *(f"reason_{rank}_amount" for rank in (1, 2, 3))]
     assert sum(scored[name].to_numpy() for name in parts) == approx(expected, abs=1e-9)
-    assert engine.score(model, engine.frame(rows))["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
+    assert engine.score(model, engine.frame(rows))["prediction"].to_numpy() == approx(
+        expected, rel=1e-12, abs=0
+    )
     if engine.spark:
         engine.frame(rows).createOrReplaceTempView("policies")
         found = engine.spark.sql(lrspark.export(model, dialect="spark", table="policies")).toPandas()

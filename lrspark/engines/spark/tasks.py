@@ -1,12 +1,9 @@
 """What runs on the executors."""
 
-import gc
 import pickle
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain, groupby
 from typing import Any
@@ -16,7 +13,7 @@ from pyspark import TaskContext
 from lrcore.dataset import merge, total_of
 from lrcore.errors import LrsparkError
 from lrspark.engines.source import Function
-from lrspark.engines.spark import wire
+from lrspark.engines.spark import wire, workers
 from lrspark.engines.spark.failures import missing_library
 from lrspark.engines.spark.runtime import Broadcast
 from lrspark.sources.stores import StorageError
@@ -92,14 +89,9 @@ class Pass:
         yield from wire.records(wire.RESULT, partition, (total, size, 1))
 
 
-@lru_cache(maxsize=1)
-def _spare_modules_from_collection(modules: int) -> None:
-    """A worker collects garbage after every task, and its libraries' objects make that as dear as a pass."""
-    gc.freeze()
-
-
 def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
     """An error in the data is sent as a result, since Spark would retry it and then bury it in a trace."""
+    workers.ask_for_input()
     try:
         if not find_spec("scipy"):  # only later passes import it
             raise missing_library("scipy")
@@ -110,4 +102,4 @@ def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
     except LrsparkError as error:
         yield from wire.records(wire.FAILURE, partition_number(), error)
     deque(stream, maxlen=0)  # Spark reuses a worker only if it has read all its input
-    _spare_modules_from_collection(len(sys.modules))
+    workers.spare_libraries_from_collection()
