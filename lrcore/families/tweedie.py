@@ -81,10 +81,6 @@ class Tweedie(Family):
     def mean_expression(self, margins: Sequence[Expr]) -> list[Expr]:
         return [apply("exp", clip(margins[0], _UNDERFLOW, farthest_margin(np.float64, 1)))]
 
-    def variance(self, means: np.ndarray) -> np.ndarray:
-        """Of the target, for a dispersion of 1."""
-        return means**self.power
-
     def expected_curvature(self, margins: np.ndarray) -> np.ndarray:
         """Fisher's, for a dispersion of 1: the weights of iteratively reweighted least squares."""
         far = farthest_margin(margins.dtype, self.power)

@@ -71,14 +71,15 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
     if len(ensemble.aliased) and winner.refit:
         context.notice(ALIASED.format(listed(names[place] for place in ensemble.aliased)))
     if len(separated):
+        sides = "The classes are" if ensemble.problem.family.classes else "Rows whose target is 0 are"
         context.notice(
-            f"The classes are separated along {listed(names[place] for place in separated)}, so the "
+            f"{sides} separated along {listed(names[place] for place in separated)}, so the "
             "likelihood has no maximum. Those coefficients are arbitrary, and have no p-value. "
             "A penalty (leave out --l2 0) settles them."
         )
     elif winner.refit and not winner.refit.has_converged:
         context.notice(
-            "The fit stopped short of its optimum, as it can when the classes are nearly separated or values "
+            "The fit stopped short of its optimum, as it can when the outcomes are nearly separated or values "
             "are wild. A stronger --l2, or --clip, usually cures that."
         )
     metrics = winner.held_out

@@ -19,6 +19,7 @@ from lrcore.errors import BadValue, DataError
 from lrcore.profile.roles import Roles
 
 _LARGEST = 1e100  # weight times squared target can still be summed
+_LARGEST_LOGARITHM = 50  # an offset beyond it would multiply a prediction by over 1e21
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ def _check_range(cells: Cells, is_outside: np.ndarray, least: float) -> None:
         raise cells.refuse(int(is_outside.argmax()), f"but this family needs a target that is {rule}.")
 
 
+def _check_logarithms(cells: Cells, is_far: np.ndarray) -> None:
+    if is_far.any():
+        complaint = "but under a log link an offset is a logarithm. Give a plain amount as --exposure."
+        raise cells.refuse(int(is_far.argmax()), complaint)
+
+
 def _exposures(rows: Rows, name: str, matters: np.ndarray, target: np.ndarray) -> np.ndarray:
     values = _checked(rows, name, matters, 0, "every exposure must be a finite number, 0 or more")
     if (is_impossible := matters & (values == 0) & (target > 0)).any():
@@ -139,6 +146,9 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
         complete = int(np.count_nonzero(kept))
         if roles.least_target >= 0:
             _check_range(cells, kept & (target < roles.least_target), roles.least_target)
+            if roles.offset and offsets is not None:
+                is_far = kept & (np.abs(offsets) > _LARGEST_LOGARITHM)
+                _check_logarithms(Cells.of(rows.table, roles.offset), is_far)
         if roles.exposure:
             exposures = _exposures(rows, roles.exposure, kept, target)
             kept = kept & (exposures > 0)

@@ -143,7 +143,7 @@ class _Learner:
         assert summary
         share = np.maximum(1 - summary.moments.weight[position] / self.profile.weight, 0)
         self.scalings.append(Scaling.unscaled(share, share, summary.missing[position]))
-        return Missing(column, is_clipped=self.settings.clip)
+        return Missing(column, is_clipped=self.settings.clip or self.settings.holds_lines)
 
     def _named(self, counts: Counts) -> Counts:
         counts = counts.tidy()

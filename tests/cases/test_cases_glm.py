@@ -59,8 +59,6 @@ def predictions(model, columns):
 @pytest.mark.parametrize("target", FAMILIES)
 def test_an_unpenalised_fit_is_that_of_statsmodels(engine, target):
     (family, power), files = FAMILIES[target], engine.files(POLICIES, [700])
-    if engine.spark and power > 2:
-        pytest.skip("The other powers take the same path.")
     roles = {"features": ["x", "area"], "exposure": "years", "offset": "shift", "weight": "w"}
     model = lrspark.train_glm(files, target, l2=0, sample_rows=500, spark=engine.spark, **family, **roles)
     x, w = POLICIES["x"], POLICIES["w"]
@@ -112,7 +110,9 @@ def test_the_log_likelihood_is_that_of_statsmodels(power, dispersion):
 
 
 def test_every_scorer_applies_the_exposure(engine, tmp_path):
-    trained = lrspark.train_glm(pa.table(POLICIES), "tweedie", **COUNTS | FAMILIES["tweedie"][0])
+    trained = lrspark.train_glm(
+        pa.table(POLICIES), "tweedie", shape="lines", **COUNTS | FAMILIES["tweedie"][0]
+    )
     lrspark.save(trained, tmp_path / "model.json")
     model = lrspark.load(tmp_path / "model.json")
     assert model.describe() == trained.describe() and model.family.power == 1.3
@@ -154,6 +154,16 @@ def test_an_impossible_row_is_refused(family, y, years, message):
         lrspark.train_glm(bad, "y", family=family, exposure="years")
     with pytest.raises(lrspark.DataError, match=message):
         lrspark.evaluate(lrspark.train_glm(good, "y", family=family, exposure="years"), bad)
+
+
+def test_an_exposure_given_as_an_offset_is_refused():
+    with pytest.raises(lrspark.DataError, match="Give a plain amount as --exposure"):
+        lrspark.train_glm(
+            pa.table(POLICIES | {"shift": 365 * POLICIES["years"]}),
+            "poisson",
+            family="poisson",
+            offset="shift",
+        )
 
 
 def test_rows_with_no_exposure_say_nothing():
