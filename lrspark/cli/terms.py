@@ -13,7 +13,7 @@ from lrcore.model.effects import (
     effects_of,
     lone_coefficients,
 )
-from lrcore.model.listing import Listing, TermRow, ratio_name, settled_impacts
+from lrcore.model.listing import Listing, TermRow, has_reference_class, ratio_name, settled_impacts
 from lrcore.model.model import GLM, SIMPLE
 from lrcore.model.wording import Wording
 from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
@@ -69,6 +69,8 @@ def _term_cells(words: Wording, row: TermRow) -> list[Any]:
 def _terms(words: Wording, title: str, rows: list[TermRow], total: int) -> str:
     model, ratio = words.model, ratio_name(words.model)
     header = [*["class"] * (len(model.intercepts) > 1), "term", "coefficient"]
+    if has_reference_class(model):
+        title += f", against the class {shown(model.class_names[0])}"
     if model.fit.inference:
         title += f" (low to high is the {ratio or 'coefficient'}'s 95% interval)"
         header += ["se", "statistic", "p", *filter(None, [ratio]), "low", "high"]

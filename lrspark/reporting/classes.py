@@ -31,7 +31,7 @@ def _curve(across: str, up: str, line: list[list[float]], guide: tuple[float, fl
 def _calibration(model: Model, bins: list[dict[str, Any]]) -> Html:
     """The axes reach only as far as the bins do, so that a rare outcome fills the plot."""
     line = _series(bins, "predicted", "observed")
-    top = 1.08 * max(map(max, line)) or 1
+    top = min(1.08 * max(map(max, line)), 1.02) or 1
 
     def draw(axes: Any) -> None:
         axes.plot((0, top), (0, top), "--", color=GREY, linewidth=1, label="Perfect")
@@ -78,7 +78,7 @@ def _confusion(names: list[str], shares: np.ndarray) -> Html:
         axes.invert_yaxis()
         axes.grid(False)
 
-    return plot("Predicted class", "True class", draw, left=1.4)
+    return plot("Predicted class", "True class", draw, left=1.6)
 
 
 def _precision_and_recall(names: list[str], figures: list[dict[str, Any]]) -> Html:
@@ -88,12 +88,12 @@ def _precision_and_recall(names: list[str], figures: list[dict[str, Any]]) -> Ht
             shares = [own[key] or 0 for own in figures]
             axes.barh(places + shift, shares, 0.38, color=colour, label=key.capitalize())
         axes.set_yticks(places, [printable(name, 16) for name in names])
-        axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5 - len(names) / 8))
+        axes.set(xlim=(0, 1.03), ylim=(len(names) - 0.5, -0.5 - len(names) / 8))
         axes.xaxis.set_major_formatter("{x:.0%}")
         axes.legend(ncols=2, loc="upper left")
         axes.grid(False, axis="y")
 
-    return plot("Share of rows", "Class", draw, left=1.4)
+    return plot("Share of rows", "Class", draw, left=1.6)
 
 
 def _of_several(model: Model, metrics: dict[str, Any]) -> Html:

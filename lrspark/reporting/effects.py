@@ -66,8 +66,8 @@ def _score_drift(result: dict[str, Any]) -> Html:
     if (index := result.get("score_drift")) is None:
         return Html()
     moved = result["score_distribution"]
-    subject = f"the probability of “{moved['class']}”, which moved most," if "class" in moved else "the score"
-    text = f"Score drift: {subject} has a population stability index of {index:.3f} against training. "
+    subject = f"the probability of “{moved['class']}”, which moved most," if "class" in moved else "it"
+    text = f"Drift of the score: {subject} has a population stability index of {index:.3f} against training. "
     return tag("p", text, badge(moved["shift"], _TONES[moved["shift"]]))
 
 

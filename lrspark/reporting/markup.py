@@ -29,6 +29,8 @@ svg{width:100%;height:auto}svg text{font-family:inherit!important}
 table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}
 th{color:#566473;font-size:12.5px;font-weight:600}
 th,td{padding:5px 10px;border-bottom:1px solid #e8ecf1;text-align:left}td{min-width:4em}
+.terms table{font-size:13px}.terms td,.terms th{padding:5px 6px}.terms .track{min-width:90px}
+.terms td:first-child{min-width:11em}.terms td:not(:first-child){overflow-wrap:normal}
 .facts th{width:9em;vertical-align:top;padding-top:7px}.warning{color:#9c2115;font-weight:600}
 .number{text-align:right;white-space:nowrap}.centre{text-align:center}.wide{min-width:15em}
 .track{display:block;position:relative;min-width:150px;height:12px}

@@ -16,7 +16,7 @@ from lrcore.model.listing import (
 )
 from lrcore.model.model import SIMPLE, Model
 from lrcore.model.wording import Wording
-from lrspark.reporting.markup import Html, joined, note, number, section, shortened, signed_bar, table
+from lrspark.reporting.markup import Html, joined, note, number, section, shortened, signed_bar, table, tag
 
 MOST_TERMS = 2000  # in each table; with several classes, a term counts once for each
 _MOST_BARS = 200
@@ -91,7 +91,7 @@ def _table(words: Wording, rows: list[TermRow], are_lone: bool) -> Html:
             columns[">Its 95% interval"] = [_interval(ends) for _, *ends in ratios]
     if any(row.remark for row in rows):
         columns["Note"] = [row.remark for row in rows]
-    return table(list(columns), zip(*columns.values(), strict=True))
+    return tag("div", table(list(columns), zip(*columns.values(), strict=True)), kind="terms")
 
 
 def _explanation(words: Wording, has_all: bool) -> str:
