@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
-from pyspark.ml.linalg import DenseVector, SparseVector
+from pyspark.ml.linalg import DenseMatrix, DenseVector, Matrix, SparseVector, Vector
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
 from pyspark.sql import Column, Row
 
@@ -28,6 +28,20 @@ _STATE = "lrspark"  # the key in Spark's metadata document
 def _context(spark: Any) -> Any:
     """Spark 3.5's metadata helpers need a SparkContext, and Connect has none."""
     return backend(spark).context
+
+
+def _as_json(value: Any) -> Any:
+    """Bounds are matrices and vectors, which pyspark's writer cannot save."""
+    if isinstance(value, Matrix):
+        return {"rows": value.toArray().tolist()}
+    return value.toArray().tolist() if isinstance(value, Vector) else value
+
+
+def _from_json(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    rows = np.array(value["rows"], float)
+    return DenseMatrix(rows.shape[0], rows.shape[1], rows.ravel(order="F"))
 
 
 class _Writer(DefaultParamsWriter):
@@ -61,7 +75,8 @@ class _Writer(DefaultParamsWriter):
             storage.delete(previous)
 
     def saveImpl(self, path: str) -> None:
-        self.saveMetadata(self.instance, path, _context(self.sparkSession), self._extra)
+        given = {param.name: _as_json(value) for param, value in self.instance._paramMap.items()}
+        self.saveMetadata(self.instance, path, _context(self.sparkSession), self._extra, given)
 
 
 class _Reader(DefaultParamsReader):
@@ -71,6 +86,7 @@ class _Reader(DefaultParamsReader):
         if metadata["class"] != f"{kind.__module__}.{kind.__name__}":
             raise DataError(f"{path} holds a {metadata['class']}, not a {kind.__name__}. Load it as that.")
         instance = kind._from_state(metadata[_STATE], path)._resetUid(metadata["uid"])
+        metadata["paramMap"] = {name: _from_json(value) for name, value in metadata["paramMap"].items()}
         self.getAndSetParams(instance, metadata)
         return instance
 

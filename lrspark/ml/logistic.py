@@ -25,17 +25,11 @@ from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
 from lrspark.ml.base import Saved
+from lrspark.ml.bounds import ON_COEFFICIENTS, ON_INTERCEPTS, bounds_of, within
 from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
 from lrspark.ml.params import Training, field_of, setter
 from lrspark.ml.positions import Positions
 from lrspark.opening import open_data
-
-_BOUNDS = (
-    "lowerBoundsOnCoefficients",
-    "upperBoundsOnCoefficients",
-    "lowerBoundsOnIntercepts",
-    "upperBoundsOnIntercepts",
-)
 
 Penalties = Sequence[tuple[float, float]]
 
@@ -46,9 +40,10 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
     setFamily = setter("family")
     setSeed = setter("seed")
     setShape = setter("shape")
+    setIncreasing, setDecreasing = setter("increasing"), setter("decreasing")
     setSearchRegParam = setter("searchRegParam")
-    setLowerBoundsOnCoefficients, setUpperBoundsOnCoefficients = map(setter, _BOUNDS[:2])
-    setLowerBoundsOnIntercepts, setUpperBoundsOnIntercepts = map(setter, _BOUNDS[2:])
+    setLowerBoundsOnCoefficients, setUpperBoundsOnCoefficients = map(setter, ON_COEFFICIENTS)
+    setLowerBoundsOnIntercepts, setUpperBoundsOnIntercepts = map(setter, ON_INTERCEPTS)
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
@@ -65,8 +60,6 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
         return iter(list(enumerate(models)))  # threads may share a list's iterator
 
     def _problem(self, frame: Any) -> "_Problem":
-        if bounds := list(filter(self.isSet, _BOUNDS)):
-            raise UsageError(f"{bounds[0]} is not supported. For bounds, use MLlib's LogisticRegression.")
         family, is_search = self.getFamily().lower(), self.getSearchRegParam()
         self._require(
             "family", family in ("auto", "binomial", "multinomial"), "auto, binomial or multinomial"
@@ -77,9 +70,19 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
             self._require(name, not (is_search and self._given(name)), "0 when searchRegParam is on")
         shape = self.getShape().lower()
         self._require("shape", shape in SHAPES, "lines, curves or pairs")
+        if bounds := bounds_of(self):
+            self._require("shape", shape == LINES, "lines under bounds")
+            self._require("inputCols", not self._given("inputCols"), "unset under bounds, which are by position")
+            has_rows = family != "multinomial" or len(bounds.low) > 2
+            self._require("family", has_rows, "binomial for bounds on two classes, with one row of them")
+        for name in ("increasing", "decreasing"):
+            self._require(name, self._given("inputCols") or not self._given(name), "unset without inputCols")
         settings = Settings(
             **self._roles(frame),
             shape=shape,
+            increasing=self._given("increasing"),
+            decreasing=self._given("decreasing"),
+            bounds=bounds,
             missing="mean" if shape == LINES else "indicator",
             extrapolates=shape == LINES,
             intercept=self.getFitIntercept(),
@@ -116,6 +119,8 @@ class _Problem:
             if is_softmax and len(models[0].classes) == 2 and any(l2 for l2, _ in penalties):
                 # Softmax over two classes gives each half of the log-odds, which halves the L2 penalty.
                 models = _train_each(source, settings, [(l2 / 2, l1) for l2, l1 in penalties], context)
+        if settings.bounds:
+            models = [within(settings.bounds, model) for model in models]
         return [replace(model, weight=self.settings.weight) for model in models], classes, is_softmax
 
     def _class_count(self, frame: Any, model: Model) -> int:

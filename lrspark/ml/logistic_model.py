@@ -38,24 +38,37 @@ class LogisticParams(_LogisticRegressionParams, HasSeed):
         "the richest shape that may compete on held-out rows: lines (MLlib's model), curves or pairs",
         TypeConverters.toString,
     )
+    increasing: Param[list[str]] = Param(
+        Params._dummy(), "increasing", "inputCols that never lower the probability", TypeConverters.toListString
+    )
+    decreasing: Param[list[str]] = Param(
+        Params._dummy(), "decreasing", "inputCols that never raise the probability", TypeConverters.toListString
+    )
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(searchRegParam=False, shape=LINES, seed=0)
+        self._setDefault(searchRegParam=False, shape=LINES, seed=0, increasing=[], decreasing=[])
 
     def getShape(self) -> str:
         return self.getOrDefault(self.shape)
+
+    def getIncreasing(self) -> list[str]:
+        return self.getOrDefault(self.increasing)
+
+    def getDecreasing(self) -> list[str]:
+        return self.getOrDefault(self.decreasing)
 
     def getSearchRegParam(self) -> bool:
         return self.getOrDefault(self.searchRegParam)
 
 
 def _as_softmax(model: Model, classes: int) -> Model:
-    """One output for each label from 0 up, centred as MLlib centres them."""
+    """One output for each label from 0 up, centred as MLlib centres them: not at all under bounds."""
     terms = np.vstack([model.intercepts, model.slopes])
     if terms.shape[1] == 1:
         terms = terms * [-0.5, 0.5]
     free = 1 if model.fit.l1 or model.fit.l2 else len(terms)
+    free *= "bounds" not in (model.fit.settings or {})
     terms[:free] -= terms[:free].mean(axis=1, keepdims=True)
     spread = np.zeros((len(terms), classes))
     spread[0] = _NEVER
