@@ -1,18 +1,17 @@
 """From the directions and bounds that were asked for to inequalities on the coefficients of some terms."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from lrcore.columns.column import Column
-from lrcore.columns.names import listed
 from lrcore.errors import DataError, UsageError
 from lrcore.families import Family
 from lrcore.settings import Settings
 from lrcore.solvers.constraints import Ascent, Constraints, Surface
 from lrcore.solvers.dual import nonnegative_minimum
 from lrcore.solvers.least_squares import LeastSquares
+from lrcore.solvers.problem import Problem
 from lrcore.terms.axes import Knots
 from lrcore.terms.directions import FLAGS, directions_among
 from lrcore.terms.encoding import Encoding
@@ -22,13 +21,10 @@ from lrcore.terms.smooth import Smooth
 from lrcore.terms.term import Term
 
 BINDING = "a constraint binds, so the estimates are not normally distributed"
-
-
-def binding_notice(names: Sequence[str]) -> str:
-    return (
-        f"The data would move the other way in {listed(names)}, so the slope there is held at 0. "
-        "The fit then has no standard errors. For those, leave out what is held."
-    )
+HELD = (
+    "The data would move the other way in {}, so the slope there is held at 0. "
+    "The fit then has no standard errors. For those, leave out what is held."
+)
 
 
 def _is_itself(column: Column, name: str) -> bool:
@@ -145,3 +141,11 @@ def slopes_to_hold(fit: LeastSquares, encoding: Encoding, scaling: Scaling, sett
         return places[:0]
     matrix = fit.inverse[0][np.ix_(places, places)] * np.outer(signs[places], signs[places])
     return places[nonnegative_minimum(matrix, (signs * fit.slopes[0])[places], np.zeros(len(places))) > 0]
+
+
+def held_slopes(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """The places among the terms of those that stand at a bound."""
+    if not (constraints := problem.constraints):
+        return np.empty(0, int)
+    is_held = (point.ravel() == constraints.low) ^ (point.ravel() == constraints.high)
+    return np.flatnonzero(is_held.reshape(point.shape)[1:].any(axis=1))

@@ -12,6 +12,7 @@ import numpy as np
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Data
+from lrcore.fit.constrain import BINDING, HELD, slopes_to_hold
 from lrcore.fit.exact_errors import classical_errors, sandwich_errors
 from lrcore.fit.groups import Grouped, group_means, pooled
 from lrcore.fit.inference import (
@@ -121,10 +122,16 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
 
     terms, statistics = encoding.names(), pooled(found.state, len(found.keys))
     l2 = settings.l2[0] if settings.l2 else overall_ridge(statistics, scaling, settings.intercept)
-    fits = LeastSquares(statistics, l2, scaling, settings.intercept)
-    if not fits.l2 and not roles.by and fits.is_imprecise[0]:
-        context.progress("Refining the fit on its residuals")
-        refine(fits, data, stager, encoding, scaling)
+    is_held = np.zeros(encoding.width, bool)
+    while True:  # again, without the slopes that their directions hold at 0
+        movable = replace(scaling, scale=np.where(is_held, np.inf, scaling.scale))
+        fits = LeastSquares(statistics, l2, movable, settings.intercept)
+        if not fits.l2 and not roles.by and fits.is_imprecise[0]:
+            context.progress("Refining the fit on its residuals")
+            refine(fits, data, stager, encoding, scaling)
+        if not len(held := slopes_to_hold(fits, encoding, scaling, settings)):
+            break
+        is_held[held] = True
     [overall] = _records(fits, encoding)
     groups, error, rival = None, fits.error[0], {}
     if roles.by:
@@ -136,7 +143,10 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
         context.notice(ALIASED.format(listed(terms[term] for term in aliased)))
 
     findings: dict[str, Any] = {"no_inference": _why_no_inference(fits)}
-    if overall.get("inference") and settings.wants_sandwich:
+    if is_held.any() and not fits.l2:
+        context.notice(HELD.format(listed(terms[term] for term in np.flatnonzero(is_held))))
+        findings = {"no_inference": BINDING}
+    elif overall.get("inference") and settings.wants_sandwich:
         findings = sandwich_errors(fits, data, stager, encoding, scaling, context)
     elif overall.get("inference"):
         findings = {"inference": overall["inference"]} | classical_errors(fits, encoding)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
+from lrcore.fit.constrain import BINDING, HELD, held_slopes
 from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.inference import ALIASED, INTERCEPT, training_metrics
@@ -39,6 +40,8 @@ def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
         return "the fit is not at its optimum"
     if ensemble.settings.class_weight:
         return "class weights are not counts of rows"
+    if ensemble.settings.bounds:
+        return "the coefficients are bounded"
     if not ensemble.is_plain:
         return "the penalty was validated (--l2 0 alone gives standard errors)"
     return None
@@ -49,6 +52,9 @@ def _findings(
 ) -> dict[str, Any]:
     """The fields of the `Fit` that only an unpenalised optimum has."""
     findings: dict[str, Any] = {"no_inference": _why_no_inference(ensemble, winner)}
+    if ensemble.settings.is_plain and len(held := held_slopes(ensemble.problem, point)):
+        context.notice(HELD.format(listed(np.array(ensemble.encoded.encoding.names(), object)[held])))
+        findings["no_inference"] = findings["no_inference"] or BINDING
     if winner.refit and not findings["no_inference"]:
         is_exact = ensemble.newton.hessian.is_exact
         findings = {} if is_exact else {"no_inference": "there are too many terms"}
