@@ -24,6 +24,7 @@ import cases_default
 import cases_glm
 import cases_inference
 import cases_local
+import cases_monitoring
 import cases_process
 import cases_quality
 import cases_scale
@@ -36,7 +37,11 @@ import lrspark
 
 # Each has a process to itself, so that the local engine never shares memory with a JVM.
 SESSIONS = (
-    cases_local.CASES | cases_local.OTHER_WORK | cases_inference.CASES | cases_quality.CASES,
+    cases_local.CASES
+    | cases_local.OTHER_WORK
+    | cases_inference.CASES
+    | cases_monitoring.CASES
+    | cases_quality.CASES,
     cases_glm.LOCAL | cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
     cases_spark.CASES | cases_tables.CASES | cases_glm.SPARK | cases_default.SPARK | cases_scale.SPARK,
     cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
@@ -50,6 +55,7 @@ SECTIONS = {
     "One machine": cases_local.CASES,
     "Counts and costs": cases_glm.LOCAL | cases_glm.SPARK,
     "Standard errors and intervals": cases_inference.CASES,
+    "Monitoring": cases_monitoring.CASES,
     "Whole processes": cases_process.CASES,
     "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,
     "Quality": cases_quality.CASES,

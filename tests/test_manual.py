@@ -21,7 +21,7 @@ EXAMPLES = {
         found := [
             block
             for block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
-            if "demo/" in block[1]
+            if re.search(r"demo/|examples/make_", block[1])
         ]
     )
 }
@@ -46,6 +46,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             program, *arguments = shlex.split(line, comments=True)
+            if program == "python":
+                subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
+                continue
             assert program == "lrspark"
             assert main(arguments) == 0, line
 
