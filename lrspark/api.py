@@ -214,9 +214,11 @@ def report(
         destination.check()
     _checked(model)
     source = None if data is None else _open_for(model, data, spark, reading, [model.target])
-    measured = source and Measured(source, name_of(data), reading.get("where"), version_of(source.schema))
+    measured = (
+        Measured(source, name_of(data), reading.get("where"), version_of(source.schema)) if source else None
+    )
     with hosting(source) as context:
-        page = render(model, measured, context)
+        page = render(model, measured, __version__, context)
     if destination:
         destination.write(page.encode())
     return page

@@ -129,6 +129,8 @@ def _check(model: Model) -> None:
         raise ValueError("its kind, family and exposure do not fit")
     if bool(model.by) != bool(model.groups) or (model.by and classes):
         raise ValueError("its groups and the columns that name them do not fit")
+    if model.groups and "mean" in model.groups[0]:
+        np.asarray_chkfinite([float(group["mean"]) for group in model.groups])
     if (model.kind == SIMPLE) != bool(model.fit.best_line):
         raise ValueError("its attribute is not named")
     if not all(isinstance(name, str) for name in [model.target, *model.by]) or not all(

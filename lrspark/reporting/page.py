@@ -24,14 +24,14 @@ _HEAD = (
 )
 
 
-def render(model: Model, measured: Measured | None, context: RunContext) -> str:
+def render(model: Model, measured: Measured | None, version: str, context: RunContext) -> str:
     result, targets, residuals = _measure(model, measured.source, context) if measured else ({}, None, None)
     metrics, basis = _best_metrics(model, result)
     words, found = Wording(model), effects_of(model, effects.MOST_COLUMNS)
     body = tag(
         "main",
         summary.header(words, found, metrics, basis, result),
-        record(model, measured, result.get("rows")),
+        record(model, measured, result.get("rows"), version),
         _notices([*(model.fit.notices or ()), *result.get("notices", ())]),
         effects.drivers(words, found),
         shapes.curves(words, found),

@@ -7,7 +7,6 @@ from lrcore.dataset import Data
 from lrcore.model import caveats
 from lrcore.model.model import Model
 from lrcore.settings import flag
-from lrspark import __version__
 from lrspark.provenance import today
 from lrspark.reporting.markup import Html, section, shortened, tag
 
@@ -59,7 +58,7 @@ def _kept(model: Model) -> str:
     return "; ".join(facts).replace("shape", "Shape", 1)
 
 
-def record(model: Model, measured: Measured | None, rows: int | None) -> Html:
+def record(model: Model, measured: Measured | None, rows: int | None, version: str) -> Html:
     # A model that has its date has all of its record.
     fit, is_recorded = model.fit, bool(model.fit.date)
     name = fit.data or (_IN_PYTHON if is_recorded else _UNKNOWN)
@@ -77,7 +76,7 @@ def record(model: Model, measured: Measured | None, rows: int | None) -> Html:
     if measured:
         facts["Report's data"] = _data(measured.name or _IN_PYTHON, measured.delta_version, rows)
         facts["Report's filter"] = measured.where or "No filter"
-    facts["Report written"] = f"{today()} (UTC), by lrspark {__version__}"
+    facts["Report written"] = f"{today()} (UTC), by lrspark {version}"
     lines = (
         tag("tr", tag("th", label), tag("td", shortened(text, _LONGEST)))
         for label, text in facts.items()

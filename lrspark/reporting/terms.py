@@ -117,7 +117,7 @@ def coefficients(words: Wording) -> Html:
     model = words.model
     is_lone = lone_coefficients(model)
     # Simple regression by groups also holds the attributes that won in other groups.
-    among = model.slopes.any(axis=1) if model.kind == SIMPLE else is_lone
+    among = model.slopes[:, 0] != 0 if model.kind == SIMPLE else is_lone
     rows, cut = _rows(Listing(model), among, with_intercepts=True)
     idle = "" if model.slopes.any() or model.by else "No column changes the prediction."
     return section(
