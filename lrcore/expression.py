@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lrcore.columns.column import DAY, Column, Gap
+from lrcore.columns.derived import Derived, Product, Transformed, logarithm, power
 from lrcore.errors import DataError
 
 
@@ -22,6 +23,7 @@ class Expr:
     operation: str
     operands: tuple["Expr", ...] = ()
     constant: Any = None
+    equals: Derived | None = None  # a column that a block can give, so that NumPy need not work it out
 
     def __add__(self, other: "Operand") -> "Expr":
         return other if self is ZERO and isinstance(other, Expr) else apply("add", self, other)
@@ -60,6 +62,13 @@ def number(column: Column, position: int = 0) -> Expr:
     if isinstance(column, Gap):
         start, end = map(number, column.between)
         return (end - start) / DAY
+    if isinstance(column, Transformed):
+        operation = "log" if column.exponent is None else "power"
+        return Expr(operation, (number(column.operands[0]),), column.exponent, column)
+    if isinstance(column, Product):
+        factors = zip(map(number, column.operands), column.fills, strict=True)
+        *first, last = (if_known(value, value, fill) for value, fill in factors)
+        return Expr("multiply", (reduce(Expr.__mul__, first), last), equals=column)
     return Expr("number", constant=(column, position))
 
 
@@ -105,7 +114,8 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "multiply": np.multiply,
     "divide": np.divide,
     "exp": np.exp,
-    "log": lambda values: np.log(np.where(values > 0, values, np.nan)),
+    "log": logarithm,
+    "power": power,
     "floor": np.floor,
     "sum": lambda *values: reduce(np.add, values),
     "greatest": lambda *values: reduce(np.maximum, values),
@@ -125,7 +135,7 @@ class Evaluation:
 
     def __getitem__(self, expression: Expr) -> Any:
         if (value := self._known.get(expression)) is None:
-            if function := _IN_NUMPY.get(expression.operation):
+            if not expression.equals and (function := _IN_NUMPY.get(expression.operation)):
                 constants = () if expression.constant is None else (expression.constant,)
                 value = function(*map(self.__getitem__, expression.operands), *constants)
             else:

@@ -1,10 +1,13 @@
 """Everything that can be asked of training, checked once. Flags, config keys and keywords all end here."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import UsageError
+from lrcore.formula import parse_formula
 
 if TYPE_CHECKING:
     from lrcore.bounds import Bounds
@@ -58,11 +61,16 @@ _NOT_FOR = {
         "l2",
         "shape",
         "missing",
+        "formula",
+        "reference",
         "categorical",
         "text",
     ),
 }
 THRESHOLD_RULES = ("f1", "youden")
+
+
+_parsed = lru_cache(maxsize=8)(parse_formula)
 
 
 def flag(name: str) -> str:
@@ -90,6 +98,8 @@ def _plain(value: Any) -> Any:
 class Settings:
     target: str
     features: tuple[str, ...] = ()
+    formula: str | None = None
+    reference: tuple[str, ...] = ()  # each as COL=LEVEL
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
@@ -140,6 +150,7 @@ class Settings:
             self._require(name, all(_is_number(value) and value >= 0 for value in penalties), "0 or more")
             object.__setattr__(self, name, tuple(sorted(set(map(float, penalties)))))
         self._check_values()
+        self._read_formula()
         if self.wants_sandwich:
             self._leave_unpenalised()
         if self.holdout_time and (self.holdout_group or self.folds):
@@ -173,6 +184,29 @@ class Settings:
             self._require(name, is_valid, " or ".join(["between 0 and 1", *words]))
         is_power = self.power is None or (_is_number(self.power) and POWERS[0] <= self.power <= POWERS[1])
         self._require("power", is_power, "from {} to {}".format(*POWERS))
+
+    def _read_formula(self) -> None:
+        """And the references. Names wait for the data."""
+        pairs: Any = self.reference
+        if isinstance(pairs, Mapping):
+            pairs = [f"{name}={level}" for name, level in pairs.items()]
+        pairs = as_tuple(pairs)
+        self._require("reference", all(isinstance(pair, str) and "=" in pair for pair in pairs), "COL=LEVEL")
+        object.__setattr__(self, "reference", pairs)
+        if self.formula is None:
+            if pairs and not self.intercept:
+                raise UsageError("With --no-intercept every level has a term, so --reference does not apply.")
+            return
+        self._require("formula", isinstance(self.formula, str), "text")
+        if self.features:
+            raise UsageError("--formula takes the place of --features. Give only one.")
+        if not _parsed(self.formula).has_intercept:
+            object.__setattr__(self, "intercept", False)
+        if self.has_curves and (self.by or self.wants_sandwich or not self.polish):
+            raise UsageError(
+                "A curve is penalised and tuned, so curve() cannot go with --by, --robust, --cluster or "
+                "--no-polish. A power, such as I(x^2), can."
+            )
 
     def _leave_unpenalised(self) -> None:
         obstacles = {
@@ -218,7 +252,14 @@ class Settings:
         return bool(self.family) and not (self.l2 or self.l1)
 
     @property
+    def has_curves(self) -> bool:
+        """Whether the formula does."""
+        return self.formula is not None and _parsed(self.formula).has_curves
+
+    @property
     def richest_shape(self) -> str:
+        if self.formula is not None and self.shape in (None, LINES):
+            return CURVES if self.has_curves else LINES
         return self.shape or (LINES if self.l2 or self.l1 or self.by or not self.polish else PAIRS)
 
     def changed(self) -> dict[str, Any]:

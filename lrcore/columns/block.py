@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lrcore.columns.cells import Cells
 from lrcore.columns.column import DATETIME, Column, Gap
+from lrcore.columns.derived import Derived
 
 _TILE_CELLS = 1 << 19
 
@@ -26,17 +27,20 @@ class Block(Protocol):
 class TableBlock:
     def __init__(self, table: pa.Table) -> None:
         self.table, self.rows = table, table.num_rows
-        self._known: dict[str, Any] = {}
+        self._known: dict[str, np.ndarray] = {}
+        self._parsed: dict[str, Any] = {}  # a column may be read in both ways
 
     def numbers(self, column: Column) -> np.ndarray:
         if column.name not in self._known:
-            self._known[column.name] = column.numbers(self.table)
+            self._known[column.name] = (
+                column.made_from(self.numbers) if isinstance(column, Derived) else column.numbers(self.table)
+            )
         return self._known[column.name]
 
     def parsed(self, column: Column) -> Any:
-        if column.name not in self._known:
-            self._known[column.name] = column.parse(Cells.of(self.table, column.name))
-        return self._known[column.name]
+        if column.name not in self._parsed:
+            self._parsed[column.name] = column.parse(Cells.of(self.table, column.name))
+        return self._parsed[column.name]
 
 
 class TimesOnce(TableBlock):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat
 
+from lrcore.columns.derived import power_domain
 from lrcore.export.formula import mean_expressions
 from lrcore.export.inputs import Inputs
 from lrcore.expression import Expr, Inexpressible
@@ -27,7 +28,7 @@ _TEMPLATES = {
 }
 # How often each operand's text is written.
 _REPEATS = {name: [text.count(f"{{{place}}}") for place in range(3)] for name, text in _TEMPLATES.items()}
-_REPEATS["position"] = [2]
+_REPEATS["position"] = _REPEATS["power"] = [2]
 _WAYS = 4
 
 
@@ -102,6 +103,9 @@ class _Compiler:
                 return self._numbers[constant]
             case "level":
                 return self._inputs.place(*constant)
+            case "power":
+                raised, domain = f"power({operands[0]}, {sql.number(constant)})", power_domain(constant)
+                return f"CASE WHEN {operands[0]} {domain} 0 THEN {raised} END" if domain else raised
             case "sum":
                 return self._add(operands)
             case "greatest":

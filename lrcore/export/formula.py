@@ -11,7 +11,8 @@ from lrcore.model.model import NO_EXPOSURE, Model
 
 
 def check_size(model: Model, most_levels: int, most_coefficients: int) -> None:
-    levels = sum(term.width for term, _ in model.encoding.categorical) + len(model.groups)
+    crossed = (factor.width for term in model.encoding.interactions for factor in term.categorical)
+    levels = sum(term.width for term, _ in model.encoding.categorical) + sum(crossed) + len(model.groups)
     coefficients = model.slopes.size * (len(model.groups) + 1)
     for count, most, what in (
         (levels, most_levels, "levels and groups"),

@@ -129,7 +129,8 @@ def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
     leader = best(compete(lines, given)) if given else search(lines)
     richer, outrun, passes = _richer_shapes(lines, leader)
     ensembles, leaders = [lines, *richer], [leader, *(best(each.members) for each in richer)]
-    kept = _simplest_good_enough(leaders)
+    first = int(bool(richer) and lines.settings.has_curves)  # lines alone are not what the formula says
+    kept = first + _simplest_good_enough(leaders[first:])
     threshold = ensembles[kept].refit([leaders[kept]])
     if len(lines.problem.family.classes) == 2:
         require_auc(leaders[kept].held_out, "Choosing a penalty")

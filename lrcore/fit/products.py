@@ -127,7 +127,11 @@ def gather(
     limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)
     context.memory.require(encoding.width**2 * _BYTES_A_PRODUCT, f"{encoding.width:,} terms", remedy)
     is_complete = found is not None and found.state.rows.sum() == profile.counts.used
-    if not is_complete or len(encoding.lines) < len(roles.dense):
+    if found and is_complete and len(encoding.lines) < len(roles.dense):
+        fitted = set(encoding.line_columns)
+        is_fitted = [column in fitted for column in roles.dense for _ in range(column.width)]
+        found = replace(found, state=found.state.of_terms(np.flatnonzero([True, *is_fitted])))
+    if not is_complete:
         context.progress("Summing the products of the terms")
         in_own_units = Scaling.unscaled(scaling.mean, scaling.mean_square, scaling.rows)
         # A small group's own mean is mostly noise, so groups that lean on each other share one.

@@ -35,7 +35,7 @@ def fit_ensemble(
     is_search = has_shapes or not (keeps_each or len(given) == 1)
     is_unpenalised = settings.is_plain
     needs_float64 = NO_PENALTY in given or (family is not None and family.needs_float64)
-    needs_float64 |= bool(settings.bounds)
+    needs_float64 |= bool(settings.bounds or settings.formula)  # a product may be nearly one of its factors
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
         encoding, scaling = table.straight_terms(settings, is_unpenalised, context)

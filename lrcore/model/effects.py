@@ -16,6 +16,7 @@ from lrcore.model.listing import is_separated, settled_impacts
 from lrcore.model.model import Model
 from lrcore.model.scales import Scale
 from lrcore.terms.axes import Axis, Cycle, Knots
+from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line, Missing
 from lrcore.terms.smooth import Smooth
@@ -77,6 +78,8 @@ def _key(axis: Axis) -> _Key:
 def _keys(term: Term) -> list[_Key]:
     if isinstance(term, Smooth):
         return list(map(_key, term.axes))
+    if isinstance(term, Interaction):
+        return [(term.name, None)]
     columns: tuple[Column, ...] = (term.column,) if isinstance(term, OfOneColumn) else term.inputs
     return [(":".join(column.name for column in columns), None)]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -15,8 +16,10 @@ from lrcore.columns.levels import lookalikes
 from lrcore.columns.names import Names, listed
 from lrcore.context import RunContext
 from lrcore.errors import DataError, UsageError
+from lrcore.formula import Formula, parse_formula
 from lrcore.profile.decision import FEWEST_VARIED
 from lrcore.profile.evidence import Evidence
+from lrcore.profile.formula import columns_of, implied_kinds
 from lrcore.profile.roles import LEFT_OUT, Roles, default_weight, notice_left_out
 from lrcore.settings import Settings
 
@@ -27,8 +30,8 @@ _MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>([^\W\d_]|°)([^\W\d_]|/)*
 _NUMBERED = (kinds.SERIAL, kinds.CODE)
 
 
-def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
-    given: dict[str, str] = {}
+def _given_kinds(settings: Settings, names: Names, implied: Mapping[str, str]) -> dict[str, str]:
+    given = dict(implied)
     wanted = {CATEGORICAL: settings.categorical, TEXT: settings.text, NUMERIC: settings.numeric}
     for kind, typed in wanted.items():
         for name in map(names.__getitem__, typed):
@@ -37,12 +40,16 @@ def _given_kinds(settings: Settings, names: Names) -> dict[str, str]:
     return given
 
 
+def _refuse_target_among(inputs: Iterable[str], roles: Roles) -> None:
+    if roles.target in (*inputs, roles.weight, roles.offset, roles.exposure, *roles.by):
+        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
+
+
 def _candidates(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> list[str]:
     """The columns that may become features."""
     names = Names(available)
     asked = dict.fromkeys(names[name] for name in settings.features)
-    if roles.target in asked or roles.target in (roles.weight, roles.offset, roles.exposure, *roles.by):
-        raise UsageError(f"The target {roles.target!r} cannot also be an input.")
+    _refuse_target_among(asked, roles)
     excluded = {names[name] for name in settings.exclude}
     if not asked:
         if roles.holdout and roles.holdout.name not in excluded:
@@ -56,6 +63,32 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     candidates = [name for name in asked or available if name not in excluded]
     limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
     return candidates
+
+
+def _given_references(settings: Settings, names: Names) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for pair in settings.reference:
+        # A name may hold an equals sign, and so may a level.
+        cuts = [place for place, letter in enumerate(pair) if letter == "="]
+        cut = next((place for place in cuts if names.get(pair[:place])), cuts[0])
+        name, level = names[pair[:cut]], pair[cut + 1 :]
+        if given.setdefault(name, level) != level:
+            raise UsageError(f"--reference gives column {name!r} two levels. Give one.")
+    return given
+
+
+def _formula(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> Formula | None:
+    if settings.formula is None:
+        return None
+    formula = parse_formula(
+        settings.formula,
+        Names(available).__getitem__,
+        lambda: _candidates(roles, available, settings, context),
+    )
+    if formula.target not in (None, roles.target):
+        raise UsageError(f"--formula predicts {formula.target!r}, but the target is {roles.target!r}.")
+    _refuse_target_among([factor.column for factor in formula.factors], roles)
+    return formula
 
 
 def _measurement_in(texts: pa.Array) -> str | None:
@@ -105,13 +138,19 @@ class Casting:
             by=tuple(names[name] for name in settings.by),
             holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
             cluster=names[settings.cluster] if settings.cluster else None,
-            has_gaps=settings.holds_trends and not numbers_only,
+            has_gaps=settings.holds_trends and not (numbers_only or settings.formula),
+            references=_given_references(settings, names),
             drops_incomplete=settings.missing == "drop",
         )
         self._time = names[settings.holdout_time] if settings.holdout_time else None
-        self._candidates = _candidates(self.roles, schema.names, settings, context)
-        self._given = _given_kinds(settings, names)
-        self._keeps_ids, self._numbers_only = bool(settings.features), numbers_only
+        self._formula = formula = _formula(self.roles, schema.names, settings, context)
+        if formula:
+            self._candidates = list(dict.fromkeys(factor.column for factor in formula.factors))
+        else:
+            self._candidates = _candidates(self.roles, schema.names, settings, context)
+        self._given = _given_kinds(settings, names, implied_kinds(formula) if formula else {})
+        self._asked = formula.named if formula else frozenset(self._candidates if settings.features else ())
+        self._numbers_only = numbers_only
         self._inferred = [name for name in self._candidates if name not in self._given]
         self.undeclared = list(dict.fromkeys([*self._inferred, *filter(None, [self._time])]))
 
@@ -119,24 +158,29 @@ class Casting:
         """The column as it is fitted, or the reason why it is not."""
         column = Column(name, self._given[name]) if name in self._given else decided[name]
         if column.kind in _NUMBERED and (
-            self._numbers_only or (self._keeps_ids and column.kind == kinds.SERIAL)
+            self._numbers_only or (name in self._asked and column.kind == kinds.SERIAL)
         ):
             return Column(name, NUMERIC)
-        if column.kind == kinds.CODE or (column.kind == kinds.IDENTIFIER and self._keeps_ids):
+        if column.kind == kinds.CODE or (column.kind == kinds.IDENTIFIER and name in self._asked):
             column = Column(name, CATEGORICAL)
         if self._numbers_only and column.kind in (CATEGORICAL, TEXT, kinds.IDENTIFIER):
             return "not numeric"
         return LEFT_OUT.get(column.kind, column)
+
+    def _features(self, decided: dict[str, Column]) -> tuple[Column, ...]:
+        features = (self._feature(name, decided) for name in self._candidates)
+        return tuple(column for column in features if isinstance(column, Column))
 
     def _time_column(self, name: str, decided: dict[str, Column]) -> Column | None:
         column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
         return column if column.kind in (NUMERIC, DATETIME) else None
 
     def cast(self, roles: Roles, decided: dict[str, Column]) -> Roles:
-        features = (self._feature(name, decided) for name in self._candidates)
+        columns = self._features(decided)
         return replace(
             roles,
-            columns=tuple(column for column in features if isinstance(column, Column)),
+            columns=columns,
+            formula=columns_of(self._formula, columns) if self._formula else None,
             holdout=self._time_column(self._time, decided) if self._time else roles.holdout,
         )
 
@@ -144,6 +188,8 @@ class Casting:
         self, decided: dict[str, Column], evidence: dict[str, Evidence], context: RunContext
     ) -> None:
         """For the final decision."""
+        if self._formula:
+            columns_of(self._formula, self._features(decided), is_final=True)
         if self._time and not self._time_column(self._time, decided):
             raise DataError(
                 f"--holdout-time needs dates or numbers, but column {self._time!r} is "

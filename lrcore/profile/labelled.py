@@ -139,8 +139,9 @@ def labelled(roles: Roles, rows: Rows) -> Labelled:
             )
         kept = known if weights is None else known & (weights > 0)
         weighed = int(np.count_nonzero(kept))
-        for column in roles.dense if roles.drops_incomplete else ():
-            kept = kept & ~np.isnan(column.numbers(rows.table)).any(axis=0)
+        for column in roles.columns if roles.drops_incomplete else ():
+            if column.is_dense:
+                kept = kept & ~np.isnan(column.numbers(rows.table)).any(axis=0)
         if roles.offset:
             offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
         complete = int(np.count_nonzero(kept))

@@ -148,7 +148,7 @@ class Reader:
     def _read(self, work: Work, keeps: bool, with_columns: bool) -> tuple[Any, Any]:
         while True:
             guess, doubts = self.roles, dict(self._in_doubt) if with_columns else {}
-            roles = guess if with_columns else replace(guess, columns=(), holdout=None)
+            roles = guess if with_columns else replace(guess, columns=(), holdout=None, formula=None)
             survey = self._survey(
                 roles, doubts, work(roles) if keeps else partial(_keeping_nothing, work(roles))
             )

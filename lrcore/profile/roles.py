@@ -14,6 +14,7 @@ from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Blocks, Data, Rows
+from lrcore.profile.formula import FormulaColumns
 
 WEIGHT_METADATA = b"lrspark.weight"  # a source whose format has row weights names their column here
 
@@ -44,21 +45,29 @@ class Roles:
     class_weights: dict[str, float] = field(default_factory=dict)
     has_gaps: bool = False  # whether the days between dates are columns too
     drops_incomplete: bool = False  # whether a row with a missing number is left out
+    formula: FormulaColumns | None = None
+    references: dict[str, str] = field(default_factory=dict)  # as they were given
 
     @property
     def dense(self) -> list[Column]:
         dense = [column for column in self.columns if column.is_dense]
         dates = [column for column in dense if column.kind == DATETIME and self.has_gaps]
-        return dense + [Gap.of(*pair) for pair in islice(combinations(dates, 2), _MOST_GAPS)]
+        gaps = [Gap.of(*pair) for pair in islice(combinations(dates, 2), _MOST_GAPS)]
+        return [*dense, *gaps, *(self.formula.derived if self.formula else ())]
+
+    @property
+    def _also_levels(self) -> tuple[Column, ...]:
+        return self.formula.also_levels if self.formula else ()
 
     @property
     def sparse(self) -> list[Column]:
-        return [column for column in self.columns if not column.is_dense]
+        return [column for column in (*self.columns, *self._also_levels) if not column.is_dense]
 
     @property
     def names(self) -> list[str]:
         holdout = self.holdout.name if self.holdout else None
         parts = [self.target, self.weight, self.offset, self.exposure, *self.by, holdout]
+        parts += [column.name for column in self._also_levels]
         return list(
             dict.fromkeys([*(column.name for column in self.columns), *filter(None, [*parts, self.cluster])])
         )

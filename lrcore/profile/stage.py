@@ -8,17 +8,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lrcore import limits
 from lrcore.columns.block import TimesOnce
 from lrcore.columns.cells import Cells
-from lrcore.columns.column import CATEGORICAL, DATETIME, TEXT
+from lrcore.columns.column import CATEGORICAL, DATETIME, TEXT, spans_of
+from lrcore.columns.derived import Transformed
 from lrcore.columns.labels import Label, label_text
 from lrcore.columns.levels import to_levels
 from lrcore.dataset import MergedByField, Rows
 from lrcore.profile import fingerprints
 from lrcore.profile.counts import Counts, PositionSums
 from lrcore.profile.fingerprints import Fingerprints
+from lrcore.profile.formula import crossed
 from lrcore.profile.labelled import Labelled, RowCounts, labelled
 from lrcore.profile.moments import Extent, Groups, Moments
 from lrcore.profile.numbers import Limits, checked_tiles, stacked, widened
@@ -59,6 +62,7 @@ class Profile(MergedByField):
     times: Sample | None = None  # of --holdout-time
     log_weights: float = 0.0  # their sum, which the likelihood of a quantity has in it
     raw: RowSample | None = None  # for a fit that has no other sample to score
+    cells: dict[tuple[str, ...], Counts] | None = None  # of the categorical columns that a formula crosses
 
     def target_moments(self, classes: Sequence[Label]) -> tuple[np.ndarray, float]:
         """The target's mean and variance. For classes, the share of each, in this order."""
@@ -102,6 +106,8 @@ class Stager:
         with block.rows.naming_origin():
             cells = TimesOnce(table)
             dense, shift, scale, dense_profile, sample = self._pack_dense(block, cells, prints)
+            if roles.formula and dense_profile:
+                _refuse_undefined(roles, table, dense_profile)
             parsed = {column.name: column.parse(Cells.of(table, column.name)) for column in roles.sparse}
             lots, repeats, times = self._lots(block, prints, parsed)
             clusters = (
@@ -143,6 +149,10 @@ class Stager:
             repeats,
             times,
             0.0 if weights is None or roles.has_classes else float(np.log(weights).sum()),
+            cells={
+                names: Counts.of_levels(crossed([parsed[name] for name in names]), weights, limits.FEATURES)
+                for names in (roles.formula.crossings if roles.formula else ())
+            },
         )
 
     def _summed_offsets(self, block: Labelled) -> float | None:
@@ -221,6 +231,12 @@ class Stager:
             dense[tile.span] = values
             parts.append((DenseProfile(moments, tile.extent, missing), len(values)))
         return dense, shift, scale, widened(stacked(parts), width), sample
+
+
+def _refuse_undefined(roles: Roles, table: pa.Table, profile: DenseProfile) -> None:
+    for column, span in zip(roles.dense, spans_of(roles.dense), strict=True):
+        if isinstance(column, Transformed) and profile.missing[span].any():
+            column.refuse_undefined(table)
 
 
 def _recentre(values: np.ndarray, centres: np.ndarray, probes: np.ndarray) -> None:

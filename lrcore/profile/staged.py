@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lrcore.columns.column import Column, spans_of
+from lrcore.columns.column import DATETIME, Column, spans_of
 from lrcore.columns.levels import Levels
 
 _BY_ROW = ("target", "weights", "given_weights", "offsets", "lots", "clusters")
@@ -73,7 +73,7 @@ class Staged:
         return self.dense.shape[1]
 
     def numbers(self, column: Column) -> np.ndarray:
-        if column.name in self.others:
+        if column.kind == DATETIME and column.name in self.others:
             return self.others[column.name][None]
         span = spans_of(self.dense_columns)[self.dense_columns.index(column)]
         return self.dense[span] * self.scale[span, None] + self.shift[span, None]

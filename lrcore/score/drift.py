@@ -55,7 +55,7 @@ def _sparse_bins(
 ) -> dict[str, Any]:
     """Levels are counted by row; words and vector positions by their share of all entries."""
     bins = {}
-    for term, span in encoding:
+    for term, span in [*encoding, *((factor, slice(0)) for factor in encoding.inner_levels)]:
         if isinstance(term, Categorical):
             counts: Counts = summaries[term.name].tidy()
             top = counts.take(np.argsort(-counts.rows, kind="stable")[: _NAMED_BINS + 1])
@@ -76,7 +76,8 @@ def training_bins(
     columns: list[Column], profile: Profile, encoding: Encoding, term_rows: np.ndarray
 ) -> dict[str, Any]:
     dense = dense_bins(columns, profile.sample, encoding) if profile.sample else {}
-    return dense | _sparse_bins(encoding, profile.sparse or {}, term_rows, profile.counts.used)
+    sparse = _sparse_bins(encoding, profile.sparse or {}, term_rows, profile.counts.used)
+    return dense | {name: bins for name, bins in sparse.items() if name not in dense}
 
 
 def score_bins(family: Family, scores: np.ndarray) -> list[dict[str, Any]]:
@@ -115,8 +116,11 @@ def bin_counts(encoding: Encoding, bins: dict[str, Any], block: Block) -> dict[s
         for name, values in zip(terms[span], tile, strict=True):
             if name in bins:
                 counts[name] = _number_counts(values, bins[name]["edges"])
-    for term in encoding.others:
-        if not isinstance(term, Categorical | Ragged) or term.name not in bins:
+    for column in dict.fromkeys(column for term in encoding.terms for column in term.inputs):
+        if column.is_dense and column.name in bins and column.name not in counts:  # it has no line
+            counts[column.name] = _number_counts(block.numbers(column)[0], bins[column.name]["edges"])
+    for term in (*encoding.others, *encoding.inner_levels):
+        if not isinstance(term, Categorical | Ragged) or term.name not in bins or term.name in counts:
             continue
         stored, parsed = bins[term.name], block.parsed(term.column)
         if isinstance(term, Categorical):

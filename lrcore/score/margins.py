@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lrcore.columns.block import TableBlock, tiles
 from lrcore.columns.column import Column, Gap
+from lrcore.columns.derived import Product
 from lrcore.columns.levels import positions, to_keys
 from lrcore.dataset import MergedByField
 from lrcore.model.model import NO_EXPOSURE, Model
@@ -31,6 +32,12 @@ class Tally(MergedByField):
             self.missing[column] += missing
         if unseen:
             self.unseen[column] += unseen
+
+
+def _at_least(counts: Counter[str], column: Column, count: int | np.integer) -> None:
+    """Under the name of the table's column, which several terms may read."""
+    if count > counts[name := column.sources[0].name] and not isinstance(column, Gap | Product):
+        counts[name] = int(count)
 
 
 class Margins:
@@ -66,6 +73,8 @@ class Margins:
                 np.copyto(tile, encoding.fill[span, None], where=missing)
                 self._count(self.tally.missing, span, missing)
             yield span, tile
+        for column in encoding.inner_numbers:
+            _at_least(self.tally.missing, column, np.count_nonzero(~np.isfinite(self.block.numbers(column))))
 
     def _count(self, counts: Counter[str], span: slice, cells: np.ndarray) -> None:
         """A vector counts as often as its worst position."""
@@ -73,9 +82,7 @@ class Margins:
         for owner, count in zip(
             encoding.owners[span].tolist(), np.count_nonzero(cells, axis=1).tolist(), strict=True
         ):
-            column = encoding.lines[owner].column
-            if count > counts[column.name] and not isinstance(column, Gap):
-                counts[column.name] = count
+            _at_least(counts, encoding.lines[owner].column, count)
 
     def other_effects(self) -> Iterator[tuple[int, slice, np.ndarray]]:
         """The number of each other term, with some rows and its part of their margins: (rows, outputs)."""
@@ -86,6 +93,10 @@ class Margins:
                 zip(encoding.others, encoding.spans[len(encoding.lines) :], strict=True)
             )
         ]
+        for factor in encoding.inner_levels:
+            missing, unseen = factor.gaps(block)
+            _at_least(self.tally.missing, factor.column, missing)
+            self.tally.count(factor.name, 0, unseen)
         for number, term, slopes in terms:
             self.tally.count(term.inputs[0].name, *term.gaps(block))
             if term.is_ragged:

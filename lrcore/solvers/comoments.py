@@ -64,6 +64,10 @@ class Comoments:
         moments = Moments(weight, shift, sums / weight * scale, np.maximum(products.diagonal(), 0)[:, None])
         return cls(np.array([[design.rows]]), moments, products[:, :, None])
 
+    def of_terms(self, places: np.ndarray) -> "Comoments":
+        parts = (part if len(part) == 1 else part[places] for part in vars(self.moments).values())
+        return Comoments(self.rows, Moments(*parts), self.products[np.ix_(places, places)])
+
     def __add__(self, other: "Comoments") -> "Comoments":
         gap, between = self.moments.gap(other.moments)
         products = self.products + other.products + (between * gap)[:, None] * gap

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lrcore.columns.column import CATEGORICAL, DAY, Column
+from lrcore.columns.derived import number_from_json
 from lrcore.expression import ONE, apply, clip, if_known, item, number
 from lrcore.terms.levels import Categorical
 from lrcore.terms.term import Entry
@@ -90,7 +91,7 @@ class Knots(Axis):
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        column, knots = Column.from_json(entry["column"]), np.asarray_chkfinite(entry["knots"], float)
+        column, knots = number_from_json(entry["column"]), np.asarray_chkfinite(entry["knots"], float)
         if not column.is_dense or knots.ndim != 1 or len(knots) < 2 or (np.diff(knots) <= 0).any():
             raise ValueError("a curve's knots do not rise")
         return cls(column, tuple(knots.tolist()))

@@ -6,11 +6,21 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from lrcore.columns.column import Column, spans_of
+from lrcore.columns.derived import Product
 from lrcore.profile.staged import Staged
 from lrcore.terms.design import Design
 from lrcore.terms.encoding import Encoding
+from lrcore.terms.numbers import Line
 from lrcore.terms.scaling import Scaling
 from lrcore.terms.term import side_by_side
+
+
+def _filled_products(line: Line, staged: Staged, rows: np.ndarray) -> np.ndarray | None:
+    """Staging could not yet know the means that a product's missing factors take."""
+    if not isinstance(line.column, Product):
+        return None
+    products = line.column.made_from(lambda factor: staged.numbers(factor)[0, rows])
+    return products if line.low is None else np.clip(products, line.low, line.high)
 
 
 class Designer:
@@ -49,7 +59,11 @@ class Designer:
             fills = ((self._encoding.fill - shift) / scale).astype(dense.dtype)
             dense = dense if self._limits else dense.copy()
             for line in np.flatnonzero(np.isnan(dense.min(axis=1))).tolist():
-                dense[line, np.flatnonzero(np.isnan(dense[line]))] = fills[line]
+                rows, term = np.flatnonzero(np.isnan(dense[line])), self._encoding.owners[line]
+                products = _filled_products(self._encoding.lines[term], staged, rows)
+                dense[line, rows] = (
+                    fills[line] if products is None else (products - shift[line]) / scale[line]
+                )
         return Design(dense, (shift - self._centre) / self._scale, scale / self._scale, self._sparse(staged))
 
     def _sparse(self, staged: Staged) -> csr_array | None:

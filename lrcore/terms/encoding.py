@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from lrcore.columns.column import Column
+from lrcore.columns.derived import Product
+from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line
 from lrcore.terms.term import Term
@@ -76,13 +78,30 @@ class Encoding:
     def categorical(self) -> list[tuple[Categorical, slice]]:
         return [(term, span) for term, span in self if isinstance(term, Categorical)]
 
+    @cached_property
+    def interactions(self) -> list[Interaction]:
+        return [term for term in self.others if isinstance(term, Interaction)]
+
+    @cached_property
+    def inner_numbers(self) -> list[Column]:
+        """The factors of products and interactions that have no line of their own."""
+        products = (column for column in self.line_columns if isinstance(column, Product))
+        factors = [factor for product in products for factor in product.operands]
+        factors += [line.column for term in self.interactions for line in term.lines]
+        return [factor for factor in dict.fromkeys(factors) if factor not in self.line_columns]
+
+    @cached_property
+    def inner_levels(self) -> list[Categorical]:
+        """Likewise, for categorical columns."""
+        taken = {term.name for term, _ in self.categorical}
+        factors = {factor.name: factor for term in self.interactions for factor in term.categorical}
+        return [factor for name, factor in factors.items() if name not in taken]
+
     @property
     def references(self) -> dict[str, str]:
-        return {
-            term.name: term.shown(term.reference)
-            for term, _ in self.categorical
-            if term.reference is not None
-        }
+        terms = [term for term, _ in self.categorical]
+        terms += [factor for term in self.interactions for factor in term.categorical]
+        return {term.name: term.shown(term.reference) for term in terms if term.reference is not None}
 
     def names(self) -> list[str]:
         """One for each coefficient. Where two would agree, as for a column named `a=b`, a number is added."""

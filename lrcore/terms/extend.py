@@ -56,8 +56,4 @@ def without_terms(
     """Also gives, for each coefficient, whether it remains."""
     remains = np.array([term not in terms for term in encoding.terms])[encoding.owners]
     others = tuple(term for term in encoding.others if term not in terms)
-    return (
-        replace(encoding, others=others),
-        Scaling(*(values[remains] for values in vars(scaling).values())),
-        remains,
-    )
+    return replace(encoding, others=others), scaling.take(remains), remains

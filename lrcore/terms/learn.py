@@ -19,6 +19,7 @@ from lrcore.columns.column import (
     Gap,
     spans_of,
 )
+from lrcore.columns.derived import Product
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
@@ -29,6 +30,8 @@ from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
 from lrcore.profile.sample import Sample
 from lrcore.profile.stage import Profile
 from lrcore.settings import Settings
+from lrcore.terms import references
+from lrcore.terms.coding import formula_terms
 from lrcore.terms.directions import checked_directions
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
@@ -53,16 +56,15 @@ def line_of(
         means[span],
         low,
         high,
-        seen if np.isfinite(seen).all() and not isinstance(column, Gap) else None,
+        seen if np.isfinite(seen).all() and not isinstance(column, Gap | Product) else None,
     )
 
 
 class _Learner:
-    def __init__(self, roles: Roles, profile: Profile, settings: Settings, with_references: bool) -> None:
+    def __init__(self, roles: Roles, profile: Profile, settings: Settings) -> None:
         self.roles = roles
         self.profile = profile
         self.settings = settings
-        self.with_references = with_references
         self.directions = checked_directions(roles, settings, profile.classes)
         # With no intercept, a constant column takes its place. MLlib's scaling, like MLlib, drops it even so.
         self.keeps_constants = not settings.intercept and settings.scaling == "population"
@@ -133,7 +135,7 @@ class _Learner:
             (column, span.start)
             for column, span in zip(columns, spans_of(columns), strict=True)
             if column.name in names
-            and not isinstance(column, Gap)
+            and not isinstance(column, Gap | Product)
             and summary
             and summary.missing[span].any()
         ]
@@ -155,17 +157,12 @@ class _Learner:
         if len(levels) == 1 and not counts.overflowed and (levels == [MISSING] or not self.keeps_constants):
             self.left_out[LEFT_OUT[kinds.EMPTY] if levels == [MISSING] else CONSTANT].append(column.name)
             return None
-        shares, rows, reference = counts.weights / profile.weight, counts.rows, None
+        shares, rows = counts.weights / profile.weight, counts.rows
         if counts.overflowed:
             shares = np.append(shares, 1 - shares.sum())
             rows = np.append(rows, profile.counts.used - rows.sum())
-        if self.with_references and self.settings.intercept:
-            commonest = int(counts.weights.argmax())
-            reference = levels.pop(commonest)
-            shares = np.delete(shares, commonest)
-            rows = np.delete(rows, commonest)
         self.scalings.append(Scaling.unscaled(shares, shares, rows))
-        return Categorical(column, tuple(levels), counts.overflowed, reference)
+        return Categorical(column, tuple(levels), counts.overflowed)
 
     def _text(self, column: Column, counts: Counts) -> Term | None:
         counts, weight = self._named(counts), self.profile.weight
@@ -196,10 +193,16 @@ class _Learner:
         return SparseVector(column, len(mean))
 
 
-def notice_wild(context: RunContext, columns: list[Column], sample: Sample, extent: Extent) -> None:
+def notice_wild(
+    context: RunContext,
+    columns: list[Column],
+    sample: Sample,
+    extent: Extent,
+    is_fitted: np.ndarray | bool = True,
+) -> None:
     low, high = sample.quantiles(np.array([0.01, 0.99])).T
     beyond = np.maximum(extent.high[:, 0] - high, low - extent.low[:, 0])
-    wild = np.flatnonzero((high > low) & (beyond > _WILD_SPREADS * (high - low)))
+    wild = np.flatnonzero(is_fitted & (high > low) & (beyond > _WILD_SPREADS * (high - low)))
     if len(wild):
         terms = [term for column in columns for term in column.names()]
         context.notice(
@@ -216,8 +219,8 @@ def learn_encoding(
     context: RunContext,
     with_references: bool,
 ) -> tuple[Encoding, Scaling]:
-    """With references, each categorical's commonest level gets no term, as a fit with no penalty requires."""
-    learner = _Learner(roles, profile, settings, with_references)
+    """With references, one level of each categorical gets no term, as a fit with no penalty requires."""
+    learner = _Learner(roles, profile, settings)
     lines = learner.dense(clip)
     gappy = learner.gappy(lines)
     marked = [
@@ -226,22 +229,32 @@ def learn_encoding(
         if settings.missing == "indicator" and column.kind != VECTOR
     ]
     encoding = Encoding(tuple(lines), (*(learner.indicator(*each) for each in marked), *learner.sparse()))
-    if gappy:
-        also = ", and gave them a term of their own" if marked else ""
-        context.notice(
-            f"Filled the missing values of {listed(column.name for column, _ in gappy)} with the mean{also}."
+    scaling = Scaling.joined(learner.scalings)
+    needs_all = with_references and (settings.intercept or bool(roles.formula))
+    chosen = references.choose_references(encoding, scaling, roles.references, needs_all)
+    if roles.formula:
+        encoding, scaling = formula_terms(
+            roles.formula, encoding, scaling, profile, chosen, with_references, settings.intercept
         )
+    else:
+        encoding, scaling = references.with_references(encoding, scaling, chosen)
+    if filled := dict.fromkeys(source.name for column, _ in gappy for source in column.sources):
+        also = ", and gave them a term of their own" if marked else ""
+        context.notice(f"Filled the missing values of {listed(filled)} with the mean{also}.")
     for reason, names in learner.left_out.items():
         notice_left_out(context, names, reason)
-    if not encoding.width:
+    if not encoding.width and not (roles.formula and not roles.columns):
         context.notice("No column is usable, so the model predicts the same for every row.")
-    if pooled := [term.name for term, _ in encoding.categorical if term.pooled]:
+    levels = [*(term for term, _ in encoding.categorical), *encoding.inner_levels]
+    if pooled := [term.name for term in levels if term.pooled]:
         context.notice(
             f"Pooled the rarest levels of {listed(pooled)}, past --max-levels {settings.max_levels}."
         )
     if profile.dense and profile.sample:
-        notice_wild(context, roles.dense, profile.sample, profile.dense.extent)
+        fitted, dense = {*encoding.line_columns, *encoding.inner_numbers}, roles.dense
+        is_fitted = np.repeat([column in fitted for column in dense], [column.width for column in dense])
+        notice_wild(context, dense, profile.sample, profile.dense.extent, is_fitted)
     limits.refuse_above(
         limits.FEATURES, encoding.width, "encoded features", "Lower --max-levels, or exclude columns."
     )
-    return encoding, Scaling.joined(learner.scalings)
+    return encoding, scaling

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+import pyarrow as pa
+
 from lrcore.columns.block import Block
 from lrcore.columns.booleans import synonyms
 from lrcore.columns.column import CATEGORICAL, Column
@@ -24,7 +27,7 @@ class Categorical(OfOneColumn):
     column: Column
     levels: tuple[str, ...]
     pooled: bool = False  # whether one last indicator stands for every other level
-    reference: str | None = None  # the level with no indicator, in a fit without a penalty
+    reference: str | None = None  # the level with no indicator
     # Whether `true` counts as `yes`, and (0, 3] as (0.0, 3.0]. Model files that do not say so match exactly.
     matches_spellings: bool = field(default=True, compare=False)
 
@@ -61,6 +64,9 @@ class Categorical(OfOneColumn):
         places = [*range(len(self.levels)), *[self.width] * (self.reference is not None)]
         places += [places[self._known.index(level)] for level in self.other_spellings.values()]
         return Vocabulary((*self._known, *self.other_spellings), places)
+
+    def places_of(self, names: pa.Array) -> np.ndarray:
+        return self._vocabulary.places_of(names, len(self.levels))
 
     def expression(self) -> list[Entry]:
         return [Entry(level([self.name], self._vocabulary, len(self.levels)), ONE)]

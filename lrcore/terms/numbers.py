@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from lrcore.columns.column import Column
+from lrcore.columns.derived import number_from_json
 from lrcore.expression import ONE, ZERO, clip, if_known, literal, number
 from lrcore.terms.term import Entry, OfOneColumn
 
@@ -46,7 +47,7 @@ class Line(OfOneColumn):
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        column = Column.from_json(entry["column"])
+        column = number_from_json(entry["column"])
         names = [
             "fill",
             *["low", "high"] * ("low" in entry or "high" in entry),
@@ -90,4 +91,4 @@ class Missing(OfOneColumn):
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        return cls(Column.from_json(entry["column"]), 0, bool(entry["is_clipped"]))
+        return cls(number_from_json(entry["column"]), 0, bool(entry["is_clipped"]))

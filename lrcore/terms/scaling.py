@@ -41,6 +41,12 @@ class Scaling:
             np.ones(len(mean)),
         )
 
+    def take(self, places: slice | np.ndarray) -> "Scaling":
+        return Scaling(*(values[places] for values in vars(self).values()))
+
+    def without(self, places: list[int]) -> "Scaling":
+        return self.take(np.delete(np.arange(len(self.scale)), places)) if places else self
+
     def spreads(self) -> np.ndarray:
         """Each term's standard deviation, to about three digits."""
         scale = np.where(np.isfinite(self.scale), self.scale, 0)

@@ -32,6 +32,8 @@ class Entry(NamedTuple):
 
 
 def _read(block: Block, leaf: Expr) -> np.ndarray:
+    if leaf.equals:
+        return block.numbers(leaf.equals)[0]
     if leaf.operation == "number":
         column, position = leaf.constant
         return block.numbers(column)[position]

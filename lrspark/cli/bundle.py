@@ -8,8 +8,9 @@ from lrspark.engines.spark.shipping import PACKAGES, archive
 from lrspark.output.kinds import DocumentKind
 
 ZIP = "lrspark.zip"
+_FOR_FORMULAIC = ("interface_meta", "narwhals", "typing_extensions", "wrapt")
 # Pure Python, and needed only on the driver, whose image in cluster mode may be no more than an executor's.
-_DRIVER_LIBRARIES = ("sqlglot", "threadpoolctl")
+_DRIVER_LIBRARIES = ("sqlglot", "threadpoolctl", "formulaic", *_FOR_FORMULAIC)
 _ARGUMENTS = {
     "train": "KIND DATA... --target COL --model PATH",
     "score": "MODEL DATA... --output PATH",

@@ -19,6 +19,8 @@ def _value(action: argparse.Action, key: str, value: Any) -> Any:
         if not isinstance(value, bool):
             raise ValueError("true or false")
         return value if key == action.dest else not value
+    if action.dest == "reference" and isinstance(value, dict):
+        value = [f"{name}={level}" for name, level in value.items()]
     takes_many = action.nargs in ("+", "*")
     values = value if isinstance(value, list) and takes_many else [value]
     if any(isinstance(item, list | dict) for item in values):

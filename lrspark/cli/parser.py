@@ -50,6 +50,12 @@ def _column_flags(add: Add, kind: str) -> None:
     add("--exclude", **COLUMNS, help="columns to leave out")
     add("--numeric", **COLUMNS, help="read these as numbers")
     if kind != "simple":
+        add("--formula", metavar="TERMS", help="in place of --features, as in 'a * g + log(b) + curve(c)'")
+        add(
+            "--reference",
+            **COLUMNS | {"metavar": "COL=LEVEL"},
+            help="the level that others are measured against (default with --l2 0: the commonest)",
+        )
         add("--categorical", **COLUMNS, help="read these as categories")
         add("--text", **COLUMNS, help="read these as words")
         add("--max-levels", type=int, metavar="N", help="levels or words a column keeps (default: 200,000)")

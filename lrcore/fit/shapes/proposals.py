@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from lrcore.columns.column import Column
+from lrcore.columns.derived import Product
 from lrcore.families import Gaussian, LogGaussian
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member
+from lrcore.fit.shapes.evidence import PRECISIONS
 from lrcore.fit.shapes.grids import Grid, NumberGrid, grids_of
 from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, screen_pairs
@@ -16,6 +19,7 @@ from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import Knots
 from lrcore.terms.directions import directions_among
 from lrcore.terms.extend import with_limits, with_terms, without_terms
+from lrcore.terms.smooth import Smooth
 
 _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessian is factored whole
 _CURVES_SHARE = 2 / 3  # of those, so that many curves leave room for pairs
@@ -25,14 +29,22 @@ _GLANCE_ROWS = 16_000  # enough to see a gain that would be a clear win
 _FOR_A_PRODUCT = 6.0  # nats by which effects that multiply must beat those that add, which read more simply
 _TUNINGS = 2  # a third changed no loss by 0.5%
 _WORTH_A_TERM = 1e-4  # the share of the loss that a term must save
+_SLIGHT_CURVE_POINTS = 16
 _LEAST_NOISE = 1e-12  # of the target's variance. Below it, residuals are the penalty's and rounding's
+
+
+def _asked(pilot: Pilot) -> tuple[Column, ...]:
+    """The columns to which a formula gives a curve."""
+    formula = pilot.ensemble.encoded.table.roles.formula
+    return formula.curves if formula else ()
 
 
 def _grids(pilot: Pilot) -> list[Grid]:
     encoding = pilot.ensemble.encoded.encoding
     sizes = [np.abs(pilot.point[1:][span]).max() for span in encoding.spans[: len(encoding.lines)]]
     directed = directions_among(encoding.columns, pilot.ensemble.settings)
-    return grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS], directed)
+    grids = grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS], directed)
+    return [grid for grid in grids if not isinstance(grid.column, Product)]
 
 
 def _room(pilot: Pilot) -> int:
@@ -41,6 +53,7 @@ def _room(pilot: Pilot) -> int:
 
 
 def _curves(pilot: Pilot, grids: Sequence[Grid]) -> list[Candidate]:
+    grids = [grid for grid in grids if grid.column not in _asked(pilot)]
     return screen_curves(grids, pilot.staged, pilot.residuals, int(_room(pilot) * _CURVES_SHARE))
 
 
@@ -120,7 +133,9 @@ def _tuned(pilot: Pilot) -> Pilot:
         posterior = pilot.posterior(state)
         pilot = pilot.retuned(posterior)
         if not tuning:
-            pilot = _pruned(pilot, posterior.needed(_WORTH_A_TERM * pilot.residuals.nats))
+            curves = [term.axes[0].column if len(term.axes) == 1 else None for term in pilot.smooth_terms]
+            asked = [number for number, column in enumerate(curves) if column in _asked(pilot)]
+            pilot = _pruned(pilot, sorted({*asked, *posterior.needed(_WORTH_A_TERM * pilot.residuals.nats)}))
         del posterior, state  # each holds matrices as large as the Hessian
     return pilot.fitted()[0]
 
@@ -159,16 +174,33 @@ def _with_pairs(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid], to_be
     return paired if any(len(term.axes) == 2 for term in paired.smooth_terms) else None
 
 
+def _with_asked_curves(pilot: Pilot, table: TrainingTable) -> Pilot:
+    """A formula's. One that the residuals do not ask for starts nearly straight."""
+    lines = (line for line in pilot.ensemble.encoded.encoding.lines if line.column in _asked(pilot))
+    grids = [grid for line in lines if len((grid := NumberGrid.of(line, pilot.staged)).values) > 1]
+    curves, stiffest = [], PRECISIONS[-1] * pilot.residuals.strength_unit
+    for grid in grids:
+        slight = Candidate(Smooth((grid.axis(_SLIGHT_CURVE_POINTS),)), stiffest, 0.0)
+        curves += screen_curves([grid], pilot.staged, pilot.residuals, _room(pilot)) or [slight]
+    # Each line goes on past its curve's ends, as it would without one.
+    return _extended(pilot, table, curves, {}, CURVES) if curves else pilot
+
+
 def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
     """Up to this shape, the simpler first. None is proposed unless the residuals ask for it."""
     table, straight = lines.encoded.table, Pilot(lines, lines.sample, leader.penalty, leader.proposal)
-    if shape == LINES or leader.loss <= _LEAST_NOISE * lines.null_loss or _looks_straight(straight, shape):
+    if shape == LINES or leader.loss <= _LEAST_NOISE * lines.null_loss:
         return []
-    table, grids = table if table.is_whole else table.of_sample(straight.staged), _grids(straight)
-    additive = _with_curves(_tamed(straight, table, grids), table, grids)
-    product = _as_product(straight, additive, table, grids)
+    table = table if table.is_whole else table.of_sample(straight.staged)
+    simplest = _with_asked_curves(straight, table)
+    proposals = [] if simplest is straight else [simplest]
+    if (lines.settings.formula and lines.settings.shape in (None, LINES)) or _looks_straight(simplest, shape):
+        return proposals
+    grids = _grids(simplest)
+    additive = _with_curves(_tamed(simplest, table, grids), table, grids)
+    product = _as_product(simplest, additive, table, grids)
     curved = product or additive
-    proposals = [] if curved is straight else [curved]
+    proposals += [] if curved is simplest else [curved]
     if shape == PAIRS:
         # What looks like a product of curves may be a single pair, so both go on.
         tried = (
