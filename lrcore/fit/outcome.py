@@ -85,7 +85,7 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
         )
     elif winner.refit and not winner.refit.has_converged:
         context.notice(
-            "The fit stopped short of its optimum, as it can when the outcomes are nearly separated or values "
+            "The fit stopped short of its optimum, as it can when outcomes are nearly separated or values "
             "are wild. A stronger --l2, or --clip, usually cures that."
         )
     metrics = winner.held_out

@@ -106,7 +106,9 @@ def test_the_log_likelihood_is_that_of_statsmodels(power, dispersion):
         sm.families.Gamma(sm.families.links.Log()) if power == 2 else sm.families.Tweedie(var_power=power)
     )
     expected = theirs.loglike_obs(targets, means, scale=dispersion)
-    assert Tweedie(power=power).log_likelihoods(means, targets, dispersion) == approx(expected, rel=1e-6)
+    assert Tweedie(power=power).log_likelihoods(means, targets, np.full(len(means), dispersion)) == approx(
+        expected, rel=1e-6
+    )
 
 
 def test_every_scorer_applies_the_exposure(engine, tmp_path):
