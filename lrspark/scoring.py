@@ -16,6 +16,7 @@ from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource, local_threads
 from lrspark.engines.source import Source, WriteRequest
 from lrspark.hosting import LOG
+from lrspark.output.guard import refuse_within_delta
 from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
 from lrspark.sources.options import TABLE
 from lrspark.sources.part import check_names
@@ -75,8 +76,12 @@ class Request:
 
 def check_output(output: str | None, overwrite: bool, append: bool, is_on_spark: bool) -> None:
     is_table = output is not None and output.startswith(TABLE)
-    if append and (overwrite or not is_table):
-        raise UsageError("--append adds rows to --output table:NAME, and does not go with --overwrite.")
+    if append and not is_table:
+        raise UsageError("--append adds rows to a table only. Give --output table:NAME, or a new path.")
+    if append and overwrite:
+        raise UsageError("Give --append or --overwrite, not both.")
+    if output and not is_table:
+        refuse_within_delta(output)
     if is_table and not is_on_spark:
         raise UsageError(
             f"The output {output} needs Spark's catalog. Give --master, or in Python, a Spark DataFrame or "

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local, renames_folders
@@ -37,6 +38,13 @@ def _covers(pattern: list[str], steps: list[str]) -> bool:
 def refuse_table_log(document: str) -> None:
     if is_table_entry(canonical(document)):
         raise UsageError(f"{document} lies within a table's log. Write it elsewhere.")
+
+
+def refuse_within_delta(output: str) -> None:
+    """Delta would not show the rows, and its vacuum would delete them. A store's folders are not searched."""
+    for folder in Path(canonical(output)).parents if is_local(output) else ():
+        if os.path.isdir(folder / "_delta_log"):
+            raise UsageError(f"The output {output} lies within the Delta table {folder}. Write it elsewhere.")
 
 
 def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:

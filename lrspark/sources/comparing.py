@@ -98,7 +98,7 @@ def _read(cells: Cells, kind: str, seen: Column | None) -> pa.Array:
         else:
             values = (to_booleans if kind == BOOLEAN else to_numbers)(cells)
     except BadValue as error:
-        remedy = "write dates as 2027-01-31" if kind == DATETIME else "compare it with quoted text"
+        remedy = "write dates as 2027-01-31" if kind == DATETIME else "use = or IN with quoted text"
         raise DataError(
             f"--where reads column {cells.name!r} as {NOUNS[kind]}, but it holds "
             f"{str(cells.array[error.row].as_py())[:60]!r}. Correct that cell, or {remedy}."

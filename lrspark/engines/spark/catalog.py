@@ -18,6 +18,7 @@ from lrspark.sources.options import TABLE
 
 _LOG = logging.getLogger("lrspark")
 _TRANSACTIONAL = ("delta", "iceberg")  # these replace a table in one commit, and keep its history
+_ROUNDABLE = ("double", "float", "decimal", "timestamp")
 _KEPT_FORMATS = ("parquet", "orc", "avro", *_TRANSACTIONAL)  # those that need no options
 
 
@@ -85,11 +86,21 @@ class TableOutput:
                     _LOG.warning("This session has no metastore, so it alone knows table %s.", self._name)
             elif self._appends:
                 by_name = scored.select([own[folded(name)] for name in self._old.columns])
+                self._refuse_rounding(by_name)
                 by_name.write.insertInto(self._name)
             else:
                 names = {folded(name): name for name in scored.columns}
                 partitions = [names[key] for key in map(folded, self._old.partitions) if key in names]
                 self._replace(self._old, scored, partitions)
+
+    def _refuse_rounding(self, scored: Any) -> None:
+        """Spark refuses a value that overflows its column, but cuts a fraction or a time in silence."""
+        for (name, own), (_, stored) in zip(scored.dtypes, self._spark.table(self._name).dtypes, strict=True):
+            if own.startswith(_ROUNDABLE) and stored not in (own, "double", "string"):
+                raise UsageError(
+                    f"Column {name!r} of table {self._name} is {stored}, which could round the {own} values "
+                    "to be appended. Change its type, or write to another table."
+                )
 
     def _replace(self, old: _Existing, scored: Any, partitions: list[str]) -> None:
         """Spark's own overwrite of a plain table deletes it before the job starts."""

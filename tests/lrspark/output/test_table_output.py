@@ -81,3 +81,17 @@ def test_a_partitioned_table_is_replaced_only_by_a_whole_one(spark, model, path,
     assert sorted((row.id, row.day) for row in spark.table(name).collect()) == list(enumerate("aabb"))
     assert [row[0] for row in spark.sql(f"SHOW PARTITIONS {name}").collect()] == ["day=a", "day=b"]
     assert [table.name for table in spark.catalog.listTables(lake) if not table.isTemporary] == ["scored"]
+
+
+@pytest.mark.spark
+def test_appending_never_rounds_a_score(spark, model, path, lake):
+    spark.sql(f"CREATE TABLE {lake}.narrow (id bigint, prediction int) USING parquet")
+    with pytest.raises(UsageError, match=r"'prediction' .* is int, which could round"):
+        lrspark.score(model, path, output=f"table:{lake}.narrow", keep=["id"], append=True, spark=spark)
+    assert not spark.table(f"{lake}.narrow").count()
+
+
+def test_scores_are_not_written_among_a_delta_tables_files(model, path, tmp_path):
+    (tmp_path / "table/_delta_log").mkdir(parents=True)
+    with pytest.raises(UsageError, match="within the Delta table"):
+        lrspark.score(model, path, output=tmp_path / "table/day=c/scores.parquet")
