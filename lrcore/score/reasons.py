@@ -9,6 +9,8 @@ from lrcore.model.model import Model
 from lrcore.score.margins import Margins
 from lrcore.terms.term import Term
 
+_STRIP_CELLS = 1 << 16  # few enough to stay in the processor's cache while they are ranked
+
 
 def reason_columns(model: Model) -> list[str]:
     return list(dict.fromkeys([*model.encoding.columns, *model.offset_columns]))
@@ -58,6 +60,24 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
     return baseline, amounts
 
 
+def _largest(amounts: np.ndarray, count: int, is_signed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's largest amounts, and before them their columns: both (count, rows)."""
+    width, rows = amounts.shape
+    places, largest = np.empty((count, rows), np.intp), np.empty((count, rows))
+    height = max(1, _STRIP_CELLS // max(width, 1))
+    for start in range(0, rows, height):
+        span = slice(start, start + height)
+        strip = amounts[:, span].T.copy()
+        if not np.isfinite(strip).all():
+            np.nan_to_num(strip, copy=False)
+        sizes, firsts = strip if is_signed else np.abs(strip), np.arange(len(strip)) * width
+        for rank in range(count):
+            cells = firsts + sizes.argmax(axis=1, out=places[rank, span])
+            largest[rank, span] = strip.ravel()[cells]
+            sizes.ravel()[cells] = -np.inf
+    return places, largest
+
+
 def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int, adverse: bool) -> list[pa.Array]:
     """The columns of `reason_fields`. With three or more classes, they explain the predicted one.
 
@@ -69,15 +89,10 @@ def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int, adve
             # Effects multiply, so each takes its share of the way from one prediction to the other.
             moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]
             amounts *= np.where(moved == 0, baseline, (model.family.mean(margins)[:, 0] - baseline) / moved)
-    amounts = np.nan_to_num(np.ascontiguousarray(amounts.T), copy=False)
-    sizes, rows = amounts.copy() if adverse else np.abs(amounts), np.arange(table.num_rows)
     names = pa.array(reason_columns(model), pa.string())
     columns = [pa.array(baseline)]
-    for _ in range(min(count, len(names))):
-        largest = sizes.argmax(axis=1)
-        is_spent = sizes[rows, largest] <= 0 if adverse else None
-        sizes[rows, largest] = -1
-        columns.append(names.take(pa.array(largest, mask=is_spent)))
-        columns.append(pa.array(amounts[rows, largest], mask=is_spent))
-    blank = [pa.nulls(len(rows), pa.string()), pa.nulls(len(rows), pa.float64())]
+    for places, own in zip(*_largest(amounts, min(count, len(names)), adverse), strict=True):
+        is_spent = own <= 0 if adverse else None
+        columns += [names.take(pa.array(places, mask=is_spent)), pa.array(own, mask=is_spent)]
+    blank = [pa.nulls(table.num_rows, pa.string()), pa.nulls(table.num_rows, pa.float64())]
     return columns + blank * (count - len(names))
