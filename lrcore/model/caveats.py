@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lrcore.columns.derived import Product
 from lrcore.columns.names import listed
 from lrcore.metrics.baselines import baselines
 from lrcore.model.fit import CLUSTERED
@@ -65,6 +66,13 @@ def separation(model: Model) -> str:
     if not model.fit.separated:
         return ""
     return f"Separated terms have arbitrary coefficients, and are not ranked: {listed(model.fit.separated)}."
+
+
+def interactions(model: Model) -> str:
+    encoding = model.encoding
+    if not (encoding.interactions or any(isinstance(column, Product) for column in encoding.line_columns)):
+        return ""
+    return "An interaction (a:b) adds to its columns' own effects, so read them together."
 
 
 def worse_than_none(metrics: dict[str, Any]) -> str:

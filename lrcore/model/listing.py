@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from lrcore.model.model import Model
+from lrcore.terms.encoding import Encoding
+from lrcore.terms.interaction import Interaction
+from lrcore.terms.levels import Categorical
 
 INTERCEPT = "(intercept)"
 REFERENCE, SEPARATED = "reference level", "separated"
@@ -57,16 +61,24 @@ def settled_impacts(model: Model) -> np.ndarray:
     return model.impacts() * ~is_separated(model)[:, None]
 
 
+def _references(encoding: Encoding) -> dict[int, list[str]]:
+    """Each reference level, under the last place of the first term that is measured against it."""
+    places: dict[str, int] = {}
+    for term, span in encoding:
+        for factor in term.factors if isinstance(term, Interaction) else [term]:
+            if isinstance(factor, Categorical) and factor.reference is not None and term.width:
+                places.setdefault(f"{factor.name}={factor.shown(factor.reference)}", span.stop - 1)
+    by_place: dict[int, list[str]] = {}
+    for name, place in places.items():
+        by_place.setdefault(place, []).append(name)
+    return by_place
+
+
 class Listing:
     def __init__(self, model: Model) -> None:
         self.model, self.names = model, model.encoding.names()
         self._separated = set(model.fit.separated or ())
-        # Each follows the last of its column's other levels.
-        self._references = {
-            span.stop - 1: f"{term.name}={term.shown(term.reference)}"
-            for term, span in model.encoding.categorical
-            if term.reference is not None and term.width
-        }
+        self._references = _references(model.encoding)
 
     def row(self, place: int | None, output: int) -> TermRow:
         """With no place, the intercept's."""
@@ -78,8 +90,8 @@ class Listing:
     def rows(self, places: list[int], output: int) -> Iterator[TermRow]:
         for place in places:
             yield self.row(place, output)
-            if place in self._references:
-                yield TermRow(self._references[place], output, 0.0, remark=REFERENCE)
+            for name in self._references.get(place, ()):
+                yield TermRow(name, output, 0.0, remark=REFERENCE)
 
     def every_row(self) -> Iterator[TermRow]:
         for output in range(len(self.model.intercepts)):
@@ -90,7 +102,7 @@ class Listing:
         tests = group.get("inference") or {}
         for name, value in ({INTERCEPT: group["intercept"]} | group["coefficients"]).items():
             yield TermRow(name, 0, value, tests.get(name) or {})
-        for name in self._references.values():
+        for name in chain(*self._references.values()):
             yield TermRow(name, 0, 0.0, remark=REFERENCE)
 
     def group_slopes(self, most: int) -> list[str]:

@@ -16,7 +16,7 @@ from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import PERIODS
 from lrcore.terms.numbers import Line
 
-SHAPES = {
+_SHAPES = {
     LINES: "a straight line for each number",
     CURVES: "numbers may bend, and each column acts alone",
     PAIRS: "numbers may bend, and some columns act together",
@@ -106,6 +106,13 @@ class Wording:
     def kind(self) -> str:
         model = self.model
         return f"{(model.family.name if model.kind == GLM else model.kind).capitalize()} regression"
+
+    @property
+    def shape(self) -> str:
+        fit = self.model.fit
+        if formula := (fit.settings or {}).get("formula"):
+            return f"Formula: {formula}" + f" (shape: {fit.shape})" * (fit.shape != LINES)
+        return f"Shape: {fit.shape} ({_SHAPES[fit.shape]})" if fit.shape in _SHAPES else ""
 
     @property
     def multiplies(self) -> bool:

@@ -11,7 +11,7 @@ from lrcore.model import caveats, standings
 from lrcore.model.fit import Selection
 from lrcore.model.listing import Listing
 from lrcore.model.model import SIMPLE, Model
-from lrcore.model.wording import SHAPES, Wording
+from lrcore.model.wording import Wording
 from lrcore.score.drift import MAJOR, MODERATE
 from lrspark.cli import monitoring
 from lrspark.cli.tables import MOST_ROWS, Figure, shown, table
@@ -114,9 +114,9 @@ def _groups(words: Wording) -> str:
     return table(title, list(map(shown, header)), rows, len(model.groups))
 
 
-def _heading(model: Model) -> str:
-    fit = model.fit
-    heading = f"{Wording(model).kind} of {model.target!r}"
+def _heading(words: Wording) -> str:
+    model, fit = words.model, words.model.fit
+    heading = f"{words.kind} of {model.target!r}"
     heading += f" on {fit.rows:,} rows" if fit.rows else ""
     heading += f", weighted by {model.weight!r}" if model.weight else ""
     facts = [f"{name} penalty {shown(value)}" for name, value in (("L2", fit.l2), ("L1", fit.l1)) if value]
@@ -130,14 +130,13 @@ def _heading(model: Model) -> str:
         facts.append(f"offset {model.offset!r}")
     if model.threshold != 0.5:
         facts.append(f"threshold {shown(model.threshold)}")
-    shape = f"Shape: {fit.shape} ({SHAPES[fit.shape]})" if fit.shape in SHAPES else ""
     remarks = shown(caveats.directions(model)), caveats.uncalibrated(model)
-    return "\n".join(filter(None, [heading, shape, "; ".join(facts), *remarks]))
+    return "\n".join(filter(None, [heading, shown(words.shape), "; ".join(facts), *remarks]))
 
 
 def _model_sections(model: Model, with_notices: bool) -> Iterator[str]:
     fit, words = model.fit, Wording(model)
-    yield _heading(model)
+    yield _heading(words)
     yield from term_sections(words)
     if model.kind != SIMPLE and model.encoding.terms:
         yield _columns(model)

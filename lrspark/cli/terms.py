@@ -127,9 +127,10 @@ def _effects(words: Wording) -> Iterator[str]:
             is_item[effect.coefficients] = True
     if is_item.any():
         total = int(np.count_nonzero(model.slopes[is_item]))
-        yield _terms(
-            words, "Words and positions, largest effect first", _leading_terms(words, is_item), total
+        kinds = (
+            "Interactions and other single terms" if model.encoding.interactions else "Words and positions"
         )
+        yield _terms(words, f"{kinds}, largest effect first", _leading_terms(words, is_item), total)
 
 
 def term_sections(words: Wording) -> Iterator[str]:
@@ -143,8 +144,8 @@ def term_sections(words: Wording) -> Iterator[str]:
         sections = [_all_terms(words)]
     else:
         sections = list(_effects(words))
-    if summary := caveats.inference_summary(model):
-        sections[-1] += f"\n  {shown(summary)}"
+    for remark in filter(None, [caveats.interactions(model), caveats.inference_summary(model)]):
+        sections[-1] += f"\n  {shown(remark)}"
     if fit.no_inference:
         sections[-1] += f"\n  No standard errors: {fit.no_inference}."
     yield from sections

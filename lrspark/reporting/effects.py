@@ -49,7 +49,7 @@ def drivers(words: Wording, effects: Effects) -> Html:
         text += " Each is shown for the class that it moves most."
     if model.by:
         text += " These belong to the overall model; each group has its own."
-    text += f" {caveats.separation(model)}".rstrip()
+    text = " ".join(filter(None, [text, caveats.interactions(model), caveats.separation(model)]))
     scale = max(effect.size for effect in [*effects.columns, *effects.pairs])
     parts = [note(text), _effect_table(words, "Column", effects.columns, effects.column_count, scale)]
     if pairs := effects.pairs:

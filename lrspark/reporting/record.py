@@ -33,11 +33,7 @@ def _data(name: str, delta_version: int | None, rows: int | None) -> str:
 def _setting(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return flag(name)
-    if isinstance(value, dict):
-        value = list(value.items())
-    values = value if isinstance(value, list) else [value]
-    words = ("=".join(map(str, each)) if isinstance(each, list | tuple) else str(each) for each in values)
-    return f"{flag(name)} {', '.join(words)}"
+    return f"{flag(name)} {', '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _settings(model: Model) -> str:

@@ -6,7 +6,7 @@ from lrcore.metrics.baselines import baselines
 from lrcore.model import caveats
 from lrcore.model.effects import Effects
 from lrcore.model.model import Model
-from lrcore.model.wording import SHAPES, Wording
+from lrcore.model.wording import Wording
 from lrspark.reporting.markup import Html, note, number, percent, shortened, tag, tile
 
 _NAMED = 3
@@ -133,7 +133,7 @@ def header(
     kind = words.kind + "".join(f", {name} {value:g}" for name, value in model.family.parameters.items())
     kind += f", trained on {fit.rows:,} rows" if fit.rows else ""
     kind += f", imported from {fit.imported_from}" if fit.imported_from else ""
-    kind += f". Shape: {fit.shape} ({SHAPES[fit.shape]})" if fit.shape in SHAPES else ""
+    kind += f". {shortened(words.shape, 300)}" if words.shape else ""
     sentences = _purpose(words), _quality(model, metrics), _drivers(model, effects), _shifts(result)
     warnings = caveats.uncalibrated(model), caveats.separation(model)
     return tag(

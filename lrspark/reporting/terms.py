@@ -124,7 +124,9 @@ def coefficients(words: Wording) -> Html:
         "Coefficients",
         note(_explanation(words, bool(is_lone.all()))),
         _table(words, rows, are_lone=True),
-        note(" ".join(filter(None, [cut, idle, caveats.inference_summary(model)]))),
+        note(
+            " ".join(filter(None, [cut, idle, caveats.interactions(model), caveats.inference_summary(model)]))
+        ),
     )
 
 

@@ -182,3 +182,32 @@ def test_several_classes_have_plots(loans):
     drawing = Page(re.search(r"<b>Confusion</b>.*?(<svg.*?</svg>)", html, re.DOTALL)[1])
     shares = pd.crosstab(rows.grade, lrspark.score(model, rows).prediction, normalize="index")
     assert {"<i>$a$", *(f"{share:.0%}" for share in shares.to_numpy().ravel())} <= set(drawing.texts)
+
+
+def test_a_rate_has_its_ratios_and_its_clustered_errors(loans):
+    model = lrspark.train_glm(
+        loans, "claims", family="poisson", exposure="years", formula="debt * age", cluster="shop"
+    )
+    peer = smf.poisson("claims ~ debt * age", loans, exposure=loans.years).fit(
+        disp=False, cov_type="cluster", cov_kwds={"groups": pd.factorize(loans.shop)[0]}
+    )
+    ratio, (low, high) = np.exp(peer.params["debt:age"]), np.exp(peer.conf_int().loc["debt:age"])
+    page, text = Page(lrspark.report(model)), model_text(model, False)
+    assert page.row("Term")[-2] == "Rate ratio"
+    assert page.row("debt:age")[-2:] == [f"{ratio:.4g}", f"{low:.4g} to {high:.4g}"]
+    assert figures(text, "debt:age")[-3:] == pytest.approx([ratio, low, high], rel=1e-4)
+    for said in "Poisson regression", "Formula: debt * age", "by shop (30 clusters)", f"AIC {peer.aic:,.1f}":
+        assert said in page.text and said in text
+    assert "Mean claims" in Page(lrspark.report(model, loans)).texts
+
+
+def test_a_formulas_reference_levels_and_a_direction_are_named(loans):
+    rows = loans.assign(g=np.where(loans.term > 0, "p", "q"), h=np.where(loans.income > 0, "u", "v"))
+    references = {"g": "q", "h": "v"}
+    model = lrspark.train_linear(
+        rows, "bad", formula="debt + g + g:h", reference=references, l2=0, increasing="debt"
+    )
+    page = Page(lrspark.report(model))
+    assert page.row("g=q")[-1] == page.row("h=v")[-1] == "reference level"
+    assert page.row("Directions")[0] == "The prediction never falls with a rise in 'debt'."
+    assert page.row("Directions")[0] in model_text(model, False)
