@@ -29,15 +29,20 @@ def bounds_of(estimator: Any) -> Bounds | None:
         raise UsageError(f"The sizes of {' and '.join(given)} do not agree.")
     [width], [count] = widths, outputs
     low, high = (
-        np.hstack([given.get(first, np.full((count, 1), free)), given.get(rest, np.full((count, width), free))])
+        np.hstack(
+            [given.get(first, np.full((count, 1), free)), given.get(rest, np.full((count, width), free))]
+        )
         for first, rest, free in zip(ON_INTERCEPTS, ON_COEFFICIENTS, (-np.inf, np.inf), strict=True)
     )
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
-        raise UsageError("Each lower bound must be at most its upper bound, and leave a finite value possible.")
+        raise UsageError(
+            "Each lower bound must be at most its upper bound, and leave a finite value possible."
+        )
     return Bounds(tuple(map(tuple, low.tolist())), tuple(map(tuple, high.tolist())))
 
 
 def within(bounds: Bounds, model: Model) -> Model:
     """Undoes the rounding of the return to the features' units. As in MLlib, a constant feature keeps its 0."""
-    low, high = bounds.sides(len(model.slopes))[:, 1 : 1 + len(model.slopes)]
-    return replace(model, slopes=np.where(model.slopes == 0, 0, np.clip(model.slopes, low, high)))
+    low, high = bounds.sides(len(model.slopes))[:, : 1 + len(model.slopes)]
+    slopes = np.where(model.slopes == 0, 0, np.clip(model.slopes, low[1:], high[1:]))
+    return replace(model, intercepts=np.clip(model.intercepts, low[0], high[0]), slopes=slopes)

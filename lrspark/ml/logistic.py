@@ -72,7 +72,9 @@ class LogisticEnsemble(LogisticParams, Training, ProbabilisticClassifier, Saved)
         self._require("shape", shape in SHAPES, "lines, curves or pairs")
         if bounds := bounds_of(self):
             self._require("shape", shape == LINES, "lines under bounds")
-            self._require("inputCols", not self._given("inputCols"), "unset under bounds, which are by position")
+            self._require(
+                "inputCols", not self._given("inputCols"), "unset under bounds, which are by position"
+            )
             has_rows = family != "multinomial" or len(bounds.low) > 2
             self._require("family", has_rows, "binomial for bounds on two classes, with one row of them")
         for name in ("increasing", "decreasing"):

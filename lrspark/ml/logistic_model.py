@@ -39,10 +39,16 @@ class LogisticParams(_LogisticRegressionParams, HasSeed):
         TypeConverters.toString,
     )
     increasing: Param[list[str]] = Param(
-        Params._dummy(), "increasing", "inputCols that never lower the probability", TypeConverters.toListString
+        Params._dummy(),
+        "increasing",
+        "inputCols that never lower the probability",
+        TypeConverters.toListString,
     )
     decreasing: Param[list[str]] = Param(
-        Params._dummy(), "decreasing", "inputCols that never raise the probability", TypeConverters.toListString
+        Params._dummy(),
+        "decreasing",
+        "inputCols that never raise the probability",
+        TypeConverters.toListString,
     )
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import StringIndexer, VectorAssembler
-from pyspark.ml.linalg import Vectors
+from pyspark.ml.linalg import Matrices, Vectors
 from pyspark.ml.regression import LinearRegression
 
 from lrcore.errors import DataError, UsageError
@@ -162,6 +162,60 @@ def test_the_search_reports_its_penalty(frame):
     assert searched.summary.areaUnderROC == pytest.approx(theirs.summary.areaUnderROC, abs=1e-3)
 
 
+def matrix(*rows):
+    return Matrices.dense(len(rows), len(rows[0]), np.ravel(rows, order="F"))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {
+            "lowerBoundsOnCoefficients": matrix([-np.inf, 0.01, 0]),
+            "upperBoundsOnIntercepts": Vectors.dense(-2),
+        },
+        {
+            "regParam": 0.05,
+            "labelCol": "three",
+            "lowerBoundsOnCoefficients": matrix([0, 0, 0], [0.1, 0, 0], [0, 0, -np.inf]),
+            "upperBoundsOnCoefficients": matrix([1, 1, 1], [0.1, 1, 1], [0.5, 1, 0.3]),
+            "lowerBoundsOnIntercepts": Vectors.dense(1, -np.inf, 0),
+            "upperBoundsOnIntercepts": Vectors.dense(2, 0, np.inf),
+        },
+        pytest.param(
+            {"regParam": 0.1, "featuresCol": "scattered", "upperBoundsOnCoefficients": matrix([0.02] * 60)},
+            marks=slow,
+        ),
+        pytest.param(
+            {"regParam": 0.1, "standardization": False, "lowerBoundsOnIntercepts": Vectors.dense(1)},
+            marks=slow,
+        ),
+        pytest.param(
+            {"regParam": 0.1, "labelCol": "three", "weightCol": "w", "fitIntercept": False}
+            | {"lowerBoundsOnCoefficients": matrix(*[[0, 0, 0]] * 3)},
+            marks=slow,
+        ),
+    ],
+)
+def test_bounds_equal_mllibs(frame, params, tmp_path):
+    ours, theirs = (kind(tol=1e-12, **params).fit(frame) for kind in (LogisticEnsemble, LogisticRegression))
+    ours.save(str(tmp_path / "bounded"))
+    ours = type(ours).load(str(tmp_path / "bounded"))
+    for part, side in ("coefficientMatrix", "Coefficients"), ("interceptVector", "Intercepts"):
+        found = getattr(ours, part).toArray()
+        np.testing.assert_allclose(found, getattr(theirs, part).toArray(), atol=2e-4)
+        for name, holds in (
+            (f"lowerBoundsOn{side}", np.greater_equal),
+            (f"upperBoundsOn{side}", np.less_equal),
+        ):
+            assert name not in params or holds(found, ours.getOrDefault(name).toArray()).all()
+
+
+def test_raw_columns_take_directions(frame):
+    model = LogisticEnsemble(inputCols=RAW, increasing=["a", "b"], decreasing=["c"]).fit(frame)
+    alone = LogisticEnsemble(inputCols=["a"]).fit(frame)
+    assert list(model.coefficients) == pytest.approx([alone.coefficients[0], 0, 0], rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(LogisticEnsemble, LogisticRegression), (SimpleLinearRegression, LinearRegression)]
 )
@@ -178,7 +232,15 @@ def test_mllibs_params_and_methods_are_all_there(spark, ours, theirs):
 @pytest.mark.parametrize(
     ("kind", "params", "error", "message"),
     [
-        (LogisticEnsemble, {"lowerBoundsOnIntercepts": [0.0]}, UsageError, "not supported"),
+        (LogisticEnsemble, {"lowerBoundsOnIntercepts": [0.0, 0.0]}, UsageError, "must be 1 by 3"),
+        (
+            LogisticEnsemble,
+            {"lowerBoundsOnIntercepts": [1], "upperBoundsOnIntercepts": [0]},
+            UsageError,
+            "at most",
+        ),
+        (LogisticEnsemble, {"lowerBoundsOnIntercepts": [0], "inputCols": RAW}, UsageError, "by position"),
+        (LogisticEnsemble, {"increasing": ["a"]}, UsageError, "without inputCols"),
         (LogisticEnsemble, {"regParam": -1}, UsageError, "regParam must be"),
         (LogisticEnsemble, {"regParam": 1, "searchRegParam": True}, UsageError, "searchRegParam"),
         (LogisticEnsemble, {"featuresCol": "a"}, DataError, "set inputCols"),
