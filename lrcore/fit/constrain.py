@@ -1,10 +1,12 @@
 """From the directions and bounds that were asked for to inequalities on the coefficients of some terms."""
 
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lrcore.columns.column import Column
+from lrcore.columns.derived import Transformed
 from lrcore.errors import DataError, UsageError
 from lrcore.families import Family
 from lrcore.settings import Settings
@@ -18,7 +20,6 @@ from lrcore.terms.encoding import Encoding
 from lrcore.terms.numbers import Line, Missing
 from lrcore.terms.scaling import Scaling
 from lrcore.terms.smooth import Smooth
-from lrcore.terms.term import Term
 
 BINDING = "a constraint binds, so the estimates are not normally distributed"
 HELD = (
@@ -27,72 +28,80 @@ HELD = (
 )
 
 
-def _is_itself(column: Column, name: str) -> bool:
-    return column.name == name and column.sources == (column,)
+@dataclass
+class _Terms:
+    """Those on a column, or on one rising function of it."""
+
+    line: tuple[Line, slice] | None = None
+    surfaces: list[tuple[bool, np.ndarray, np.ndarray]] = field(
+        default_factory=list
+    )  # is_pair, knots, places
 
 
-def _along(term: Term, name: str) -> int | None:
-    """The axis on which a curve or pair has knots in this column, if it reads it in no other way."""
-    if type(term) is not Smooth:
-        return None
-    reads = [any(source.name == name for source in axis.column.sources) for axis in term.axes]
-    axis = term.axes[reads.index(True)]
-    is_plain = sum(reads) == 1 and type(axis) is Knots and _is_itself(axis.column, name)
-    return reads.index(True) if is_plain else None
+def _rises_with_its_source(column: Column) -> bool:
+    if type(column) is Transformed:
+        keeps_order = column.exponent is None or (column.exponent > 0 and column.exponent % 2 != 0)
+        return keeps_order and _rises_with_its_source(column.operands[0])
+    return column.sources == (column,)
 
 
-def _terms_of(
-    encoding: Encoding, name: str, sign: int
-) -> tuple[list[tuple[Line, slice]], list[tuple[np.ndarray, np.ndarray, bool]]]:
-    """The column's lines and, for each curve and pair, its knots, its places and whether it is a pair.
+def _knots_along(term: Smooth, name: str) -> Knots | None:
+    """If it reads the column in no other way."""
+    axis, *others = (axis for axis in term.axes if any(each.name == name for each in axis.column.sources))
+    return axis if type(axis) is Knots and _rises_with_its_source(axis.column) and not others else None
 
-    Any other term that reads the column is refused, since nothing is known of how it moves.
-    """
-    lines, surfaces = [], []
+
+def _terms_on(encoding: Encoding, name: str, sign: int) -> list[_Terms]:
+    """A term of any other kind that reads the column is refused, since nothing is known of how it moves."""
+    found: dict[str, _Terms] = defaultdict(_Terms)
     for term, span in encoding:
         if type(term) is Missing or all(column.name != name for column in term.inputs):
             continue
-        if type(term) is Line and _is_itself(term.column, name):
-            lines.append((term, span))
-        elif isinstance(term, Smooth) and (side := _along(term, name)) is not None:
-            axis = term.axes[side]
-            assert isinstance(axis, Knots)
+        if type(term) is Line and _rises_with_its_source(term.column):
+            found[term.name].line = term, span
+        elif type(term) is Smooth and (axis := _knots_along(term, name)):
             places = 1 + np.arange(span.start, span.stop).reshape(term.axes[0].size, -1)
-            surfaces.append((np.array(axis.knots), places.T if side else places, len(term.axes) > 1))
+            places = places if axis is term.axes[0] else places.T
+            found[axis.column.name].surfaces.append((len(term.axes) > 1, np.array(axis.knots), places))
         else:
             raise UsageError(
                 f"{FLAGS[sign]} {name} cannot be guaranteed with the term {term.names()[0]!r}. "
                 f"Leave that term out, or write curve({name})."
             )
-    return lines, sorted(surfaces, key=lambda surface: surface[2])
+    return list(found.values())
+
+
+def _ascent(terms: _Terms, sign: int, scaling: Scaling) -> tuple[Ascent, bool]:
+    """Also whether a curve can make up for the line wherever that goes."""
+    surfaces = sorted(terms.surfaces, key=lambda surface: surface[0])
+    cuts = np.unique(np.concatenate([knots for _, knots, _ in surfaces]))
+    place, rises, is_covered = 0, np.zeros(len(cuts) - 1), False
+    if terms.line:
+        line, span = terms.line
+        low, high = (-np.inf, np.inf) if line.low is None or line.high is None else (*line.low, *line.high)
+        cuts = np.union1d(cuts, np.clip([low, high], cuts[0], cuts[-1]))
+        place, rises = 1 + span.start, np.diff(np.clip(cuts, low, high)) / scaling.scale[span.start]
+        is_covered = any(
+            knots[0] <= low and high <= knots[-1] for is_pair, knots, _ in surfaces if not is_pair
+        )
+    seen = []
+    for is_pair, knots, places in surfaces:
+        overlaps = np.diff(np.clip(cuts[:, None], knots[:-1], knots[1:]), axis=0)
+        seen.append(Surface(places, overlaps / np.diff(knots), is_pair))
+    return Ascent(sign, place, rises, tuple(seen)), is_covered
 
 
 def _directed(encoding: Encoding, scaling: Scaling, settings: Settings) -> tuple[np.ndarray, list[Ascent]]:
     """The sign that each slope must have, or 0, and the sums that must rise."""
     signs, ascents = np.zeros(encoding.width), []
     for name, sign in directions_among(encoding.columns, settings).items():
-        lines, surfaces = _terms_of(encoding, name, sign)
-        for _, span in lines:
-            signs[span] = sign
-        if not surfaces:
-            continue
-        cuts = np.unique(np.concatenate([knots for knots, _, _ in surfaces]))
-        place, rises = 0, np.zeros(len(cuts) - 1)
-        for line, span in lines[:1]:
-            low, high = (
-                (-np.inf, np.inf) if line.low is None or line.high is None else (*line.low, *line.high)
-            )
-            cuts = np.union1d(cuts, np.clip([low, high], cuts[0], cuts[-1]))
-            place, rises = 1 + span.start, np.diff(np.clip(cuts, low, high)) / scaling.scale[span.start]
-            if any(knots[0] <= low and high <= knots[-1] for knots, _, is_pair in surfaces if not is_pair):
-                signs[span] = 0  # wherever the line goes, the curve can make up for it
-        own = (
-            Surface(
-                places, np.diff(np.clip(cuts[:, None], knots[:-1], knots[1:]), axis=0) / np.diff(knots), pair
-            )
-            for knots, places, pair in surfaces
-        )
-        ascents.append(Ascent(sign, place, rises, tuple(own)))
+        for terms in _terms_on(encoding, name, sign):
+            is_covered = False
+            if terms.surfaces:
+                ascent, is_covered = _ascent(terms, sign, scaling)
+                ascents.append(ascent)
+            if terms.line and not is_covered:
+                signs[terms.line[1]] = sign
     return signs, ascents
 
 

@@ -130,6 +130,7 @@ def assert_keeps_direction(model, table, name, sign, random, cases=40):
         (2, "logistic", "curves", {"clip": True}),
         (3, "linear", "pairs", {"l2": 0.001, "sample_rows": 2000, "holdout": 0.2}),
         (4, "linear", "lines", {}),
+        (6, "logistic", "curves", {"formula": "curve(a) + I(a^3) + curve(c) + at + g + b"}),
         (5, "glm", "pairs", {"missing": "mean", "holdout": 0.2}),
     ],
 )
@@ -141,6 +142,15 @@ def test_no_prediction_moves_the_other_way(seed, kind, shape, settings):
     assert (model.describe()["shape"], model.describe()["converged"]) == (shape, True)
     for name, sign in signs.items():
         assert_keeps_direction(model, table, name, sign, random)
+
+
+def test_a_logarithm_keeps_its_columns_direction():
+    table, settings = bent("linear", 0), {"formula": "log(b) + curve(sqrt(b)) + c", "holdout": 0.2}
+    sweep = pa.table({"b": np.geomspace(1e-6, 1e4, 500), "c": np.zeros(500)})
+    for flag, sign in ("increasing", 1), ("decreasing", -1):
+        scores = lrspark.score(train("linear", table, **settings, **{flag: "b"}), sweep)["prediction"]
+        assert (sign * np.diff(scores) >= 0).all()
+    assert np.ptp(scores) > 1
 
 
 def test_the_command_keeps_directions_in_pairs(engine):
@@ -164,6 +174,9 @@ def test_the_command_keeps_directions_in_pairs(engine):
         ("logistic", {"increasing": "a", "decreasing": "A"}, UsageError, "'a' is in both"),
         ("linear", {"decreasing": "a", "by": "g"}, UsageError, "cannot go with --by"),
         ("logistic", {"decreasing": "a", "no_polish": True}, UsageError, "--no-polish"),
+        ("linear", {"decreasing": "a", "formula": "a + I(a^2)"}, UsageError, r"with the term 'I\(a\^2\)'"),
+        ("linear", {"decreasing": "a", "formula": "a * g", "l2": 0}, UsageError, "with the term 'a:g="),
+        ("logistic", {"decreasing": "a", "formula": "a * c"}, UsageError, "with the term 'a:c'"),
         ("simple", {"decreasing": "a"}, UsageError, "does not apply"),
     ],
 )
