@@ -25,6 +25,7 @@ import cases_glm
 import cases_inference
 import cases_local
 import cases_monitoring
+import cases_monotone
 import cases_process
 import cases_quality
 import cases_scale
@@ -41,6 +42,7 @@ SESSIONS = (
     | cases_local.OTHER_WORK
     | cases_inference.CASES
     | cases_monitoring.CASES
+    | cases_monotone.CASES
     | cases_quality.CASES,
     cases_glm.LOCAL | cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
     cases_spark.CASES | cases_tables.CASES | cases_glm.SPARK | cases_default.SPARK | cases_scale.SPARK,
@@ -55,6 +57,7 @@ SECTIONS = {
     "One machine": cases_local.CASES,
     "Counts and costs": cases_glm.LOCAL | cases_glm.SPARK,
     "Standard errors and intervals": cases_inference.CASES,
+    "Directions": cases_monotone.CASES,
     "Monitoring": cases_monitoring.CASES,
     "Whole processes": cases_process.CASES,
     "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,

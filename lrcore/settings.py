@@ -163,7 +163,7 @@ class Settings:
             )
         if (self.increasing or self.decreasing) and (self.by or not self.polish):
             raise UsageError(
-                "--increasing and --decreasing cannot go with --by or --no-polish, which keep to no direction."
+                "--increasing and --decreasing cannot go with --by or --no-polish, which keep no direction."
             )
         if self.holdout and self.folds:
             raise UsageError("Give --holdout or --folds, not both.")

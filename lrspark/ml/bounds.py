@@ -42,7 +42,7 @@ def bounds_of(estimator: Any) -> Bounds | None:
 
 
 def within(bounds: Bounds, model: Model) -> Model:
-    """Undoes the rounding of the return to the features' units. As in MLlib, a constant feature keeps its 0."""
+    """Undoes the rounding of a change of units. As in MLlib, a constant feature keeps its 0."""
     low, high = bounds.sides(len(model.slopes))[:, : 1 + len(model.slopes)]
     slopes = np.where(model.slopes == 0, 0, np.clip(model.slopes, low[1:], high[1:]))
     return replace(model, intercepts=np.clip(model.intercepts, low[0], high[0]), slopes=slopes)

@@ -15,7 +15,7 @@ from lrcore.columns.labels import refuse_many_classes
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Data
-from lrcore.errors import DataError, UsageError
+from lrcore.errors import DataError
 from lrcore.fit.train import train_each, train_logistic
 from lrcore.model.model import Model
 from lrcore.settings import LINES, SHAPES, Settings

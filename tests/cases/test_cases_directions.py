@@ -160,7 +160,8 @@ def test_the_command_keeps_directions_in_pairs(engine):
     assert not engine.command(
         "train", "linear", files, "--target=y", "--model", path, "--shape=pairs", *flags
     )
-    assert (model := lrspark.load(path)).describe()["shape"] == "pairs"
+    model = lrspark.load(path)
+    assert model.describe()["shape"] == "pairs"
     for name, sign in ("a", 1), ("b", -1):
         assert_keeps_direction(model, table, name, sign, np.random.default_rng(0))
 
