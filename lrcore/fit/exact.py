@@ -3,6 +3,7 @@
 The objective is  weighted mean squared error / 2 + (l2 / 2) * sum(b^2),  with b scaled as in logistic fits.
 """
 
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -117,7 +118,12 @@ def _why_no_inference(fit: LeastSquares) -> str:
 
 
 def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
-    stager, profile, encoding, scaling, found = gather(data, settings, context)
+    with ExitStack() as caches:
+        return _fit(data, settings, context, caches)
+
+
+def _fit(data: Data, settings: Settings, context: RunContext, caches: ExitStack) -> Model:
+    stager, profile, encoding, scaling, found, blocks = gather(data, settings, context, caches)
     roles = stager.roles
 
     terms, statistics = encoding.names(), pooled(found.state, len(found.keys))
@@ -146,8 +152,8 @@ def fit_exactly(data: Data, settings: Settings, context: RunContext) -> Model:
     if is_held.any() and not fits.l2:
         context.notice(HELD.format(listed(terms[term] for term in np.flatnonzero(is_held))))
         findings = {"no_inference": BINDING}
-    elif overall.get("inference") and settings.wants_sandwich:
-        findings = sandwich_errors(fits, data, stager, encoding, scaling, context)
+    elif overall.get("inference") and blocks:
+        findings = sandwich_errors(fits, blocks, roles, encoding, scaling, context)
     elif overall.get("inference"):
         findings = {"inference": overall["inference"]} | classical_errors(fits, encoding)
     if roles.by:  # these would be the overall fit's, which scores only groups that training never saw

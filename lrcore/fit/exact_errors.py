@@ -1,4 +1,4 @@
-"""What an exact least-squares fit says beyond its coefficients: its AIC, and their covariance."""
+"""The covariance of an exact least-squares fit: classical, robust or clustered."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from lrcore.context import RunContext
-from lrcore.dataset import Data, Rows
+from lrcore.dataset import Blocks
 from lrcore.families import Gaussian
 from lrcore.fit.inference import coefficient_tests, variance_analysis
 from lrcore.fit.sandwich import Fitted, measure_spread
 from lrcore.model.covariance import MOST_COEFFICIENTS, Covariance
 from lrcore.model.fit import CLASSICAL
-from lrcore.profile.stage import Stager
+from lrcore.profile.roles import Roles
+from lrcore.profile.staged import Staged
 from lrcore.solvers.examples import Examples, Passes
 from lrcore.solvers.least_squares import LeastSquares
 from lrcore.solvers.linear_algebra import independent_terms, inverse_among
@@ -43,8 +44,7 @@ def classical_errors(fit: LeastSquares, encoding: Encoding) -> dict[str, Any]:
     return {"standard_errors": CLASSICAL, "analysis": _analysis(fit), "covariance": covariance}
 
 
-def _examples(stager: Stager, designer: Designer, rows: Rows) -> Examples | None:
-    staged, _ = stager(rows)
+def _examples(designer: Designer, staged: Staged | None) -> Examples | None:
     if staged is None:
         return None
     folds = np.zeros(staged.rows, np.int8)
@@ -64,16 +64,21 @@ def _wald_f(fit: LeastSquares, covariance: Covariance, clusters: int | None) -> 
 
 
 def sandwich_errors(
-    fit: LeastSquares, data: Data, stager: Stager, encoding: Encoding, scaling: Scaling, context: RunContext
+    fit: LeastSquares,
+    blocks: Blocks[Staged | None],
+    roles: Roles,
+    encoding: Encoding,
+    scaling: Scaling,
+    context: RunContext,
 ) -> dict[str, Any]:
     """The same, and the tests, from a pass over the residuals."""
     lines, slopes, means = len(encoding.fill), fit.slopes[0], fit.means[0] * fit.has_intercept
     centred = replace(scaling, centre=means, scale=np.ones(len(means)))
-    examples = partial(_examples, stager, Designer(stager.roles.dense, encoding, centred))
+    examples = partial(_examples, Designer(roles.dense, encoding, centred))
     at_centre = fit.target_mean[0] * fit.has_intercept - means[lines:] @ slopes[lines:]
     fitted = Fitted(Gaussian(), np.r_[at_centre, slopes][:, None])
-    passes = Passes([stager.roles.rows(data).map(examples)])
-    spread, _ = measure_spread(passes, fitted, stager.roles.cluster, context)
+    passes = Passes([blocks.map(examples)])
+    spread, _ = measure_spread(passes, fitted, roles.cluster, context)
     unit, rows, freedom = _unit_covariance(fit, lines), int(fit.rows[0]), int(fit.freedom[0])
     matrix = spread.covariance(unit.matrix[:, 0, :, 0], fitted.family, rows, rows - freedom)
     covariance = Covariance(unit.centre, matrix[:, None, :, None], float(fit.error[0] / freedom))

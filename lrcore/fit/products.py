@@ -1,6 +1,7 @@
 """The passes that sum the statistics of linear regression."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from lrcore import limits
 from lrcore.context import RunContext
-from lrcore.dataset import Data, Rows
+from lrcore.dataset import Blocks, Data, Rows
 from lrcore.fit.groups import Grouped, groups_in, refuse_too_many, select
 from lrcore.limits import Memory
 from lrcore.profile.clipping import clip_limits
@@ -22,6 +23,7 @@ from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 from lrcore.profile.row_sample import RowSample
 from lrcore.profile.stage import Profile, Stager
+from lrcore.profile.staged import Staged
 from lrcore.settings import Settings
 from lrcore.solvers.comoments import Comoments
 from lrcore.terms.design import Design
@@ -78,23 +80,23 @@ def _exact_dense(
         yield np.where(np.isnan(tile.values), groups.spread(fills[tile.span]), tile.values)
 
 
-def summarise(
+def _staged_summary(
     stager: Stager, filling: _Filling | None, memory: Memory, rows: Rows
-) -> tuple[Profile | None, Any]:
-    """A block's profile and statistics, in which the target is term 0.
+) -> tuple[Staged | None, tuple[Profile | None, Any]]:
+    """A block as staged, with its profile and statistics, in which the target is term 0.
 
     Before the encoding is known, only a block of complete numbers has statistics.
     """
     block = labelled(stager.roles, rows)
     if not block.counts.used:
-        return Profile(block.counts), None
+        return None, (Profile(block.counts), None)
     keys, groups = groups_in(block, stager.roles.by)
     staged, profile = stager.stage(block)
     assert staged is not None
     if not filling:
         profile = replace(profile, raw=RowSample.of(block.rows, len(staged.dense), stager.seed))
     if not filling and (staged.has_missing or staged.others or len(staged.dense) > _MOST_TERMS_AT_ONCE):
-        return profile, None
+        return staged, (profile, None)
     design = filling.designer(staged) if filling else Design(staged.dense, staged.shift, staged.scale, None)
     target = block.target if block.offsets is None else block.target - block.offsets
     if stager.roles.by:
@@ -104,20 +106,36 @@ def summarise(
         statistics = Comoments.of(values, block.weights, groups)
     else:
         statistics = Comoments.of_design(target, design, block.weights)
-    return None if filling else profile, Grouped(keys, statistics, memory)
+    return staged, (None if filling else profile, Grouped(keys, statistics, memory))
+
+
+def summarise(
+    stager: Stager, filling: _Filling | None, memory: Memory, rows: Rows
+) -> tuple[Profile | None, Any]:
+    return _staged_summary(stager, filling, memory, rows)[1]
 
 
 def gather(
-    data: Data, settings: Settings, context: RunContext
-) -> tuple[Stager, Profile, Encoding, Scaling, Grouped[Comoments]]:
-    """One pass for a table of complete numbers, otherwise two, or three where groups fill their own gaps."""
+    data: Data, settings: Settings, context: RunContext, caches: ExitStack
+) -> tuple[Stager, Profile, Encoding, Scaling, Grouped[Comoments], Blocks[Staged | None] | None]:
+    """One pass for a table of complete numbers, otherwise two, or three where groups fill their own gaps.
+
+    The blocks are cached only for sandwich errors, which will pass over them again.
+    """
     reader = Reader(data, settings, context)
     clip = clip_limits(reader) if settings.clip else None
     stager_of = partial(
         Stager, max_levels=settings.max_levels, seed=settings.seed, limits=clip, in_float64=True
     )
     context.progress("Profiling the columns")
-    summary = reader.fold(lambda roles: partial(summarise, stager_of(roles), None, context.memory))
+    blocks = None
+    if settings.wants_sandwich:
+        blocks, summary = reader.keep(
+            lambda roles: partial(_staged_summary, stager_of(roles), None, context.memory)
+        )
+        caches.callback(blocks.release)
+    else:
+        summary = reader.fold(lambda roles: partial(summarise, stager_of(roles), None, context.memory))
     roles, stager, (profile, found) = reader.roles, stager_of(reader.roles), summary or (Profile(), None)
     profile.counts.check(roles.target, context)
     encoding, scaling = learn_encoding(
@@ -142,4 +160,4 @@ def gather(
         filling = _Filling(encoding, Designer(roles.dense, encoding, in_own_units), means)
         _, found = roles.rows(data).fold(partial(summarise, stager, filling, context.memory)) or (None, None)
     assert found is not None
-    return stager, profile, encoding, scaling, found
+    return stager, profile, encoding, scaling, found, blocks

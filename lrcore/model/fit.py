@@ -1,6 +1,6 @@
 """What training found out, beyond the coefficients. Scoring needs almost none of it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NotRequired, Self, TypedDict
 
 from lrcore.model.covariance import Covariance
@@ -94,7 +94,7 @@ class Fit:
             return {each.name: details[each.name] for each in fields(kind) if each.name in details}
 
         parts = {name: kind(**known(kind)) for name, kind in _PARTS.items() if known(kind)}
-        return cls(**known(cls) | parts | {"covariance": covariance})
+        return replace(cls(**known(cls) | parts), covariance=covariance)
 
 
 _PARTS = {"selection": Selection, "best_line": BestLine}

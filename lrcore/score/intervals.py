@@ -96,7 +96,7 @@ class Intervals:
         """By the delta method."""
         from scipy import special
 
-        ends = []
+        ends: list[np.ndarray] = []
         for own in range(margins.shape[1]):
             rivals = np.where(np.arange(margins.shape[1]) == own, -np.inf, margins)
             against = special.logsumexp(rivals, axis=1)

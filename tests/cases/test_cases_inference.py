@@ -238,3 +238,23 @@ def test_what_cannot_be_given_is_refused(panel):
         document = json.loads(to_json(model))
         with pytest.raises(lrspark.DataError, match="damaged"):
             from_json(json.dumps(document | {"covariance": document["covariance"] | damage}))
+
+
+@pytest.mark.parametrize("target", ["linear", "poisson"])
+def test_a_formula_and_an_offset(panel, target):
+    rows = panel.assign(b=panel.b.fillna(0), shift=np.log(panel.w))
+    model = trained(rows, target, "clustered", formula="b * g + log(a) + a:b", offset="shift")
+    x = design(rows, 0).drop(columns=["a", "b=(missing)"])
+    x = x.assign(**{f"b:g={level}": x.b * x[f"g={level}"] for level in "qr"})
+    x = x.assign(**{"log(a)": np.log(rows.a), "a:b": rows.a * rows.b})
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": rows.firm}}
+    if target == "linear":
+        peer = sm.OLS(rows.linear - rows["shift"], x).fit(**options)
+        ends = peer.get_prediction(x).conf_int(obs=True) + rows[["shift"]].to_numpy()
+    else:
+        peer = sm.GLM(rows.poisson, x, FAMILIES[target], offset=rows["shift"]).fit(**options)
+        ends = peer.get_prediction(x, offset=rows["shift"].to_numpy()).conf_int()
+    errors = [test["se"] for test in model.details["inference"].values()]
+    assert sorted(errors) == approx(sorted(peer.bse), rel=1e-5)
+    scored = lrspark.score(from_json(to_json(model)), rows, interval=0.95)
+    assert scored[["prediction_low", "prediction_high"]].to_numpy() == approx(ends, rel=1e-5, abs=1e-7)

@@ -157,7 +157,7 @@ def fit_with_hinge(target, family, sample_rows):
         encoded = encode(table, encoding, scaling, settings, table.passes, context)
         ensemble = Ensemble(encoded, settings, True, context)
         [result] = fit_each(ensemble, [NO_PENALTY])
-    return to_model(result, context)
+        return to_model(result, context)
 
 
 def _sums(values):
