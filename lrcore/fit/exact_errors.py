@@ -9,7 +9,7 @@ import numpy as np
 from lrcore.context import RunContext
 from lrcore.dataset import Blocks
 from lrcore.families import Gaussian
-from lrcore.fit.inference import coefficient_tests, variance_analysis
+from lrcore.fit.inference import NO_SPREAD, coefficient_tests, variance_analysis
 from lrcore.fit.sandwich import Fitted, measure_spread
 from lrcore.model.covariance import MOST_COEFFICIENTS, Covariance
 from lrcore.model.fit import CLASSICAL
@@ -83,8 +83,12 @@ def sandwich_errors(
     matrix = spread.covariance(unit.matrix[:, 0, :, 0], fitted.family, rows, rows - freedom)
     covariance = Covariance(unit.centre, matrix[:, None, :, None], float(fit.error[0] / freedom))
     estimates, is_void = np.r_[fit.intercepts, slopes][:, None], ~np.r_[fit.has_intercept, fit.usable[0]]
+    classical = replace(unit, matrix=unit.matrix * fit.error[0] / freedom)
+    [tests] = coefficient_tests(covariance, classical, encoding.names(), estimates, is_void, has_odds=False)
+    if not tests:
+        return {"no_inference": NO_SPREAD}
     return {
-        "inference": coefficient_tests(covariance, encoding.names(), estimates, is_void, has_odds=False)[0],
+        "inference": tests,
         "standard_errors": spread.kind,
         "clusters": spread.clusters,
         "analysis": _analysis(fit) | {"f": _wald_f(fit, covariance, spread.clusters)},

@@ -13,7 +13,9 @@ INTERCEPT = "(intercept)"
 ALIASED = "Collinear with earlier terms, and so given a coefficient of 0: {}."
 EXACT_FIT = "the terms fit the target exactly, so the residuals are only rounding"
 NO_FREEDOM = "there are no more rows than terms"
+NO_SPREAD = "the terms fit each cluster or row exactly, which leaves no spread to measure"
 SEPARATED = "the classes are separated"
+_ONLY_ROUNDING = 1e-12  # a sandwich variance, as a share of the classical one
 
 
 def plain(values: np.ndarray) -> list[Any]:
@@ -68,16 +70,27 @@ def inference_by_name(terms: Sequence[str], rows: Sequence[dict[str, Any]]) -> d
     return {term: row for term, row in zip(terms, rows, strict=True) if row["se"] is not None}
 
 
+def _variances(covariance: Covariance) -> np.ndarray:
+    """(1 + terms, outputs): of the intercept, where every column is 0, and of the slopes."""
+    at_zero = np.zeros(len(covariance.matrix))
+    at_zero[: 1 + len(covariance.centre)] = np.r_[1, -covariance.centre]
+    own = np.einsum("iojo->oij", covariance.matrix)
+    return np.vstack([own @ at_zero @ at_zero, np.einsum("oii->io", own)[1:]])
+
+
 def coefficient_tests(
-    covariance: Covariance, names: Sequence[str], estimates: np.ndarray, is_void: np.ndarray, has_odds: bool
+    covariance: Covariance,
+    classical: Covariance,
+    names: Sequence[str],
+    estimates: np.ndarray,
+    is_void: np.ndarray,
+    has_odds: bool,
 ) -> list[dict[str, Any]]:
     """By name, for each output. Estimates are (1 + terms, outputs), with the intercept first."""
-    at_zero, tests = np.r_[1, -covariance.centre, np.zeros(len(names) - len(covariance.centre))], []
+    variances, tests = _variances(covariance), []
+    is_known = ~is_void[:, None] & (variances > _ONLY_ROUNDING * np.abs(_variances(classical)))
     freedom = np.full(len(estimates), covariance.freedom) if covariance.freedom else None
-    for output, own in enumerate(estimates.T):
-        matrix = covariance.matrix[:, output, :, output]
-        variances = np.r_[at_zero @ matrix @ at_zero, matrix.diagonal()[1:]]
-        errors = np.sqrt(np.where(is_void | (variances <= 0), np.nan, variances))
+    for own, errors in zip(estimates.T, np.sqrt(np.where(is_known, variances, np.nan)).T, strict=True):
         tests.append(inference_by_name([INTERCEPT, *names], inference_rows(own, errors, freedom, has_odds)))
     return tests
 

@@ -10,7 +10,14 @@ import numpy as np
 from lrcore.columns.labels import class_names
 from lrcore.context import RunContext
 from lrcore.fit.ensemble import Ensemble
-from lrcore.fit.inference import EXACT_FIT, NO_FREEDOM, SEPARATED, coefficient_tests, least_squares_aic
+from lrcore.fit.inference import (
+    EXACT_FIT,
+    NO_FREEDOM,
+    NO_SPREAD,
+    SEPARATED,
+    coefficient_tests,
+    least_squares_aic,
+)
 from lrcore.fit.sandwich import Fitted, Spread, every_term, measure_spread, signed_gram
 from lrcore.model.covariance import Covariance
 from lrcore.model.fit import CLASSICAL
@@ -130,24 +137,28 @@ class Optimum:
         # Along a separating direction the Hessian is singular but for rounding.
         hessian += np.diag(hessian.diagonal() * 1e-12 * bool(len(self.separated)))
         inverse = inverse_among(hessian[None], usable[None])[0]
-        rows = self._profile.counts.used
-        matrix = spread.covariance(inverse, family, rows, self._terms) if spread else inverse * dispersion
         units = np.r_[1, scaling.scale].repeat(self._outputs)
-        covariance = Covariance(
-            scaling.centre[: len(encoded.encoding.fill)],
-            (matrix / units / units[:, None]).reshape((width, self._outputs) * 2),
-            dispersion if family.is_least_squares else None,
-            self._freedom if family.is_least_squares and not spread else None,
-        )
+
+        def in_own_units(matrix: np.ndarray, freedom: int | None) -> Covariance:
+            return Covariance(
+                scaling.centre[: len(encoded.encoding.fill)],
+                (matrix / units / units[:, None]).reshape((width, self._outputs) * 2),
+                *((dispersion, freedom) if family.is_least_squares else ()),
+            )
+
+        covariance = classical = in_own_units(inverse * dispersion, self._freedom)
+        if spread:
+            rows = self._profile.counts.used
+            covariance = in_own_units(spread.covariance(inverse, family, rows, self._terms), None)
         is_void = ~is_free
         is_void[self.separated] = True
         is_void[0] |= np.r_[1, scaling.centre][self.separated].any()
         estimates = np.vstack(scaling.in_original_units(self.point))[:, outputs > 1 :]
         tests = coefficient_tests(
-            covariance, encoded.encoding.names(), estimates, is_void, bool(family.classes)
+            covariance, classical, encoded.encoding.names(), estimates, is_void, bool(family.classes)
         )
         if not any(tests):
-            return {"no_inference": SEPARATED}
+            return {"no_inference": SEPARATED if len(self.separated) else NO_SPREAD}
         by_class = dict(zip(class_names(family.classes)[1:], tests, strict=True)) if outputs > 1 else None
         return {
             "inference": by_class or tests[0],

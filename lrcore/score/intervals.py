@@ -35,9 +35,9 @@ def _covariance_of(model: Model) -> Covariance:
             "are separated. Train with fewer terms or levels."
         )
     else:
-        why = f", since {model.fit.no_inference}" if model.fit.no_inference else ""
-        flags = "" if model.kind == SIMPLE else " with --l2 0, --robust or --cluster"
-        reason = f"This model has none{why}. Train one{flags}."
+        flags = "" if model.kind == SIMPLE else ", as from --l2 0, --robust or --cluster"
+        why = model.fit.no_inference or "it was saved without one, so train it again"
+        reason = f"That comes with standard errors{flags}. This model has none: {why}."
     raise UsageError(f"--interval needs the covariance of the coefficients. {reason}")
 
 

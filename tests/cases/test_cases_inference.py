@@ -229,7 +229,7 @@ def test_a_sandwich_needs_the_plain_fit(panel, other):
 def test_what_cannot_be_given_is_refused(panel):
     with pytest.raises(lrspark.DataError, match="two clusters"):
         trained(panel.assign(firm=1), "linear", "clustered", features="a")
-    with pytest.raises(lrspark.UsageError, match=r"penalised.*--l2 0"):
+    with pytest.raises(lrspark.UsageError, match=r"--l2 0.*penalised"):
         lrspark.score(lrspark.train_linear(panel, "linear", features="a", l2=1), panel, interval=0.95)
     model = trained(panel, "linear", "classical", features="a")
     with pytest.raises(lrspark.UsageError, match="between 0 and 1"):
@@ -258,3 +258,9 @@ def test_a_formula_and_an_offset(panel, target):
     assert sorted(errors) == approx(sorted(peer.bse), rel=1e-5)
     scored = lrspark.score(from_json(to_json(model)), rows, interval=0.95)
     assert scored[["prediction_low", "prediction_high"]].to_numpy() == approx(ends, rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize("target", ["linear", "poisson"])
+def test_clusters_that_are_fitted_exactly_prove_nothing(panel, target):
+    model = trained(panel.assign(firm=panel.g), target, "clustered", features="g")
+    assert not model.fit.inference and "no spread" in model.fit.no_inference
