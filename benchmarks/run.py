@@ -21,6 +21,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import cases_default
+import cases_formula
 import cases_glm
 import cases_inference
 import cases_local
@@ -40,6 +41,7 @@ import lrspark
 SESSIONS = (
     cases_local.CASES
     | cases_local.OTHER_WORK
+    | cases_formula.CASES
     | cases_inference.CASES
     | cases_monitoring.CASES
     | cases_monotone.CASES
@@ -56,6 +58,7 @@ SECTIONS = {
     "Spark": cases_spark.CASES | cases_tables.CASES,
     "One machine": cases_local.CASES,
     "Counts and costs": cases_glm.LOCAL | cases_glm.SPARK,
+    "Formulas": cases_formula.CASES,
     "Standard errors and intervals": cases_inference.CASES,
     "Directions": cases_monotone.CASES,
     "Monitoring": cases_monitoring.CASES,

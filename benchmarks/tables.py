@@ -74,6 +74,17 @@ def counts(truth, rng, rows, columns=50):
     return made | {"poisson": claims, "gamma": rng.gamma(2, 50 * means), "tweedie": rng.gamma(claims, 100)}
 
 
+def crossed(truth, rng, rows):
+    """For formulas: a slope for each level, a logarithm and a root. It has a target of each kind."""
+    a, b, c = rng.normal(size=rows), rng.lognormal(size=rows), rng.uniform(0, 4, rows)
+    g, h = rng.integers(8, size=rows), rng.integers(3, size=rows)
+    slopes, cells = truth.normal(0, 0.2, 8), truth.normal(0, 0.3, (8, 3))
+    margins = a * slopes[g] + 0.3 * np.log(b) - 0.2 * np.sqrt(c) + cells[g, h]
+    levels = {"g": np.array(list("klmnopqr"))[g], "h": np.array(list("uvw"))[h]}
+    targets = {"amount": margins + rng.normal(size=rows), "count": rng.poisson(np.exp(margins))}
+    return {"a": a, "b": b, "c": c, "y": (rng.logistic(size=rows) < margins).astype(int)} | levels | targets
+
+
 def clicks(truth, rng, rows, correlation=0.0):
     """With correlation, that share of a column's cells follow from the row's level in the first column."""
     x = rng.normal(size=(10, rows))
@@ -205,6 +216,8 @@ TABLES = {
     "dense_counts": Table(counts, 4_000_000),
     "counts_large": Table(partial(counts, columns=20), 500_000),
     "counts_small": Table(partial(counts, columns=20), 1000, 1),
+    "crossed_large": Table(crossed, 1_000_000),
+    "crossed_small": Table(crossed, 1000, 1),
     "bent": Table(bent, 2_000_000),
     "bent_tenth": Table(bent, 200_000),
     "clicks": Table(clicks, 2_000_000),

@@ -15,6 +15,13 @@ from lrcore.errors import UsageError
 from lrcore.formula import CURVE, LEVELS, Factor, Formula
 
 
+def line_column(term: Sequence[Column]) -> Column | None:
+    """The one column that a term of numbers alone comes to."""
+    if not all(column.is_dense for column in term):
+        return None
+    return Product.of(term) if len(term) > 1 else term[0]
+
+
 @dataclass(frozen=True)
 class FormulaColumns:
     terms: tuple[tuple[Column, ...], ...]
@@ -33,8 +40,7 @@ class FormulaColumns:
                 found[column] = None
 
         for term in self.terms:
-            is_product = len(term) > 1 and all(column.is_dense for column in term)
-            for column in [Product.of(term)] if is_product else term:
+            for column in (*term, line_column(term) or term[0]):
                 add(column)
         return list(found)
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
-from lrcore.terms.term import Term
+from lrcore.score.shares import own_parts, shares
 
 _STRIP_CELLS = 1 << 16  # few enough to stay in the processor's cache while they are ranked
 
@@ -35,12 +35,14 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
     places = {name: place for place, name in enumerate(reason_columns(model))}
     amounts = np.zeros((len(reason_columns(model)), table.num_rows))
 
-    def credit(term: Term, amount: np.ndarray, rows: slice = slice(None)) -> None:
-        """A term of several columns is shared among them."""
-        for column in term.inputs:
-            amounts[places[column.name], rows] += (
-                amount if len(term.inputs) == 1 else amount / len(term.inputs)
-            )
+    terms = encoding.terms
+    own_by_term = [
+        own_parts(term, parts.block, coefficients.slopes[span], groups, outputs) for term, span in encoding
+    ]
+
+    def credit(number: int, amount: np.ndarray, rows: slice = slice(None)) -> None:
+        for name, share in shares(terms[number], amount, own_by_term[number], rows):
+            amounts[places[name], rows] += share
 
     baseline = np.zeros(table.num_rows) + coefficients.intercepts[groups, outputs]
     for span, tile in parts.line_tiles():
@@ -49,11 +51,11 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
         tile -= average
         tile *= slopes
         for owner, amount in zip(encoding.owners[span], tile, strict=True):
-            credit(encoding.lines[owner], amount)
+            credit(owner, amount)
     for number, rows, effect in parts.other_effects():
         own = outputs[rows] if len(outputs) > 1 else outputs
         typical = coefficients.typical[number, own]
-        credit(encoding.others[number], effect[np.arange(len(effect)), own] - typical, rows)
+        credit(len(encoding.lines) + number, effect[np.arange(len(effect)), own] - typical, rows)
         baseline[rows] += typical
     for name, offsets in zip(model.offset_columns, parts.offset_parts, strict=True):
         amounts[places[name]] += offsets

@@ -42,7 +42,8 @@ class LeastSquares:
         self._grams = grams = products[:, 1:, 1:]
         penalised = grams * (self.varies[:, :, None] & self.varies[:, None, :])
         variances = np.einsum("iig->gi", statistics.products)[:, 1:]
-        ridge = l2 * scaling.leniency**2 * np.where(scaling.is_scaled, variances, self.weight[:, None])
+        given = self.weight[:, None] * np.where(np.isfinite(scaling.scale), scaling.scale, 1) ** 2
+        ridge = l2 * scaling.leniency**2 * np.where(scaling.is_scaled, variances, given)
         _diagonals(penalised)[:] += ridge * self.varies
         self.usable = independent_terms(penalised)
         if not l2:  # rounding can let more terms pass for independent than the rows allow

@@ -1,7 +1,7 @@
 """From each column's own straight term to the terms of a formula."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -12,8 +12,9 @@ from lrcore import limits
 from lrcore.columns.column import CATEGORICAL, Column
 from lrcore.columns.derived import Product
 from lrcore.columns.levels import KEY_SEPARATOR
-from lrcore.profile.formula import FormulaColumns
+from lrcore.profile.formula import FormulaColumns, line_column
 from lrcore.profile.stage import Profile
+from lrcore.settings import Settings
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
@@ -120,9 +121,22 @@ class _Coder:
                 scale=scaling.scale * own.scale,
                 mean=scaling.mean * own.mean,
                 mean_square=scaling.mean_square * mean_square,
-                is_scaled=np.ones(term.width),
             )
         return term, scaling
+
+    def eased(self, scaling: Scaling, term: Collection[Column], terms: Sequence[Factors]) -> Scaling:
+        """The slope of year:g moves g's own coefficients 2,000 times as far, which a search must allow.
+
+        So the margins of a product bear less of the penalty, the further its numbers lie from 0.
+        """
+        wholes = [whole for whole in terms if set(term) <= set(whole)]
+        own = {column: self.own[column][1] for whole in wholes for column in whole if column.is_dense}
+        reach = {column: math.hypot(1, each.mean[0] / each.scale[0]) for column, each in own.items()}
+        rests = (set(whole).difference(term) for whole in wholes)
+        leniency = 1 / max(math.prod(map(reach.__getitem__, rest)) for rest in rests if rest <= reach.keys())
+        if len(term) > 1 and all(column.is_dense for column in term):
+            leniency *= math.prod(own[column].scale[0] for column in term) / scaling.scale[0]
+        return replace(scaling, leniency=scaling.leniency * leniency)
 
 
 def formula_terms(
@@ -131,29 +145,35 @@ def formula_terms(
     scaling: Scaling,
     profile: Profile,
     references: Mapping[str, str],
-    is_plain: bool,
-    has_intercept: bool,
+    settings: Settings,
 ) -> tuple[Encoding, Scaling]:
     """A number that has missing values gets one indicator, however many terms it is in."""
     coder = _Coder(encoding, scaling, profile, references)
-    terms = [term for term in formula.terms if all(column in coder.own for column in term)]
-    straight, others = set(), list[tuple[Term, Scaling]]()
-    for coded in (full_rank if is_plain else as_written)(terms, has_intercept):
+    terms = [term for term in formula.terms if coder.own.keys() >= {*term, line_column(term) or term[0]}]
+    is_searched = not (settings.l2 or settings.l1 or settings.by)
+    interactions = [term for term in terms if len(term) > 1]
+    straight, others = dict[Column, Scaling](), list[tuple[Term, Scaling]]()
+    for coded in (full_rank if settings.is_plain else as_written)(terms, settings.intercept):
         first, *rest = coded
-        if all(column.is_dense for column in coded):
-            straight.add(Product.of(list(coded)) if rest else first)
+        term: Term
+        if column := line_column(list(coded)):
+            term, own = coder.own[column]
         elif rest or first in formula.also_levels:
-            others.append(coder.interaction(coded, formula))
+            term, own = coder.interaction(coded, formula)
         else:
-            others.append(coder.factor(first, coded[first]))
+            term, own = coder.factor(first, coded[first])
+        own = coder.eased(own, coded, [*interactions, tuple(coded)]) if is_searched else own
+        if column:
+            straight[column] = own
+        elif term.width:
+            others.append((term, own))
     factors = {column for term in terms for column in term}
     marks: dict[Factors, tuple[Term, Scaling]] = {}
     for term, span in encoding:
         if isinstance(term, Missing) and term.column in factors:
             marks.setdefault(term.inputs, (term, scaling.take(span)))
-    lines = [line for line in encoding.lines if line.column in straight]
-    others = [*marks.values(), *((term, own) for term, own in others if term.width)]
+    lines, others = [line for line in encoding.lines if line.column in straight], [*marks.values(), *others]
     return (
         Encoding(tuple(map(coder.line, lines)), tuple(term for term, _ in others)),
-        Scaling.joined([*(coder.own[line.column][1] for line in lines), *(own for _, own in others)]),
+        Scaling.joined([*(straight[line.column] for line in lines), *(own for _, own in others)]),
     )

@@ -233,9 +233,7 @@ def learn_encoding(
     needs_all = with_references and (settings.intercept or bool(roles.formula))
     chosen = references.choose_references(encoding, scaling, roles.references, needs_all)
     if roles.formula:
-        encoding, scaling = formula_terms(
-            roles.formula, encoding, scaling, profile, chosen, with_references, settings.intercept
-        )
+        encoding, scaling = formula_terms(roles.formula, encoding, scaling, profile, chosen, settings)
     else:
         encoding, scaling = references.with_references(encoding, scaling, chosen)
     if filled := dict.fromkeys(source.name for column, _ in gappy for source in column.sources):

@@ -129,6 +129,20 @@ def test_a_curve_is_fitted_and_kept(settings):
     assert lrspark.evaluate(model, frame)["rmse"] < 0.27  # the noise is 0.25, and a line leaves 0.4
 
 
+def test_a_searched_penalty_keeps_the_interactions_of_a_number_far_from_zero():
+    frame = table(3000).assign(a=lambda rows: rows.a + 2000)
+    searched, plain = (lrspark.train_logistic(frame, "won", formula="a * g + a * c", l2=l2) for l2 in ((), 0))
+    assert lrspark.evaluate(searched, frame)["log_loss"] < lrspark.evaluate(plain, frame)["log_loss"] + 1e-3
+
+
+def test_a_ridge_is_the_same_whether_or_not_it_is_validated():
+    exact, judged = (
+        lrspark.train_linear(table(), "y", formula="c * g + a:b", l2=0.1, holdout=share)
+        for share in (None, 0.2)
+    )
+    assert exact.coefficients == pytest.approx(judged.coefficients, abs=1e-5)
+
+
 def test_no_other_shape_competes():
     assert list(lrspark.train_linear(table(), "y", formula="a + c").coefficients) == ["a", "c"]
 
@@ -163,6 +177,14 @@ def test_scoring_takes_raw_columns(served, tmp_path):
     assert {name for name, own in drift.items() if own["shift"] != "stable"} == {"b", "g"}
 
 
+def test_reasons_do_not_depend_on_where_a_number_has_its_zero():
+    reasons = []
+    for frame in (table(), table().assign(a=lambda rows: rows.a + 2000)):
+        model = lrspark.train_linear(frame, "y", formula="a * g + a * c", l2=0)
+        reasons.append(lrspark.score(model, frame, reasons=3).filter(like="reason"))
+    pd.testing.assert_frame_equal(*reasons, atol=1e-6)
+
+
 def test_sql_equals_the_scorer(served, engine):
     model, rows = served
     data = engine.frame(pa.Table.from_pandas(rows))
@@ -179,8 +201,9 @@ def test_sql_equals_the_scorer(served, engine):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [('"step": "log"', '"step": "exp"'), ('"fills": [', '"fills": [1, '), ('"labels": [', '"labels": [1, ')]
-)  # fmt: skip
+    ("old", "new"),
+    [('"step": "log"', '"step": "exp"'), ('"fills": [', '"fills": [1, '), ('"labels": [', '"labels": [1, ')],
+)
 def test_a_damaged_term_is_refused(served, old, new):
     with pytest.raises(DataError, match="damaged"):
         from_json(to_json(served[0]).replace(old, new))
@@ -193,7 +216,12 @@ def test_the_command_trains_shows_and_reports(tmp_path, capsys, penalty):
     data, config, model = (str(tmp_path / name) for name in ("rows.csv", "train.toml", "model.json"))
     table(gaps=True).to_csv(data, index=False)
     (tmp_path / "train.toml").write_text(f'formula = "{RICH} + k:b"\nreference = {{ g = "r", k = 2 }}')
-    assert main(["train", "linear", data, "--target", "y", "--model", model, "--config", config, "--l2", penalty]) == 0  # fmt: skip
+    assert (
+        main(
+            ["train", "linear", data, "--target", "y", "--model", model, "--config", config, "--l2", penalty]
+        )
+        == 0
+    )
     assert {"g": "r", "k": "2"}.items() <= lrspark.load(model).describe()["reference_levels"].items()
     assert (
         main(["show", model]) == main(["report", model, data, "--output", str(tmp_path / "page.html")]) == 0

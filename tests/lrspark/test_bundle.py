@@ -57,6 +57,16 @@ def test_the_zip_has_the_drivers_pure_libraries(bundle):
     assert b"lrspark.zip" in with_only(bundle / "lrspark.zip", "import threadpoolctl as t; print(t.__file__)")
 
 
+def test_a_formula_is_parsed_by_the_zips_own_libraries(bundle):
+    program = (
+        "import sys; from lrcore.formula import parse_formula; parse_formula('a * b'); "
+        "print(*(sys.modules[name].__file__ for name in ('formulaic', 'narwhals', 'wrapt')))"
+    )
+    environment = {"PYTHONPATH": bundle / "lrspark.zip"}
+    found = subprocess.check_output([sys.executable, "-c", program], cwd=bundle, env=environment)
+    assert found.count(b"lrspark.zip") == 3
+
+
 def test_a_driver_ships_the_zip_that_it_runs_from(bundle, tmp_path):
     program = "import sys, lrspark.engines.spark.shipping as s; sys.stdout.buffer.write(s.archive())"
     (tmp_path / "again.zip").write_bytes(with_only(bundle / "lrspark.zip", program))
