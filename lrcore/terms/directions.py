@@ -33,10 +33,8 @@ def checked_directions(roles: Roles, settings: Settings, classes: Counts | None)
                 f"{column.kind}, which has no order. If it holds numbers, name it in --numeric."
             )
     directions = directions_among(columns, settings)
-    if classes and len(classes.names) > 2:
-        raise DataError(
-            f"--increasing and --decreasing need two classes, but {roles.target!r} has {len(classes.names):,}."
-        )
+    if classes and (count := len(classes.names)) > 2:
+        raise DataError(f"--increasing and --decreasing need two classes, but {roles.target!r} has {count}.")
     if fixed := directions.keys() & {roles.offset, roles.exposure}:
         raise UsageError(f"{min(fixed)!r} has a fixed effect on the prediction, so it takes no direction.")
     return directions
