@@ -30,6 +30,7 @@ import cases_monotone
 import cases_process
 import cases_quality
 import cases_scale
+import cases_serving
 import cases_spark
 import cases_tables
 from measure import ENOUGH_SECONDS, Clock, Row
@@ -45,7 +46,8 @@ SESSIONS = (
     | cases_inference.CASES
     | cases_monitoring.CASES
     | cases_monotone.CASES
-    | cases_quality.CASES,
+    | cases_quality.CASES
+    | cases_serving.CASES,
     cases_glm.LOCAL | cases_default.LOCAL | cases_default.TABLES | cases_scale.LOCAL,
     cases_spark.CASES | cases_tables.CASES | cases_glm.SPARK | cases_default.SPARK | cases_scale.SPARK,
     cases_process.CASES | cases_process.MAHOUT | cases_scale.PROCESS,
@@ -62,6 +64,7 @@ SECTIONS = {
     "Standard errors and intervals": cases_inference.CASES,
     "Directions": cases_monotone.CASES,
     "Monitoring": cases_monitoring.CASES,
+    "One row": cases_serving.CASES,
     "Whole processes": cases_process.CASES,
     "Other work": cases_local.OTHER_WORK | cases_process.MAHOUT,
     "Quality": cases_quality.CASES,

@@ -1,0 +1,85 @@
+"""The time to score one row of 20 columns, by each route that a service can take."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+from measure import Row, Runs
+
+import lrspark
+
+TRAINING_ROWS, CALLS = 20_000, 500
+NUMBERS, CATEGORIES = 16, 4
+SHAPES = {"default": {}, "lines": {"shape": "lines"}}
+MOST_SECONDS = 2e-4
+
+
+@cache
+def table():
+    """Bends and pairs for the default model to find, and a column with gaps."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(NUMBERS, TRAINING_ROWS))
+    codes = random.integers(6, size=(CATEGORIES, TRAINING_ROWS))
+    margins = x.sum(axis=0) / 4 + np.sin(2 * x[:4]).sum(axis=0) + np.abs(x[4]) + x[0] * x[1] + x[2] * x[3]
+    margins += x[5] * (codes[0] < 3) + (codes % 2).sum(axis=0) / 2 - 2
+    x[-1, ::10] = np.nan
+    columns = {f"x{number}": pa.array(own, from_pandas=True) for number, own in enumerate(x)}
+    columns |= {f"g{number}": np.array(list("abcdef"))[own] for number, own in enumerate(codes)}
+    return pa.table(columns | {"y": margins > random.logistic(size=TRAINING_ROWS)})
+
+
+@cache
+def model(shape):
+    return lrspark.train_logistic(table(), target="y", **SHAPES[shape])
+
+
+def rows():
+    """As an Arrow table."""
+    return table().drop_columns("y").slice(0, CALLS)
+
+
+@dataclass(frozen=True)
+class OneRow:
+    """`route(model, rows)` prepares, untimed: a function from one request to its probability, and requests."""
+
+    route: object
+    shape: str
+    most_seconds: float | None = None
+
+    def __call__(self, clock):
+        own = model(self.shape)
+        call, requests = self.route(own, rows())
+        call(requests[0])
+        runs = Runs(lambda: [call(request) for request in requests])
+        count, seconds = clock.best(runs)
+        expected = lrspark.score(own, rows())["probability"].to_numpy()[: len(requests)]
+        error = float(np.abs(np.array(runs.result, float) - expected).max())
+        row = Row(seconds=seconds / len(requests), runs=count, met=error <= 1e-9)
+        row.quality = f"{own.describe()['shape']}, within {error:.0e} of a table's scores"
+        if self.most_seconds:
+            row.target, row.met = f"{self.most_seconds:g} s", row.met and row.seconds <= self.most_seconds
+        return row
+
+
+def cases(name, route, most_seconds=None):
+    return {f"one-row/{name}-{shape}": OneRow(route, shape, most_seconds) for shape in SHAPES}
+
+
+def dictionary(model, rows, **options):
+    return lambda record: lrspark.score(model, record, **options)["probability"], rows.to_pylist()
+
+
+def with_reasons(model, rows):
+    return dictionary(model, rows, reasons=3)
+
+
+def frame(model, rows):
+    whole = rows.to_pandas()
+    frames = [whole.iloc[[place]] for place in range(len(whole))]
+    return lambda one: lrspark.score(model, one)["probability"].iloc[0], frames
+
+
+CASES = cases("dictionary", dictionary, MOST_SECONDS)
+CASES |= cases("reasons", with_reasons)
+CASES |= cases("pandas", frame)
