@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from measure import Race, ladder
 from peers import GLUM_TOLERANCES
 from tables import read
@@ -37,9 +38,12 @@ def ours(kind, data):
 
 def statsmodels(kind, data):
     import statsmodels.formula.api as smf
+    from patsy import EvalEnvironment
 
     build = {"linear": smf.ols, "logistic": smf.logit, "poisson": smf.poisson}[kind]
-    fit = build(f"{TARGETS[kind]} ~ {FOR_PEERS}", frame(data, kind)).fit(disp=False)
+    fit = build(
+        f"{TARGETS[kind]} ~ {FOR_PEERS}", frame(data, kind), eval_env=EvalEnvironment([{"np": np}])
+    ).fit(disp=False)
     return Estimate(fit.params[f"np.{CHECKED}"], fit.bse[f"np.{CHECKED}"])
 
 

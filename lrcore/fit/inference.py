@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lrcore.model.covariance import Covariance
+from lrcore.model.listing import INTERCEPT
 from lrcore.profile.stage import Profile
 
-INTERCEPT = "(intercept)"
 ALIASED = "Collinear with earlier terms, and so given a coefficient of 0: {}."
 EXACT_FIT = "the terms fit the target exactly, so the residuals are only rounding"
 NO_FREEDOM = "there are no more rows than terms"

@@ -23,7 +23,7 @@ from lrspark.engines.spark.scoring import score_frame
 from lrspark.engines.spark.zones import with_session_zone
 
 PREFIX = "_lrspark_"  # of the working columns, which a model's output leaves out
-_INDICES, _VALUES, _SIZE = f"{PREFIX}indices", f"{PREFIX}values", f"{PREFIX}size"
+_INDICES, _VALUES = f"{PREFIX}indices", f"{PREFIX}values"
 
 # Spark interprets a loop over an array, but compiles a sum that is written out.
 _MOST_ITEMS = 2048
@@ -110,18 +110,21 @@ def with_vector_margins(frame: Any, model: Model, field: types.StructField, widt
 
 def _with_unassembled_margins(frame: Any, model: Model, source: Assembled) -> Any:
     slopes, fill = vector_terms(model, len(source.names))
+    # Where the assembler refuses a missing value, it is left to spoil the sum, and is found there.
+    filling = "if(abs({0}) = {2}, {1}, {0})" if source.is_strict else "if(abs({0}) < {2}, {0}, {1})"
     values = [
-        f"if(abs({cell}) < double('inf'), {cell}, {number(stand_in)})"
+        filling.format(cell, number(stand_in), "double('inf')")
         for cell, stand_in in zip(source.cells, fill, strict=True)
     ]
-    frame = frame.selectExpr("*", f"{sum_in_methods([f'abs({cell})' for cell in source.cells])} AS {_SIZE}")
-    margins = []
-    for name, intercept, own in zip(margin_names(model), model.intercepts, slopes.T, strict=True):
-        products = [f"{value} * {number(slope)}" for value, slope in zip(values, own, strict=True) if slope]
-        # Adding a check leaves the sum outside any branch, where Spark would not give its parts methods.
-        start = source.unless(f"isnan({_SIZE}) OR {_SIZE} IS NULL", number(intercept))
-        margins.append(f"{start} + {sum_in_methods(products or ['0D'])} AS {name}")
-    return frame.selectExpr("*", *margins)
+    names, sums, margins = margin_names(model), [], []
+    for name, intercept, own in zip(names, model.intercepts, slopes.T, strict=True):
+        products = [f"{value} * {number(slope)}" for value, slope in zip(values, own, strict=True)]
+        sums.append(f"{sum_in_methods(products)} AS {name}_sum")
+        margin = source.unless(
+            f"isnan({name}_sum) OR {name}_sum IS NULL", f"{number(intercept)} + {name}_sum"
+        )
+        margins.append(f"{margin} AS {name}")
+    return frame.selectExpr("*", *sums).selectExpr("*", *margins)
 
 
 def _reading(model: Model, name: str) -> Model:

@@ -74,7 +74,8 @@ def _agrees(store: str, name: str, value: str) -> bool:
     if store != "s3":
         return False
     endpoint = s3_endpoint() or "https://s3.amazonaws.com"
-    own = {each: [os.environ.get(variable)] for variable, names in _COPIED.items() for each in names} | {
+    own = {each: [os.environ.get(variable)] for variable, names in _COPIED.items() for each in names}
+    own |= {
         "endpoint": [endpoint.rstrip("/"), endpoint.rstrip("/").partition("://")[2]],
         "endpoint.region": [os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")],
         "connection.ssl.enabled": ["false" if endpoint.startswith("http:") else "true"],
