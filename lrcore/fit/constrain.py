@@ -22,10 +22,8 @@ from lrcore.terms.scaling import Scaling
 from lrcore.terms.smooth import Smooth
 
 BINDING = "a constraint binds, so the estimates are not normally distributed"
-HELD = (
-    "The data would move the other way in {}, so the slope there is held at 0. "
-    "The fit then has no standard errors. For those, leave out what is held."
-)
+FLAT = "The data would move the other way in {}, so the slope there is held at 0."
+HELD = f"{FLAT} The fit then has no standard errors. For those, leave out what is held."
 
 
 @dataclass
@@ -150,6 +148,12 @@ def slopes_to_hold(fit: LeastSquares, encoding: Encoding, scaling: Scaling, sett
         return places[:0]
     matrix = fit.inverse[0][np.ix_(places, places)] * np.outer(signs[places], signs[places])
     return places[nonnegative_minimum(matrix, (signs * fit.slopes[0])[places], np.zeros(len(places))) > 0]
+
+
+def flattened_columns(encoding: Encoding, held: np.ndarray) -> list[str]:
+    """Those whose slope is held, and that no curve or pair moves."""
+    bent = {column.name for term in encoding.others if type(term) is Smooth for column in term.inputs}
+    return [name for name in encoding.columns_of(held) if name not in bent]
 
 
 def held_slopes(problem: Problem, point: np.ndarray) -> np.ndarray:

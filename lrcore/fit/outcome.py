@@ -7,7 +7,7 @@ import numpy as np
 
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
-from lrcore.fit.constrain import BINDING, HELD, held_slopes
+from lrcore.fit.constrain import BINDING, FLAT, HELD, flattened_columns, held_slopes
 from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.inference import ALIASED, INTERCEPT, training_metrics
@@ -52,9 +52,12 @@ def _findings(
 ) -> dict[str, Any]:
     """The fields of the `Fit` that only an unpenalised optimum has."""
     findings: dict[str, Any] = {"no_inference": _why_no_inference(ensemble, winner)}
-    if ensemble.settings.is_plain and len(held := held_slopes(ensemble.problem, point)):
+    held, settings = held_slopes(ensemble.problem, point), ensemble.settings
+    if settings.is_plain and len(held):
         context.notice(HELD.format(listed(np.array(ensemble.encoded.encoding.names(), object)[held])))
         findings["no_inference"] = findings["no_inference"] or BINDING
+    elif not settings.bounds and (flat := flattened_columns(ensemble.encoded.encoding, held)):
+        context.notice(FLAT.format(listed(flat)))
     if winner.refit and not findings["no_inference"]:
         is_exact = ensemble.newton.hessian.is_exact
         findings = {} if is_exact else {"no_inference": "there are too many terms"}

@@ -38,14 +38,15 @@ def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
 def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dict[str, Any]:
     terms = [(column.name, term) for column in columns for term in column.names()]
     used = [number for number, (name, _) in enumerate(terms) if name in encoding.columns]
-    values = sample.values[used]
-    bins, all_deciles = {}, Sample(sample.lots, values).quantiles(_DECILES).tolist()
+    values = np.sort(sample.values[used], axis=1)
+    bins, all_deciles = {}, Sample(sample.lots, values).quantiles(_DECILES)
     for number, row, deciles in zip(used, values, all_deciles, strict=True):
-        known = {edge for edge in deciles if edge == edge}
+        deciles = deciles[deciles == deciles]
         # A value that fills a bin gets one to itself, apart from the values below it too.
-        common = [edge for edge in known if np.count_nonzero(row == edge) >= _DECILES[0] * len(row)]
-        edges = sorted(known.union(np.nextafter(common, -np.inf).tolist()))
-        shares = _rounded(_number_counts(row, edges))
+        is_common = row.searchsorted(deciles, "right") - row.searchsorted(deciles) >= _DECILES[0] * len(row)
+        edges = sorted({*deciles.tolist(), *np.nextafter(deciles[is_common], -np.inf).tolist()})
+        ends = [0, *row.searchsorted([*edges, np.inf], "right").tolist(), len(row)]
+        shares = _rounded(np.subtract(ends[1:], ends[:-1]))
         bins[terms[number][1]] = {"edges": edges, "shares": shares, "rows": len(row)}
     return bins
 

@@ -13,7 +13,7 @@ _STRIP_CELLS = 1 << 16  # few enough to stay in the processor's cache while they
 
 
 def reason_columns(model: Model) -> list[str]:
-    return list(dict.fromkeys([*model.encoding.columns, *model.offset_columns]))
+    return list(dict.fromkeys([*model.encoding.columns, *filter(None, [model.offset])]))
 
 
 def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
@@ -58,7 +58,10 @@ def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.nda
         credit(len(encoding.lines) + number, effect[np.arange(len(effect)), own] - typical, rows)
         baseline[rows] += typical
     for name, offsets in zip(model.offset_columns, parts.offset_parts, strict=True):
-        amounts[places[name]] += offsets
+        if name == model.offset:
+            amounts[places[name]] += offsets
+        else:  # an exposure is the size of a row, and no reason for its risk
+            baseline += offsets
     return baseline, amounts
 
 

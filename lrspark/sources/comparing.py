@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import Cells, blank_missing, is_number, is_text
 from lrcore.columns.column import BOOLEAN, DATETIME, NUMERIC, TEXT, Column
+from lrcore.columns.date_forms import has_date_shape
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.numbers import to_booleans, to_numbers
 from lrcore.errors import BadValue, DataError
@@ -66,10 +67,20 @@ def kind_of_literal(value: Literal) -> str:
     return DATETIME if isinstance(value, date) else NUMERIC
 
 
+def _is_date_out_of_order(text: str) -> bool:
+    """Only dates that run from the year down, in digits, sort as text does."""
+    return bool(has_date_shape(text)) and not re.match(r"\d{4}[-/.]?\d", text)
+
+
 def meant(cells: Cells, op: str, value: Literal) -> Literal:
     """What a literal stands for beside this column. Beside text, it says how that text is to be read."""
     own, found = kind_of_type(cells.array.type), value
     if own == TEXT:
+        if isinstance(value, Quoted) and op not in ("=", "!=") and _is_date_out_of_order(value):
+            raise DataError(
+                f"--where would put {str(value)!r} in alphabetical order beside column {cells.name!r}. "
+                "To compare dates, write one as DATE '2027-01-31'."
+            )
         if isinstance(value, Quoted) and cells.decimal:
             # Codes such as '007' are equal only as written, but '10' is not to come before '9'.
             found = time_in(value) or (None if op in ("=", "!=") else number_in(value))

@@ -189,3 +189,13 @@ def test_what_cannot_have_a_direction(kind, settings, error, words):
 def test_three_classes_have_no_direction():
     with pytest.raises(DataError, match="need two classes, but 'g' has 4"):
         lrspark.train_logistic(bent("linear", 0, 200), "g", increasing="a")
+
+
+def test_a_column_that_its_direction_flattens_is_named():
+    random = np.random.default_rng(0)
+    up, down = random.normal(size=(2, 500))
+    rows = {"up": up, "down": down, "y": up - down + random.normal(size=500)}
+    model = lrspark.train_linear(pa.table(rows), "y", increasing=["up", "down"])
+    assert [notice for notice in model.fit.notices if "held at 0" in notice] == [
+        "The data would move the other way in 'down', so the slope there is held at 0."
+    ]

@@ -119,10 +119,10 @@ def test_every_scorer_applies_the_exposure(engine, tmp_path):
     model = lrspark.load(tmp_path / "model.json")
     assert model.describe() == trained.describe() and model.family.power == 1.3
     rows = {"x": [0.5] * 5, "area": ["b"] * 5, "years": [1, 2.5, 0, -1, None]}
-    scored = engine.score(model, rows, reasons=3)
+    scored = engine.score(model, rows, reasons=2)
     expected = scored["prediction"][0].as_py() * np.array([1, 2.5, 0, 0, 1])
     assert scored["prediction"].to_numpy() == approx(expected, rel=1e-12, abs=0)
-    parts = ["reason_baseline", *(f"reason_{rank}_amount" for rank in (1, 2, 3))]
+    parts = ["reason_baseline", *(f"reason_{rank}_amount" for rank in (1, 2))]
     assert sum(scored[name].to_numpy() for name in parts) == approx(expected, abs=1e-9)
     assert engine.score(model, engine.frame(rows))["prediction"].to_numpy() == approx(
         expected, rel=1e-12, abs=0
@@ -259,3 +259,14 @@ def test_the_command_reads_a_config_and_refuses_a_damaged_model(tmp_path, capsys
         (tmp_path / "model.json").write_text(json.dumps(document | damage))
         with pytest.raises(lrspark.DataError, match="damaged"):
             lrspark.load(model)
+
+
+def test_an_exposure_is_in_the_baseline_and_never_a_reason():
+    random = np.random.default_rng(0)
+    x, years = random.normal(size=500), random.uniform(1, 400, 500)
+    rows = pa.table({"x": x, "years": years, "claims": random.poisson(years * np.exp(x / 4 - 2))})
+    model = lrspark.train_glm(rows, "claims", family="poisson", exposure="years", l2=0)
+    scored = lrspark.score(model, rows, reasons=2).to_pandas()
+    assert set(scored.reason_1) == {"x"} and "reason_2" not in scored
+    assert np.allclose(scored.reason_baseline + scored.reason_1_amount, scored.prediction)
+    assert np.allclose(scored.reason_baseline / years, np.exp(-2), rtol=0.05)

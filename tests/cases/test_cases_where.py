@@ -261,3 +261,12 @@ def test_other_sql_is_refused(where):
 def test_a_condition_that_does_not_suit_the_data(where, message):
     with pytest.raises(DataError, match=message):
         kept(table_with(), where)
+
+
+def test_a_month_in_words_is_not_put_in_alphabetical_order(tmp_path):
+    months = ["Jan-2018", "Feb-2018", "Mar-2018"] * 4
+    csv.write_csv(pa.table({"month": months, "x": range(12), "y": range(12)}), path := tmp_path / "loans.csv")
+    with pytest.raises(DataError, match="alphabetical order"):
+        lrspark.train_simple(path, "y", where="month >= 'Feb-2018'")
+    for where, rows in ("month >= DATE '2018-02-01'", 8), ("month = 'Feb-2018'", 4):
+        assert lrspark.train_simple(path, "y", where=where).fit.rows == rows
