@@ -41,7 +41,7 @@ def rows():
 
 @dataclass(frozen=True)
 class OneRow:
-    """`route(model, rows)` prepares, untimed: a function from one request to its probability, and requests."""
+    """`route(model, rows)` gives, untimed, a function from a request to its probability, and the requests."""
 
     route: object
     shape: str
