@@ -1,5 +1,7 @@
 """The time to score one row of 20 columns, by each route that a service can take."""
 
+import os
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 
@@ -80,6 +82,27 @@ def frame(model, rows):
     return lambda one: lrspark.score(model, one)["probability"].iloc[0], frames
 
 
+def estimator(model, rows):
+    """It trains its own copy of the model."""
+    from lrspark.sklearn import Classifier
+
+    X, y = table().drop_columns("y").to_pandas(), table()["y"].to_numpy()
+    fitted = Classifier(shape=model.fit.settings.get("shape")).fit(X, y)
+    return lambda one: fitted.predict_proba(one)[0, 1], frame(model, rows)[1]
+
+
+def pyfunc(model, rows):
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
+    import mlflow
+
+    with tempfile.TemporaryDirectory() as folder:
+        lrspark.mlflow.save_model(model, folder)
+        loaded = mlflow.pyfunc.load_model(folder)
+    return lambda one: loaded.predict(one)["probability"].iloc[0], frame(model, rows)[1]
+
+
 CASES = cases("dictionary", dictionary, MOST_SECONDS)
 CASES |= cases("reasons", with_reasons)
 CASES |= cases("pandas", frame)
+CASES |= cases("sklearn", estimator)
+CASES |= cases("mlflow", pyfunc)

@@ -5,6 +5,7 @@ scored = lrspark.score(model, table)
 """
 
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import CheckFailed, DataError, LrsparkError, UsageError
@@ -40,6 +41,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # NumPy and Arrow load on first use, so that `lrspark --help` answers at once.
+    if name in ("mlflow", "sklearn"):
+        return import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'lrspark' has no attribute {name!r}")
     from lrspark import api

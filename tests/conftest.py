@@ -1,7 +1,10 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
 
 settings.register_profile(
     "seeded",
