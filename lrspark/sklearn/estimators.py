@@ -93,7 +93,7 @@ class _Estimator(BaseEstimator):
         return hasattr(self, "model_")
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[pa.Table, np.ndarray, np.ndarray | None]:
-        vars(self).pop("model_", None)  # a fit that fails must not leave the last model with the new columns
+        self.__dict__.pop("model_", None)  # a failed fit must not leave the last model with new columns
         X, y = checked(self, X, is_fitting=True), column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_consistent_length(X, y)
