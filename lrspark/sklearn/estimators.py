@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, assert_all_finite, check_array, check_consistent_length, column_or_1d
@@ -95,6 +96,8 @@ class _Estimator(BaseEstimator):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[pa.Table, np.ndarray, np.ndarray | None]:
         self.__dict__.pop("model_", None)  # a failed fit must not leave the last model with new columns
         X, y = checked(self, X, is_fitting=True), column_or_1d(y, warn=True)
+        if pandas.isna(y).any():
+            raise DataError("Input y contains NaN or another missing value. Drop those rows.")
         assert_all_finite(y, input_name="y")
         check_consistent_length(X, y)
         self._layout = Layout.of(X)

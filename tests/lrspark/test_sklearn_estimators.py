@@ -88,6 +88,12 @@ def test_each_label_is_a_class_in_scikit_learns_order(labels):
     assert ours.predict(X).tolist() == theirs.predict(X).tolist()
 
 
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_a_missing_label_is_refused(kind):
+    with pytest.raises(lrspark.DataError, match="missing value"):
+        Classifier().fit(X, RAW["plan"].astype(kind))
+
+
 def test_a_class_with_no_weight_has_no_chance():
     y = np.digitize(NOISY, [0, 1])
     chances = Classifier(l2=0).fit(X, y, y != 1).predict_proba(X)
