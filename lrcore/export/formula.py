@@ -10,7 +10,7 @@ from lrcore.link import FARTHEST
 from lrcore.model.model import NO_EXPOSURE, Model
 
 
-def check_size(model: Model, most_levels: int, most_coefficients: int) -> None:
+def check_size(model: Model, most_levels: int, most_coefficients: int, form: str = "SQL") -> None:
     crossed = (factor.width for term in model.encoding.interactions for factor in term.categorical)
     levels = sum(term.width for term, _ in model.encoding.categorical) + sum(crossed) + len(model.groups)
     coefficients = model.slopes.size * (len(model.groups) + 1)
@@ -20,7 +20,7 @@ def check_size(model: Model, most_levels: int, most_coefficients: int) -> None:
     ):
         if count > most:
             raise Inexpressible(
-                f"The model has {count:,} {what}, and SQL is limited to {most:,}. "
+                f"The model has {count:,} {what}, and {form} is limited to {most:,}. "
                 "Use `lrspark score`, or train without the widest columns."
             )
 
