@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat
 
@@ -14,7 +14,7 @@ from lrcore.model.model import Model
 
 Add = Callable[[Sequence[str]], str]
 
-_TEMPLATES = {
+TEMPLATES = {
     "add": "({0} + {1})",
     "subtract": "({0} - {1})",
     "multiply": "({0} * {1})",
@@ -26,9 +26,6 @@ _TEMPLATES = {
     "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} AND NOT isnan({0}) THEN {2} ELSE {0} END",
     "if_known": "CASE WHEN abs({0}) <= {largest} THEN {1} ELSE {2} END",
 }
-# How often each operand's text is written.
-_REPEATS = {name: [text.count(f"{{{place}}}") for place in range(3)] for name, text in _TEMPLATES.items()}
-_REPEATS["position"] = _REPEATS["power"] = [2]
 _WAYS = 4
 
 
@@ -46,11 +43,17 @@ def balanced_sum(terms: Sequence[str]) -> str:
     return f"({balanced_sum(terms[:half])} + {balanced_sum(terms[half:])})"
 
 
-class _Compiler:
+class Compiler:
     """An expression whose text would be written twice gets a name, in the first step that can hold it."""
+
+    templates = TEMPLATES
 
     def __init__(self, roots: Sequence[Expr], inputs: Inputs, add: Add) -> None:
         self._inputs, self._sql, self._add = inputs, inputs.dialect, add
+        # How often each operand's text is written.
+        self._repeats = {"position": [2], "power": [2]} | {
+            name: [text.count(f"{{{place}}}") for place in range(3)] for name, text in self.templates.items()
+        }
         self._uses: dict[Expr, int] = {}
         self._known: dict[Expr, tuple[str, int]] = {}
         self._numbers: dict[object, str] = {}
@@ -61,7 +64,7 @@ class _Compiler:
 
     def _count(self, expression: Expr, uses: int) -> None:
         if not (before := self._uses.get(expression, 0)):
-            repeats = _REPEATS.get(expression.operation) or repeat(1)
+            repeats = self._repeats.get(expression.operation) or repeat(1)
             for operand, times in zip(expression.operands, repeats, strict=False):
                 if operand.operands:
                     self._count(operand, times)
@@ -77,13 +80,15 @@ class _Compiler:
         for text, own_depth in map(self.text, expression.operands):
             texts.append(text)
             depth = own_depth if own_depth > depth else depth
-        if expression.operation == "position":
-            text, depth = self._position(texts[0], depth, expression.constant)
-        else:
-            text = self._operation(expression, texts)
+        text, depth = self._combined(expression, texts, depth)
         is_named = texts and self._uses[expression] > 1  # a leaf is cheap to repeat
         known = self._known[expression] = self._named(text, depth) if is_named else (text, depth)
         return known
+
+    def _combined(self, expression: Expr, operands: list[str], depth: int) -> tuple[str, int]:
+        if expression.operation == "position":
+            return self._position(operands[0], depth, expression.constant)
+        return self._operation(expression, operands), depth
 
     def _named(self, text: str, depth: int) -> tuple[str, int]:
         if depth == len(self.steps):
@@ -94,7 +99,7 @@ class _Compiler:
 
     def _operation(self, expression: Expr, operands: list[str]) -> str:
         sql, constant = self._sql, expression.constant
-        if template := _TEMPLATES.get(expression.operation):
+        if template := self.templates.get(expression.operation):
             return template.format(*operands, largest=self._largest)
         match expression.operation:
             case "number":
@@ -104,7 +109,7 @@ class _Compiler:
             case "level":
                 return self._inputs.place(*constant)
             case "power":
-                raised, domain = f"power({operands[0]}, {sql.number(constant)})", power_domain(constant)
+                raised, domain = self._power(operands[0], constant), power_domain(constant)
                 return f"CASE WHEN {operands[0]} {domain} 0 THEN {raised} END" if domain else raised
             case "sum":
                 return self._add(operands)
@@ -113,6 +118,13 @@ class _Compiler:
             case "item":
                 return sql.pick(constant, f"CAST({operands[0]} AS INT)")
         raise Inexpressible(f"SQL has no operation {expression.operation!r}.")
+
+    def _power(self, value: str, exponent: float) -> str:
+        return f"power({value}, {self._sql.number(exponent)})"
+
+    def _flushed(self, value: str, divisors: Iterable[float]) -> str:
+        """Safe to divide by any of these."""
+        return f"({value})"
 
     def _position(self, value: str, depth: int, knots: Sequence[float]) -> tuple[str, int]:
         """A search among the pieces, a few ways in each step. Spark is slow to plan a tree of CASEs."""
@@ -132,14 +144,17 @@ class _Compiler:
             )
         within = f"least(greatest({value}, {sql.number(knots[0])}), {sql.number(knots[-1])})"
         widths = [end - start for start, end in pairwise(knots)]
-        share = f"({within} - {sql.pick(knots[:-1], piece)}) / {sql.pick(widths, piece)}"
+        beyond = self._flushed(f"{within} - {sql.pick(knots[:-1], piece)}", widths)
+        share = f"{beyond} / {sql.pick(widths, piece)}"
         return f"({piece or 0} + {share})", depth
 
 
-def compile_model(model: Model, inputs: Inputs, add: Add = balanced_sum) -> Program:
+def compile_model(
+    model: Model, inputs: Inputs, add: Add = balanced_sum, kind: type[Compiler] = Compiler
+) -> Program:
     sql, means = inputs.dialect, mean_expressions(model)
     labels = list(map(sql.label, model.classes))
-    compiler = _Compiler(means * (2 if labels else 1), inputs, add)  # the predicted class reads them too
+    compiler = kind(means * (2 if labels else 1), inputs, add)  # the predicted class reads them too
     scores = [compiler.text(mean)[0] for mean in means]
     if len(labels) == 2:
         scores.insert(
@@ -148,4 +163,4 @@ def compile_model(model: Model, inputs: Inputs, add: Add = balanced_sum) -> Prog
     elif labels:
         likeliest = f"{sql.position}({sql.array(scores)}, greatest({', '.join(scores)})) - 1"
         scores.insert(0, sql.item(sql.array(labels), likeliest))
-    return Program([step for step in (inputs.prepared, inputs.named, *compiler.steps) if step], scores)
+    return Program([step for step in (*inputs.steps, *compiler.steps) if step], scores)

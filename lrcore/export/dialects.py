@@ -1,4 +1,4 @@
-"""What Spark and DuckDB spell differently. Users' text reaches a query only through `text` and `name`."""
+"""What the engines spell differently. Users' text reaches a query only through `text` and `name`."""
 
 import math
 import unicodedata
@@ -15,6 +15,7 @@ _WHOLE_WITH_ZEROS = "'^(-?(0|[1-9][0-9]*))[.]0+$'"
 
 class Dialect(ABC):
     string: str
+    double, find = "DOUBLE", "instr"
     trim: str
     matches: str
     fail: str
@@ -32,9 +33,9 @@ class Dialect(ABC):
     @abstractmethod
     def text(self, value: str) -> str: ...
 
-    @abstractmethod
     def name(self, *parts: str) -> str:
         """A reference to a column or table."""
+        return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
     @abstractmethod
     def array(self, items: Iterable[str]) -> str: ...
@@ -60,7 +61,13 @@ class Dialect(ABC):
         """The instant at which the zone's clocks show what UTC's do at `clock`."""
 
     def number(self, value: float) -> str:
-        return self._finite(repr(float(value))) if math.isfinite(value) else f"CAST('{value}' AS DOUBLE)"
+        if math.isfinite(value):
+            return self._finite(repr(float(value)))
+        return f"CAST('{value}' AS {self.double})"
+
+    def whole(self, digits: str) -> str:
+        """NULL where there are none."""
+        return f"try_cast({digits} AS INT)"
 
     def label(self, value: Label) -> str:
         if isinstance(value, str):
@@ -150,9 +157,6 @@ class DuckDB(Dialect):
         if value.isprintable():
             return "'" + value.replace("'", "''") + "'"
         return f"decode(from_hex('{value.encode().hex()}'))"
-
-    def name(self, *parts: str) -> str:
-        return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
     def array(self, items: Iterable[str]) -> str:
         return f"[{', '.join(items)}]"

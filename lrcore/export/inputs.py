@@ -14,9 +14,18 @@ from lrcore.export.dates import as_iso, milliseconds
 from lrcore.export.dialects import SPARK, Dialect
 from lrcore.expression import Inexpressible
 
-_THOUSANDS = "^-?[1-9][0-9]{0,2}(,[0-9]{3})+([.][0-9]+)?$"
+THOUSANDS = "^-?[1-9][0-9]{0,2}(,[0-9]{3})+([.][0-9]+)?$"
 _WHOLE = ("tinyint", "smallint", "int", "bigint")
 _NUMBER = re.compile(rf"{'|'.join(_WHOLE)}|float|double|boolean|decimal\(\d+,\d+\)")
+
+
+def complaint(column: Column) -> str:
+    """About a cell that SQL cannot read as this column's."""
+    if column.kind == VECTOR:
+        return f"Column {column.name!r} should hold vectors of {column.width} numbers."
+    is_date = column.kind == DATETIME
+    form, kind = ("a date like 2024-01-31", "a date") if is_date else ("a plain number", "a number")
+    return f"Column {column.name!r} holds text that is not {form}. Cast it to {kind}."
 
 
 class Inputs(ABC):
@@ -26,6 +35,10 @@ class Inputs(ABC):
         self.dialect = dialect
         self.prepared: dict[str, str] = {}  # computed before those, which may use them
         self.named: dict[str, str] = {}
+
+    @property
+    def steps(self) -> list[dict[str, str]]:
+        return [self.prepared, self.named]
 
     def _once(self, expression: str) -> str:
         name = f"_lrspark_0_{len(self.named)}"
@@ -45,7 +58,7 @@ class Inputs(ABC):
 
     def _element(self, cell: str, column: Column, position: int) -> str:
         sql = self.dialect
-        error = sql.error(f"Column {column.name!r} should hold vectors of {column.width} numbers.")
+        error = sql.error(complaint(column))
         element = f"CAST({sql.item(cell, str(position))} AS DOUBLE)"
         return f"CASE WHEN {sql.length}({cell}) <> {column.width} THEN {error} ELSE {element} END"
 
@@ -81,8 +94,7 @@ class Untyped(Inputs):
         text = f"trim(CAST({cell} AS {sql.string}))"
         is_missing = f"{cell} IS NULL OR lower({text}) IN ({self._missing})"
         is_date = column.kind == DATETIME
-        form, kind = ("a date like 2024-01-31", "a date") if is_date else ("a plain number", "a number")
-        error = sql.error(f"Column {column.name!r} holds text that is not {form}. Cast it to {kind}.")
+        error = sql.error(complaint(column))
         if self._is_brief and not is_date:
             return self._once(f"coalesce(try_cast({cell} AS DOUBLE), nvl2({cell}, {error}, NULL))")
         if is_date:
@@ -94,7 +106,7 @@ class Untyped(Inputs):
             true, false = self._truths[column.kind == BOOLEAN]
             written = (
                 f"WHEN lower({text}) IN ({true}) THEN 1 WHEN lower({text}) IN ({false}) THEN 0 "
-                f"WHEN {sql.matches}({text}, '{_THOUSANDS}') "
+                f"WHEN {sql.matches}({text}, '{THOUSANDS}') "
                 f"THEN try_cast(replace({text}, ',', '') AS DOUBLE) "
             )
         otherwise = f"CASE WHEN {is_missing} THEN CAST(NULL AS DOUBLE) {written}ELSE {error} END"

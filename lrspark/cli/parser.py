@@ -172,7 +172,7 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--overwrite", **SWITCH, help="replace a file that is not a report")
     elif command == "export":
         add("--format", metavar="NAME", help="sql (the default) to score, or csv for the table of terms")
-        add("--dialect", choices=("spark", "duckdb"), help="(required for sql)")
+        add("--dialect", choices=("spark", "duckdb", "postgres"), help="(required for sql)")
         add("--table", metavar="NAME", help="the table to select from (required for sql)")
         add("--output", metavar="FILE", help="default: standard output")
         add("--overwrite", **SWITCH, help="replace a file that is not an earlier export")
