@@ -101,8 +101,19 @@ def pyfunc(model, rows):
     return lambda one: loaded.predict(one)["probability"].iloc[0], frame(model, rows)[1]
 
 
+def onnx_runtime(model, rows):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(lrspark.export(model, format="onnx"))
+    columns = {each.name: rows[each.name].to_numpy() for each in session.get_inputs()}
+    feeds = [{name: own[row : row + 1] for name, own in columns.items()} for row in range(len(rows))]
+    return lambda feed: session.run(["probability"], feed)[0][0], feeds
+
+
 CASES = cases("dictionary", dictionary, MOST_SECONDS)
 CASES |= cases("reasons", with_reasons)
 CASES |= cases("pandas", frame)
+CASES |= cases("onnx", onnx_runtime)
 CASES |= cases("sklearn", estimator)
 CASES |= cases("mlflow", pyfunc)
