@@ -1,9 +1,12 @@
 """The time to score one row of 20 columns, by each route that a service can take."""
 
 import os
+import sys
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,7 @@ TRAINING_ROWS, CALLS = 20_000, 500
 NUMBERS, CATEGORIES = 16, 4
 SHAPES = {"default": {}, "lines": {"shape": "lines"}}
 MOST_SECONDS = 2e-4
+_OPEN = ExitStack()  # what a route has started, until its case ends
 
 
 @cache
@@ -50,6 +54,10 @@ class OneRow:
     most_seconds: float | None = None
 
     def __call__(self, clock):
+        with _OPEN:
+            return self._timed(clock)
+
+    def _timed(self, clock):
         own = model(self.shape)
         call, requests = self.route(own, rows())
         call(requests[0])
@@ -111,9 +119,45 @@ def onnx_runtime(model, rows):
     return lambda feed: session.run(["probability"], feed)[0][0], feeds
 
 
+def _by_key(model, dialect, mark):
+    statement = lrspark.export(model, dialect=dialect, table="requests")
+    return f"SELECT probability FROM ({statement}) AS scored WHERE id = {mark}"
+
+
+def _with_keys(rows):
+    return rows.append_column("id", pa.array(range(rows.num_rows)))
+
+
+def in_duckdb(model, rows):
+    """A prepared statement finds the row by its key."""
+    import duckdb
+
+    database = duckdb.connect()
+    database.register("given", _with_keys(rows))
+    database.execute("CREATE TABLE requests AS FROM given")
+    database.execute(f"PREPARE score AS {_by_key(model, 'duckdb', '$1')}")
+    return lambda key: database.execute(f"EXECUTE score({key})").fetchone()[0], range(rows.num_rows // 10)
+
+
+def in_postgres(model, rows):
+    """Likewise, with the round trip to the tests' server on loopback."""
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+    import psycopg
+
+    from postgres_server import load, server
+
+    database = _OPEN.enter_context(psycopg.connect(_OPEN.enter_context(server()), autocommit=True))
+    load(database, "requests", _with_keys(rows))
+    database.execute("CREATE UNIQUE INDEX ON requests (id); SET plan_cache_mode = force_generic_plan")
+    database.execute(f"PREPARE score (int8) AS {_by_key(model, 'postgres', '$1')}")
+    return lambda key: database.execute(f"EXECUTE score({key})").fetchone()[0], range(rows.num_rows)
+
+
 CASES = cases("dictionary", dictionary, MOST_SECONDS)
 CASES |= cases("reasons", with_reasons)
 CASES |= cases("pandas", frame)
+CASES |= cases("duckdb", in_duckdb)
+CASES |= cases("postgres", in_postgres)
 CASES |= cases("onnx", onnx_runtime)
 CASES |= cases("sklearn", estimator)
 CASES |= cases("mlflow", pyfunc)

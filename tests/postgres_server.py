@@ -1,24 +1,28 @@
 """A real PostgreSQL server on loopback, with a data folder of its own."""
 
+import atexit
 import os
 import pwd
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import psycopg
 import pyarrow as pa
 from psycopg import sql
 
-from cluster.programs import installed
+from cluster.programs import PROGRAMS, installed
 
 LOOPBACK = "127.0.0.1"
 OLDEST = 14
+DEBIAN = Path("/usr/lib/postgresql")
 _TYPES = {
     pa.float64(): "float8", pa.float32(): "float4", pa.int64(): "int8", pa.int32(): "int4",
     pa.string(): "text", pa.binary(): "bytea", pa.date32(): "date", pa.timestamp("us"): "timestamp",
@@ -27,10 +31,19 @@ _TYPES = {
 _ARROW_TYPES = {name: kind for kind, name in _TYPES.items()}
 
 
+@cache
 def programs():
     """Debian's newest, or else conda-forge's."""
-    found = {float(path.parts[-3]): path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")}
-    return found[max(found)] if found and max(found) >= OLDEST else installed("postgresql")
+    found = {float(path.parts[-3]): path.parent for path in DEBIAN.glob("*/bin/initdb")}
+    if found and max(found) >= OLDEST:
+        return found[max(found)]
+    if os.geteuid() or all(folder.stat().st_mode & 0o001 for folder in PROGRAMS.parents):
+        return installed("postgresql")
+    # The user that root runs the server as could not reach into this checkout.
+    elsewhere = Path(tempfile.mkdtemp(prefix="lrspark-programs-"))
+    atexit.register(shutil.rmtree, elsewhere)
+    elsewhere.chmod(0o755)
+    return installed("postgresql", under=elsewhere)
 
 
 def _owner(folder):

@@ -10,11 +10,11 @@ import pytest
 PROGRAMS = Path(__file__).resolve().parents[2] / ".programs"
 
 
-def installed(*packages: str) -> Path:
+def installed(*packages: str, under: Path = PROGRAMS) -> Path:
     """The folder that holds these packages' programs. The test is skipped if nothing can install them."""
-    prefix = PROGRAMS / "+".join(packages)
+    prefix = under / "+".join(packages)
     complete = prefix / ".complete"
-    PROGRAMS.mkdir(exist_ok=True)
+    under.mkdir(exist_ok=True)
     with open(f"{prefix}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
