@@ -192,10 +192,12 @@ def test_a_collation_does_not_decide_which_levels_match(database):
 @pytest.mark.parametrize("zone", [None, "none", "America/New_York", "CET", "GMT+05:30"])
 def test_times_without_a_zone_have_that_of_training(database, zone):
     changes = [(3, 10, 2), (11, 3, 1), (3, 31, 2), (10, 27, 2), (7, 1, 0)]
-    clocks = [dt.datetime(2024, *change, 30) for change in changes] + [dt.datetime(1800, 1, 1), None]
+    clocks = [dt.datetime(2024, *change, 30) for change in changes] + [None]
     texts = ["2024-11-03 01:30", "2024-07-01T00:00:00.1234569Z", "2024-07-01 10:00:00 +0530", " 2024-07-01 "]
     days = [clock and clock.date() for clock in clocks]
-    for cells in clocks, pa.array(clocks, pa.timestamp("us", "UTC")), days, texts:
+    # In 1800 the session's zone was not a whole number of minutes from UTC.
+    instants = pa.array([*clocks, dt.datetime(1800, 1, 1)], pa.timestamp("us", "UTC"))
+    for cells in clocks, instants, days, texts:
         check(database, line_on(Column("x", "datetime", zone=zone)), numbered(x=cells))
 
 
