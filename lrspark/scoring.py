@@ -1,10 +1,11 @@
 """Scoring each kind of input into the kind of output that suits it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -12,14 +13,27 @@ from lrcore.dataset import Rows, block_rows
 from lrcore.errors import DataError, UsageError
 from lrcore.model.model import Model
 from lrcore.score.margins import Tally
+from lrcore.score.one_row import RowModel, RowScorer, suits_one_row
 from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource, local_threads
 from lrspark.engines.source import Source, WriteRequest
 from lrspark.hosting import LOG
 from lrspark.output.guard import refuse_within_delta
-from lrspark.sources.memory import column_names, record_to_arrow, to_arrow, with_columns
+from lrspark.sources.memory import (
+    cells_of_row,
+    column_names,
+    is_one_pandas_row,
+    record_to_arrow,
+    to_arrow,
+    with_columns,
+)
 from lrspark.sources.options import TABLE
 from lrspark.sources.part import check_names
+
+_MOST_ROW_SCORERS = 64  # for one model, whose rows may come with ever new keys
+# Kept beside the models, which are pickled.
+_ROW_MODELS: WeakKeyDictionary[Model, RowModel] = WeakKeyDictionary()
+_ROW_SCORERS: WeakKeyDictionary[Model, dict[Any, RowScorer | None]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,30 @@ class Request:
 
     def scorer(self, schema: pa.Schema) -> Scorer:
         return Scorer(self.model, schema, self.keep, self.prefix, self.reasons, self.adverse, self.interval)
+
+    def scorer_by_name(self, names: Sequence[str]) -> Scorer:
+        return self.scorer(pa.schema([(name, pa.null()) for name in names]))
+
+    def row_scorer(self, names: tuple[str, ...]) -> RowScorer | None:
+        """Made once for each model, set of options and order of columns. None if a row needs Arrow."""
+        known = _ROW_SCORERS.setdefault(self.model, {})
+        key = names, self.keep, self.prefix, self.reasons, self.adverse, self.interval is None
+        try:
+            return known[key]
+        except KeyError:
+            if len(known) >= _MOST_ROW_SCORERS:
+                known.clear()
+        return known.setdefault(key, self._new_row_scorer(names))
+
+    def _new_row_scorer(self, names: tuple[str, ...]) -> RowScorer | None:
+        positions = {name: position for position, name in enumerate(names)}
+        if self.interval is not None or len(positions) < len(names):
+            return None
+        scorer = self.scorer_by_name(names)
+        if not suits_one_row(model := scorer.model):
+            return None
+        prepared = _ROW_MODELS.get(model) or _ROW_MODELS.setdefault(model, RowModel(model))
+        return None if self.reasons and prepared.has_products else RowScorer(scorer, prepared, positions)
 
     def approve(self, tally: Tally) -> None:
         """Fail if a column has too many gaps, and otherwise say how many there were."""
@@ -120,7 +158,14 @@ def collect_scores(request: Request, source: Source, scorer: Scorer) -> pa.Table
 def score_table(request: Request, table: Any) -> Any:
     """A pandas, Polars or Arrow table. Only the columns that the model reads are converted."""
     names = column_names(table)
-    scorer = request.scorer(pa.schema([(name, pa.null()) for name in names]))
+    check_names(names, "the table")
+    quick = request.row_scorer(tuple(names)) if is_one_pandas_row(table) else None
+    if quick and (cells := cells_of_row(table, quick.needs)) and (scored := quick(request.model, cells)):
+        request.approve(scored[1])
+        arrays = [pa.array([score], field.type) for score, field in zip(scored[0], quick.added, strict=True)]
+        added = pa.Table.from_arrays(arrays, schema=quick.added)
+        return with_columns(table, added, None if request.keep is None else list(quick.kept))
+    scorer = request.scorer_by_name(names)
     kept, scorer = scorer.kept, scorer.only_scores()
     inputs = to_arrow(table, scorer.columns)
     if 0 < inputs.num_rows <= block_rows(inputs.num_columns):
@@ -133,10 +178,17 @@ def score_table(request: Request, table: Any) -> Any:
 
 def score_record(request: Request, record: Mapping[Any, Any]) -> dict[Any, Any]:
     """One row, as a dictionary."""
+    quick, cells = request.row_scorer(tuple(map(str, record))), list(record.values())
+    if quick and (scored := quick(request.model, cells)):
+        request.approve(scored[1])
+        labels = list(record)
+        result = {labels[position]: cells[position] for position in quick.kept.values()}
+        result.update(zip(quick.names, scored[0], strict=True))
+        return result
     keys = {str(key): key for key in record}
     if len(keys) < len(record):
         check_names(list(map(str, record)), "the row")
-    scorer = request.scorer(pa.schema([(name, pa.null()) for name in keys]))
+    scorer = request.scorer_by_name(list(keys))
     inputs = record_to_arrow({name: record[keys[name]] for name in scorer.needs or scorer.columns[:1]})
     columns, tally = scorer.scores(Rows(inputs))
     request.approve(tally)

@@ -13,6 +13,7 @@ from lrcore.columns.column import Column, Gap
 from lrcore.columns.derived import Product
 from lrcore.columns.levels import positions, to_keys
 from lrcore.dataset import MergedByField
+from lrcore.expression import Expr, apply, if_known, number
 from lrcore.model.model import NO_EXPOSURE, Model
 from lrcore.terms.term import evaluation, in_strips
 
@@ -34,10 +35,19 @@ class Tally(MergedByField):
             self.unseen[column] += unseen
 
 
-def _at_least(counts: Counter[str], column: Column, count: int | np.integer) -> None:
+def at_least(counts: Counter[str], column: Column, count: int | np.integer) -> None:
     """Under the name of the table's column, which several terms may read."""
     if count > counts[name := column.sources[0].name] and not isinstance(column, Gap | Product):
         counts[name] = int(count)
+
+
+def offset_expressions(model: Model) -> list[Expr]:
+    """For each of the model's `offset_columns`. A missing offset is 0, and a missing exposure 1."""
+    offsets = [if_known(offset := number(Column(model.offset)), offset, 0)] if model.offset else []
+    if model.exposure:
+        logarithm = apply("log", exposure := number(Column(model.exposure)))
+        offsets.append(if_known(exposure, if_known(logarithm, logarithm, NO_EXPOSURE), 0))
+    return offsets
 
 
 class Margins:
@@ -74,7 +84,7 @@ class Margins:
                 self._count(self.tally.missing, span, missing)
             yield span, tile
         for column in encoding.inner_numbers:
-            _at_least(self.tally.missing, column, np.count_nonzero(~np.isfinite(self.block.numbers(column))))
+            at_least(self.tally.missing, column, np.count_nonzero(~np.isfinite(self.block.numbers(column))))
 
     def _count(self, counts: Counter[str], span: slice, cells: np.ndarray) -> None:
         """A vector counts as often as its worst position."""
@@ -82,53 +92,46 @@ class Margins:
         for owner, count in zip(
             encoding.owners[span].tolist(), np.count_nonzero(cells, axis=1).tolist(), strict=True
         ):
-            _at_least(counts, encoding.lines[owner].column, count)
+            at_least(counts, encoding.lines[owner].column, count)
 
     def other_effects(self) -> Iterator[tuple[int, slice, np.ndarray]]:
         """The number of each other term, with some rows and its part of their margins: (rows, outputs)."""
         encoding, block, groups = self.coefficients.encoding, self.block, self.groups
         terms = [
-            (number, term, self.coefficients.slopes[span])
-            for number, (term, span) in enumerate(
+            (index, term, self.coefficients.slopes[span])
+            for index, (term, span) in enumerate(
                 zip(encoding.others, encoding.spans[len(encoding.lines) :], strict=True)
             )
         ]
         for factor in encoding.inner_levels:
             missing, unseen = factor.gaps(block)
-            _at_least(self.tally.missing, factor.column, missing)
+            at_least(self.tally.missing, factor.column, missing)
             self.tally.count(factor.name, 0, unseen)
-        for number, term, slopes in terms:
+        for index, term, slopes in terms:
             self.tally.count(term.inputs[0].name, *term.gaps(block))
             if term.is_ragged:
-                yield number, slice(None), term.effect(block, evaluation(block), slopes, groups)
+                yield index, slice(None), term.effect(block, evaluation(block), slopes, groups)
         for rows, values in in_strips(block) if terms else ():
-            for number, term, slopes in terms:
+            for index, term, slopes in terms:
                 if not term.is_ragged:
                     yield (
-                        number,
+                        index,
                         rows,
                         term.effect(
                             block, values, slopes, groups if isinstance(groups, int) else groups[rows]
                         ),
                     )
 
-    def _known(self, name: str, otherwise: float) -> np.ndarray:
-        values = self.block.numbers(Column(name))[0]
-        known = np.isfinite(values)
-        self.tally.count(name, int((~known).sum()))
-        return np.where(known, values, otherwise)
-
     @cached_property
     def offset_parts(self) -> list[np.ndarray]:
-        """For each of the model's `offset_columns`. A missing offset is 0, and a missing exposure 1."""
-        offset, exposure = self._model.offset, self._model.exposure
-        parts = [self._known(offset, 0)] if offset else []
-        if exposure:
-            values = self._known(exposure, 1)
-            if negative := int((values < 0).sum()):
-                self.tally.outside[exposure] = negative
-            parts.append(np.log(values, out=np.full(len(values), NO_EXPOSURE), where=values > 0))
-        return parts
+        """For each of the model's `offset_columns`."""
+        for name in self._model.offset_columns:
+            values = self.block.numbers(Column(name))[0]
+            is_known = np.isfinite(values)
+            self.tally.count(name, int((~is_known).sum()))
+            if name == self._model.exposure and (negative := int((is_known & (values < 0)).sum())):
+                self.tally.outside[name] = negative
+        return list(map(evaluation(self.block).__getitem__, offset_expressions(self._model)))
 
     @cached_property
     def offsets(self) -> np.ndarray | None:

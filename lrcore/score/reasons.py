@@ -83,20 +83,28 @@ def _largest(amounts: np.ndarray, count: int, is_signed: bool) -> tuple[np.ndarr
     return places, largest
 
 
+def ranked(
+    model: Model, margins: np.ndarray, baseline: np.ndarray, amounts: np.ndarray, count: int, adverse: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From parts of the margins to the baseline and `_largest`, in the units that reasons are given in."""
+    if model.family.link == "log":
+        # Effects multiply, so each takes its share of the way from one prediction to the other.
+        moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]
+        amounts *= np.where(moved == 0, baseline, (model.family.mean(margins)[:, 0] - baseline) / moved)
+    return baseline, *_largest(amounts, min(count, len(amounts)), adverse)
+
+
 def reasons(model: Model, table: pa.Table, margins: np.ndarray, count: int, adverse: bool) -> list[pa.Array]:
     """The columns of `reason_fields`. With three or more classes, they explain the predicted one.
 
     Adverse reasons are only those that raise the score, and are null where a row has no more.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        baseline, amounts = _amounts(model, table, margins.argmax(axis=1))
-        if model.family.link == "log":
-            # Effects multiply, so each takes its share of the way from one prediction to the other.
-            moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]
-            amounts *= np.where(moved == 0, baseline, (model.family.mean(margins)[:, 0] - baseline) / moved)
+        parts = _amounts(model, table, margins.argmax(axis=1))
+        baseline, *largest = ranked(model, margins, *parts, count, adverse)
     names = pa.array(reason_columns(model), pa.string())
     columns = [pa.array(baseline)]
-    for places, own in zip(*_largest(amounts, min(count, len(names)), adverse), strict=True):
+    for places, own in zip(*largest, strict=True):
         is_spent = own <= 0 if adverse else None
         columns += [names.take(pa.array(places, mask=is_spent)), pa.array(own, mask=is_spent)]
     blank = [pa.nulls(table.num_rows, pa.string()), pa.nulls(table.num_rows, pa.float64())]

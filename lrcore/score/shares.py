@@ -13,7 +13,7 @@ from lrcore.terms.numbers import Line
 from lrcore.terms.term import Term, evaluation
 
 
-def _factors(term: Term) -> list[Line]:
+def number_factors(term: Term) -> list[Line]:
     if isinstance(term, Line) and isinstance(term.column, Product):
         pairs = zip(term.column.operands, term.column.fills, strict=True)
         return [Line(factor, np.array([mean])) for factor, mean in pairs]
@@ -27,7 +27,7 @@ def own_parts(
 
     An equal share would depend on where each number has its zero. `slopes` are (width, groups, outputs).
     """
-    if not (factors := _factors(term)):
+    if not (factors := number_factors(term)):
         return {}
     values = evaluation(block)
     places = np.asarray(values[term.entries[0].place], np.intp)

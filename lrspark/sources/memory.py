@@ -74,6 +74,20 @@ def record_to_arrow(record: Mapping[str, Any]) -> pa.Table:
     return pa.table(arrays, list(record))
 
 
+def is_one_pandas_row(table: Any) -> bool:
+    return _library(table) == "pandas" and len(table) == 1
+
+
+def cells_of_row(table: Any, positions: Sequence[int]) -> list[Any] | None:
+    """Of such a frame, if those at these positions mean what they would in a dictionary."""
+    cells, dtypes = table.to_numpy(object)[0].tolist(), table.dtypes.tolist()
+    are_plain = (
+        type(cells[place]) is str or dtypes[place].kind == "M" or dtypes[place] in _PLAIN_TYPES
+        for place in positions
+    )
+    return cells if all(are_plain) else None
+
+
 def _from_odd_value(name: str, value: Any, error: Exception) -> pa.Array:
     if type(value).__module__.startswith("pandas"):
         import pandas
