@@ -4,10 +4,10 @@ import sys
 
 import numpy as np
 
-from lrcore.columns.column import Column
-from lrcore.expression import Expr, Inexpressible, apply, clip, if_known, item, level, literal, number
+from lrcore.expression import Expr, Inexpressible, apply, clip, if_known, item, level, literal
 from lrcore.link import FARTHEST
-from lrcore.model.model import NO_EXPOSURE, Model
+from lrcore.model.model import Model
+from lrcore.score.margins import offset_expressions
 
 
 def check_size(model: Model, most_levels: int, most_coefficients: int, form: str = "SQL") -> None:
@@ -44,10 +44,7 @@ def margin_expressions(model: Model) -> list[Expr]:
     coefficients = model.for_scoring
     group = level(model.by, coefficients.group_places, len(model.groups)) if model.by else None
     entries = [(entry, span) for term, span in coefficients.encoding for entry in term.expression()]
-    offsets = [if_known(offset := number(Column(model.offset)), offset, 0)] if model.offset else []
-    if model.exposure:
-        logarithm = apply("log", exposure := number(Column(model.exposure)))
-        offsets.append(if_known(exposure, if_known(logarithm, logarithm, NO_EXPOSURE), 0))
+    offsets = offset_expressions(model)
     margins, far = [], FARTHEST if model.classes else sys.float_info.max
     for output in range(len(model.intercepts)):
         parts = [
