@@ -56,7 +56,7 @@ def _from_bits(bits: str, exponent_bits: int) -> str:
 
 def _float_levels(levels: Iterable[str]) -> dict[str, str]:
     """The binary form of each float, of either width, that the scorer would spell as one of these."""
-    found = {}
+    found: dict[str, str] = {}
     for level in levels:
         for kind in ">f8", ">f4":
             with suppress(ValueError), np.errstate(over="ignore"):
