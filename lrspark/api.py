@@ -227,15 +227,16 @@ def report(
 def export(
     model: Model, *, format: str = "sql", dialect: str | None = None, table: str | None = None,
     prefix: str | None = None, output: Path | None = None, overwrite: bool = False, spark: Any = None,
-) -> str:  # fmt: skip
-    """As `sql`, one SELECT that adds the score columns to the table. As `csv`, a row for each term."""
+) -> str | bytes:  # fmt: skip
+    """As `sql`, a SELECT that adds the scores to a table; `onnx`, a graph's bytes; `csv`, a row a term."""
     options = {"dialect": dialect, "table": table, "prefix": prefix or None}
     given = {name: value for name, value in options.items() if value is not None}
     chosen = format_named(format, given)
-    text = chosen.write(_checked(model), **given)
+    content = chosen.write(_checked(model), **given)
     if output is not None:
-        Destination(chosen.kind, output, overwrite, spark).write(text.encode())
-    return text
+        encoded = content.encode() if isinstance(content, str) else content
+        Destination(chosen.kind, output, overwrite, spark).write(encoded)
+    return content
 
 
 def save(model: Model, path: Path, spark: Any = None, *, overwrite: bool = False) -> None:

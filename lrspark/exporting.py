@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
@@ -24,6 +25,14 @@ def _sql(model: Model, **options: str) -> str:
     from lrcore.export.statement import select_statement
 
     return select_statement(model, **options)
+
+
+def _onnx(model: Model, **options: str) -> bytes:
+    if not find_spec("onnx"):
+        raise UsageError("An export as onnx needs the package onnx. Run `pip install 'lrspark[onnx]'`.")
+    from lrcore.export.onnx.file import onnx_file
+
+    return onnx_file(model, **options)
 
 
 def _as_text(cell: str) -> str | None:
@@ -64,14 +73,16 @@ def _csv(model: Model) -> str:
 @dataclass(frozen=True)
 class Format:
     kind: kinds.DocumentKind
-    write: Callable[..., str]  # given the model, and its options as keywords
+    write: Callable[..., str | bytes]  # given the model, and its options as keywords
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    is_binary: bool = False
 
 
 _FORMATS = {
     "sql": Format(kinds.SQL, _sql, ("dialect", "table"), ("prefix",)),
     "csv": Format(kinds.TERMS, _csv),
+    "onnx": Format(kinds.ONNX, _onnx, optional=("prefix",), is_binary=True),
 }
 
 

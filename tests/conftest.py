@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -37,7 +37,7 @@ class Ragged(OfOneColumn):
 
     def expression(self) -> list[Entry]:
         raise Inexpressible(
-            f"SQL cannot express {self.kind} features: {self.name!r}. "
+            f"ONNX and SQL cannot express {self.kind} features: {self.name!r}. "
             "Use `lrspark score`, or train without them."
         )
 

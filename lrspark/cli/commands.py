@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from lrcore.errors import CheckFailed
+from lrcore.errors import CheckFailed, UsageError
 from lrcore.model.model import Model
 from lrspark import api
 from lrspark.cli import render
@@ -95,11 +95,15 @@ def _export(
     spark: Any, model: str, output: str | None = None, format: str = "sql", overwrite: bool = False,
     **options: Any,
 ) -> Result:  # fmt: skip
-    kind = format_named(format, options).kind
+    chosen = format_named(format, options)
     if output:
-        Destination(kind, output, overwrite, spark, [model]).check()
+        Destination(chosen.kind, output, overwrite, spark, [model]).check()
+    elif chosen.is_binary:
+        raise UsageError(f"An export as {format} is not text, and is never printed. Give --output FILE.")
     loaded = api.load(model, spark)
     text = api.export(loaded, format=format, output=output, overwrite=overwrite, spark=spark, **options)
+    if isinstance(text, bytes):
+        return lambda: {"output": output}, lambda: f"Wrote {output}"
     shown = f"Wrote {output}" if output else text.removesuffix("\n")
     return lambda: {"output": output, format: text}, lambda: shown
 

@@ -171,10 +171,10 @@ def _using_a_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--output", metavar="FILE.html", help="the page to write (required)")
         add("--overwrite", **SWITCH, help="replace a file that is not a report")
     elif command == "export":
-        add("--format", metavar="NAME", help="sql (the default) to score, or csv for the table of terms")
+        add("--format", metavar="NAME", help="sql (the default) or onnx to score, or csv for the terms")
         add("--dialect", choices=("spark", "duckdb", "postgres"), help="(required for sql)")
         add("--table", metavar="NAME", help="the table to select from (required for sql)")
-        add("--output", metavar="FILE", help="default: standard output")
+        add("--output", metavar="FILE", help="default: standard output (required for onnx)")
         add("--overwrite", **SWITCH, help="replace a file that is not an earlier export")
     if command in ("score", "export"):
         add("--prefix", metavar="TEXT", help="put before the names of the score columns")
@@ -201,7 +201,7 @@ def build_parsers() -> dict[tuple[str, ...], argparse.ArgumentParser]:
         ("compare", "measure two models on the same rows"),
         ("show", "print a model"),
         ("report", "write an HTML page about a model"),
-        ("export", "write a model as SQL, or its terms as CSV"),
+        ("export", "write a model as SQL or ONNX, or its terms as CSV"),
     ):
         parsers[(command,)] = commands.add_parser(
             command, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **leaf

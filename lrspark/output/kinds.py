@@ -48,4 +48,6 @@ SQL = DocumentKind(
 TERMS = DocumentKind(
     "a table that lrspark exported", _text(rb"term,coefficient,se,statistic,p,low,high,[a-z_,]*note\b")
 )
+# Its first two fields: the version of the format, and the name of the producer.
+ONNX = DocumentKind("an ONNX file that lrspark exported", re.compile(rb"(?s)\x08.\x12\x07lrspark").match)
 MAHOUT_MODEL = DocumentKind("a Mahout model", _opens_mahout_model)

@@ -46,7 +46,7 @@ def _means(model: Model, graph: Graph, inputs: Inputs) -> str:
     return graph("Expand", means, rows)
 
 
-def onnx_file(model: Model, version: str, prefix: str = "") -> bytes:
+def onnx_file(model: Model, prefix: str = "") -> bytes:
     check_size(model, MOST_LEVELS, MOST_COEFFICIENTS, "an ONNX export")
     names = [prefix + name for name, _ in score_fields(model)]
     _check_names(model.needed_columns, names)
@@ -73,6 +73,5 @@ def onnx_file(model: Model, version: str, prefix: str = "") -> bytes:
         helper.make_graph(graph.nodes, f"{model.kind} model", inputs.declared(), outputs, graph.constants),
         ir_version=_IR_VERSION,
         producer_name="lrspark",
-        producer_version=version,
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
     ).SerializeToString()
