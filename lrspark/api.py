@@ -32,7 +32,7 @@ from lrspark.opening import (
     rows_where,
 )
 from lrspark.output import kinds
-from lrspark.provenance import today, without_secrets
+from lrspark.provenance import stamped, today
 from lrspark.sources.delta import version_of
 
 Path = str | os.PathLike[str]
@@ -78,11 +78,8 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         validation_data=name_of(validation),
         where=reading.get("where"),
         delta_version=version_of(source.schema),
-        date=date,
-        lrspark_version=__version__,
-        notices=list(map(without_secrets, model.fit.notices or ())),
     )
-    return replace(model, fit=fit)
+    return stamped(replace(model, fit=fit), date)
 
 
 def train_simple(data: Any, target: str, **keywords: Any) -> Model:

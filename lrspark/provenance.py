@@ -2,9 +2,12 @@
 
 import os
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from lrcore.errors import UsageError
+from lrcore.model.model import Model
+from lrspark import __version__
 
 # Before the `@` of an Azure URI stands a container, and of any other a user or a token.
 _SECRETS = re.compile(
@@ -17,6 +20,12 @@ _QUERY = re.compile(r"(://[^\s?]*)\?[\w.%-]+=\S*?(?=,?(\s|$))")
 def without_secrets(text: str) -> str:
     """Its URIs lose their keys, and their queries, which may be signatures."""
     return _QUERY.sub(r"\1", _SECRETS.sub(lambda found: "://" * found[0].startswith("://"), text))
+
+
+def stamped(model: Model, date: str) -> Model:
+    """A newly trained model, as it may be handed out."""
+    notices = list(map(without_secrets, model.fit.notices or ()))
+    return replace(model, fit=replace(model.fit, date=date, lrspark_version=__version__, notices=notices))
 
 
 def today() -> str:

@@ -133,6 +133,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         l1=winner.penalty.l1,
         l2=winner.penalty.l2,
         selection=selection,
+        history=final.history(ensemble.null_loss) if final else None,
         separated=np.array([INTERCEPT, *encoding.names()], object)[separated].tolist()
         if len(separated)
         else None,

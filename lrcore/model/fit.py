@@ -68,6 +68,8 @@ class Fit:
     standard_errors: str | None = None  # classical, robust or clustered
     clusters: int | None = None
     covariance: Covariance | None = field(default=None, compare=False, repr=False)  # not among the details
+    # The objective after each step of the final fit. Neither among the details nor saved.
+    history: tuple[float, ...] | None = field(default=None, compare=False, repr=False)
     aic: float | None = None
     deviance: float | None = None  # summed over the training rows
     dispersion: float | None = None  # Pearson's estimate, even where the family's is fixed at 1
@@ -84,7 +86,7 @@ class Fit:
         """One flat dictionary, as the model file and `Model.details` hold it."""
         details: dict[str, Any] = {}
         for name, value in vars(self).items():
-            if value is not None and name != "covariance":
+            if value is not None and name not in ("covariance", "history"):
                 details |= vars(value) if name in _PARTS else {name: value}
         return details
 

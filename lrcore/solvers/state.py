@@ -48,6 +48,7 @@ class SolverState:
     secants: list[Secant] = field(default_factory=list)
     multipliers: np.ndarray | None = None  # of the constraints, in the last step
     rejections: int = 0
+    values: list[float] = field(default_factory=list)  # of the objective, at each point accepted
     _promised: float = 0.0
 
     @property
@@ -68,6 +69,12 @@ class SolverState:
     @property
     def is_done(self) -> bool:
         return (self.has_converged and not self.owes_a_step) or self.rejections > _MOST_REJECTIONS
+
+    def history(self, null_loss: float) -> tuple[float, ...]:
+        """From the model with no terms, where SGD began, to the last step, whose fall no pass measures."""
+        first = [null_loss] if self.values and null_loss > self.values[0] * (1 + _ROUNDING) else []
+        last = [max(0.0, self.values[-1] - abs(self._promised) / 2)] if self.has_converged else []
+        return tuple(map(float, first + self.values + last))
 
     def observe(self, problem: Problem, totals: np.ndarray, gradient: np.ndarray) -> bool:
         """The line search: move to the trial point if it is better, or else shorten the step. Says which."""
@@ -92,6 +99,7 @@ class SolverState:
                 kind = np.float32 if point.size > _FLOAT32_SECANTS_FROM else np.float64
                 pair = ((part / np.sqrt(curvature)).astype(kind, copy=False) for part in (step, change))
                 self.secants = [*self.secants[1 - _SECANTS :], Secant(*pair)]
+        self.values = [value] if before is None else [*self.values, self.values[-1] + rise]
         self.at, self.rejections = (
             Visit(point, loss / (weight or 1), value, gradient, held_weight, held_loss),
             0,

@@ -20,6 +20,7 @@ from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_m
 from lrspark.ml.params import Columns, setter
 from lrspark.output.publish import hidden_beside, put_in_place
 from lrspark.output.storage import explaining
+from lrspark.provenance import stamped, today
 from lrspark.sources.memory import record_to_arrow
 
 _STATE = "lrspark"  # the key in Spark's metadata document
@@ -117,7 +118,7 @@ class Fitted(Columns, Saved):
         self.model = model  # for lrspark.score, evaluate, report, export and save
         self._scoring = model  # with one output for each of MLlib's margins
         self._features = features
-        self._training: Any = None
+        self._summary: Any = None
 
     def _state(self) -> dict[str, Any]:
         return {"model": to_json(self.model), "features": self._features}
@@ -128,8 +129,10 @@ class Fitted(Columns, Saved):
         return cls(from_json(state["model"], path), **rest)
 
     def _trained_by(self, estimator: Columns, frame: Any) -> Self:
-        self._training = frame
-        return estimator._copyValues(self._resetUid(estimator.uid))
+        self.model = stamped(self.model, today())
+        estimator._copyValues(self._resetUid(estimator.uid))
+        self._summary = self._training_summary(frame)
+        return self
 
     @property
     def numFeatures(self) -> int:
@@ -137,15 +140,15 @@ class Fitted(Columns, Saved):
 
     @property
     def hasSummary(self) -> bool:
-        return self._training is not None
+        return self._summary is not None
 
     @property
     def summary(self) -> Any:
         if not self.hasSummary:
             raise RuntimeError("A loaded model has no training summary. Use evaluate(dataset).")
-        return self.evaluate(self._training)
+        return self._summary
 
-    def evaluate(self, dataset: Any) -> Any:
+    def _training_summary(self, frame: Any) -> Any:
         raise NotImplementedError
 
     def _slopes(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pyspark.ml.classification import ProbabilisticClassificationModel, _LogisticRegressionParams
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.linalg import DenseMatrix, DenseVector
+from pyspark.ml.linalg import DenseVector, Matrix, Vector
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasSeed
 from pyspark.sql import functions
@@ -18,9 +18,15 @@ from lrcore.link import probabilities
 from lrcore.model.model import Model
 from lrcore.settings import LINES
 from lrspark.ml.base import Fitted
+from lrspark.ml.compression import compressed_matrix, compressed_vector, is_sparse_matrix, sparse_vector
+from lrspark.ml.logistic_summaries import (
+    BinaryLogisticSummary,
+    BinaryLogisticTrainingSummary,
+    LogisticSummary,
+    LogisticTrainingSummary,
+)
 from lrspark.ml.margins import PREFIX, margin_names, number, straight_slopes
 from lrspark.ml.positions import Positions
-from lrspark.ml.summaries import BinaryLogisticSummary, LogisticSummary
 
 _NEVER = -1e9  # the intercept of a class that training did not see
 
@@ -116,19 +122,19 @@ class LogisticEnsembleModel(Fitted, LogisticParams, ProbabilisticClassificationM
         return self._classes
 
     @property
-    def coefficientMatrix(self) -> DenseMatrix:
-        slopes = self._slopes()
-        return DenseMatrix(slopes.shape[1], len(slopes), slopes.flatten())
+    def coefficientMatrix(self) -> Matrix:
+        return compressed_matrix(self._slopes().T)
 
     @property
-    def interceptVector(self) -> DenseVector:
-        return DenseVector(self._scoring.intercepts.copy())
+    def interceptVector(self) -> Vector:
+        return compressed_vector(self._scoring.intercepts)
 
     @property
-    def coefficients(self) -> DenseVector:
+    def coefficients(self) -> Vector:
         if self._is_softmax:
             raise UsageError("A multinomial model has a matrix of coefficients. Use coefficientMatrix.")
-        return DenseVector(self._slopes()[:, 0].copy())
+        slopes = self._slopes().T
+        return sparse_vector(slopes[0]) if is_sparse_matrix(slopes) else DenseVector(slopes[0].copy())
 
     @property
     def intercept(self) -> float:
@@ -138,6 +144,9 @@ class LogisticEnsembleModel(Fitted, LogisticParams, ProbabilisticClassificationM
 
     def evaluate(self, dataset: Any) -> LogisticSummary:
         return (BinaryLogisticSummary if self._classes == 2 else LogisticSummary)(self, dataset)
+
+    def _training_summary(self, frame: Any) -> LogisticTrainingSummary:
+        return (BinaryLogisticTrainingSummary if self._classes == 2 else LogisticTrainingSummary)(self, frame)
 
     def predictRaw(self, value: Any) -> DenseVector:
         margins = self._margins_of(value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyspark.ml.linalg import DenseVector
+from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.ml.regression import RegressionModel, Regressor, _LinearRegressionParams
 from pyspark.sql import functions
 
@@ -10,9 +10,12 @@ from lrcore.fit.simple import train_simple
 from lrcore.settings import Settings
 from lrspark.hosting import hosting
 from lrspark.ml.base import Fitted, Saved
+from lrspark.ml.compression import compressed_vector
 from lrspark.ml.margins import margin_names
 from lrspark.ml.params import Training, setter
-from lrspark.ml.summaries import RegressionSummary
+from lrspark.ml.simple_summaries import RegressionSummary, RegressionTrainingSummary
+
+_WIDEST_NORMAL = 4096  # MLlib's normal equations, whose solution it leaves dense
 
 
 class SimpleLinearRegression(Regressor, Training, _LinearRegressionParams, Saved):
@@ -40,9 +43,16 @@ class SimpleLinearRegression(Regressor, Training, _LinearRegressionParams, Saved
 
 class SimpleLinearRegressionModel(Fitted, RegressionModel, _LinearRegressionParams):
     @property
-    def coefficients(self) -> DenseVector:
+    def coefficients(self) -> Vector:
         """Zero for every feature but the chosen one."""
-        return DenseVector(self._slopes()[:, 0].copy())
+        slopes = self._slopes()[:, 0]
+        is_normal = self.getSolver() != "l-bfgs" and len(slopes) <= _WIDEST_NORMAL
+        return DenseVector(slopes.copy()) if is_normal else compressed_vector(slopes)
+
+    @property
+    def scale(self) -> float:
+        """Huber's, which is 1 under squared error."""
+        return 1.0
 
     @property
     def intercept(self) -> float:
@@ -58,6 +68,9 @@ class SimpleLinearRegressionModel(Fitted, RegressionModel, _LinearRegressionPara
 
     def evaluate(self, dataset: Any) -> RegressionSummary:
         return RegressionSummary(self, dataset)
+
+    def _training_summary(self, frame: Any) -> RegressionTrainingSummary:
+        return RegressionTrainingSummary(self, frame)
 
     def _transform(self, dataset: Any) -> Any:
         margin = functions.col(*margin_names(self.model))

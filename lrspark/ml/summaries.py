@@ -1,54 +1,59 @@
-"""The commonest members of MLlib's summaries. Each is computed when it is read, by MLlib's evaluators."""
+"""What MLlib's summaries have in common. Nothing is computed until it is read, and then only once."""
 
+from functools import cached_property
 from typing import Any
 
-from pyspark.ml.evaluation import (
-    BinaryClassificationEvaluator,
-    MulticlassClassificationEvaluator,
-    RegressionEvaluator,
-)
+from pyspark.sql import Column, functions
+
+from lrspark.engines.spark.plans import quoted
+from lrspark.ml.params import field_of
+
+_OUTPUTS = "predictionCol", "rawPredictionCol", "probabilityCol"
 
 
-def _metric(evaluator: type, name: str) -> Any:
-    def measure(summary: "_Summary") -> float:
-        judge = evaluator(metricName=name)
-        return judge._set(
-            **{key: value for key, value in summary._columns.items() if judge.hasParam(key)}
-        ).evaluate(summary.predictions)
-
-    return property(measure)
+def column_name(param: str) -> Any:
+    return property(lambda summary: summary._model.getOrDefault(param))
 
 
-class _Summary:
+class Summary:
+    featuresCol = column_name("featuresCol")
+    labelCol = column_name("labelCol")
+    predictionCol = column_name("predictionCol")
+
     def __init__(self, model: Any, frame: Any) -> None:
-        outputs = [
-            name for name in ("predictionCol", "rawPredictionCol", "probabilityCol") if model.hasParam(name)
-        ]
-        self._columns = {name: model.getOrDefault(name) or f"{name}_{model.uid}" for name in outputs}
-        named = {model.getParam(name): column for name, column in self._columns.items()}
-        self.predictions = model.transform(frame, named)
-        self._columns |= {
-            name: model._given(name) for name in ("labelCol", "weightCol") if model._given(name)
-        }
+        unnamed = [name for name in _OUTPUTS if model.hasParam(name) and not model.getOrDefault(name)]
+        # A copy, which later setters cannot reach.
+        self._model = model.copy({model.getParam(name): f"{name}_{model.uid}" for name in unnamed})
+        self._frame = frame
+
+    @cached_property
+    def predictions(self) -> Any:
+        return self._model.transform(self._frame)
+
+    def _column(self, name: str) -> Column:
+        return functions.col(quoted(field_of(self.predictions, name).name))
+
+    def _weight_name(self) -> str | None:
+        return self._model._given("weightCol")
+
+    def _rows(self, **others: Column) -> Any:
+        """The label, prediction and weight of the rows that have them all."""
+        name = self._weight_name()
+        weight = self._column(name).cast("double") if name else functions.lit(1.0)
+        complaint = functions.raise_error(f"Weights must be 0 or more, but {name!r} has a negative one.")
+        return self.predictions.select(
+            self._column(self.labelCol).cast("double").alias("label"),
+            self._column(self.predictionCol).alias("prediction"),
+            functions.when(weight < 0, complaint).otherwise(weight).alias("weight"),
+            *(column.alias(name) for name, column in others.items()),
+        ).dropna(subset=["label", "weight"])
+
+
+class Trained:
+    """A summary of the training rows."""
+
+    objectiveHistory: Any
 
     @property
-    def numInstances(self) -> int:
-        return self.predictions.count()
-
-
-class LogisticSummary(_Summary):
-    accuracy = _metric(MulticlassClassificationEvaluator, "accuracy")
-    weightedPrecision = _metric(MulticlassClassificationEvaluator, "weightedPrecision")
-    weightedRecall = _metric(MulticlassClassificationEvaluator, "weightedRecall")
-
-
-class BinaryLogisticSummary(LogisticSummary):
-    areaUnderROC = _metric(BinaryClassificationEvaluator, "areaUnderROC")
-
-
-class RegressionSummary(_Summary):
-    rootMeanSquaredError = _metric(RegressionEvaluator, "rmse")
-    meanSquaredError = _metric(RegressionEvaluator, "mse")
-    meanAbsoluteError = _metric(RegressionEvaluator, "mae")
-    explainedVariance = _metric(RegressionEvaluator, "var")
-    r2 = _metric(RegressionEvaluator, "r2")
+    def totalIterations(self) -> int:
+        return len(self.objectiveHistory) - 1
