@@ -153,9 +153,18 @@ def in_postgres(model, rows):
     return lambda key: database.execute(f"EXECUTE score({key})").fetchone()[0], range(rows.num_rows)
 
 
+def pipeline_stage(model, rows):
+    """`predict` does the same work, but gives no probability to check. Neither needs a JVM."""
+    from lrspark.ml import LogisticEnsembleModel
+
+    stage = LogisticEnsembleModel(model, len(model.slopes), 2, False)._set(inputCols=rows.column_names)
+    return lambda record: stage.predictProbability(record)[1], rows.to_pylist()
+
+
 CASES = cases("dictionary", dictionary, MOST_SECONDS)
 CASES |= cases("reasons", with_reasons)
 CASES |= cases("pandas", frame)
+CASES |= cases("ml-predict", pipeline_stage)
 CASES |= cases("duckdb", in_duckdb)
 CASES |= cases("postgres", in_postgres)
 CASES |= cases("onnx", onnx_runtime)

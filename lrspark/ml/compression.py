@@ -16,7 +16,7 @@ def compressed_vector(values: np.ndarray) -> DenseVector | SparseVector:
 
 def is_sparse_matrix(values: np.ndarray) -> bool:
     # Eight bytes a value, four an index, and twelve for each of two more arrays.
-    return 12 * np.count_nonzero(values) + 4 * (min(values.shape) + 1) + 24 <= 8 * values.size
+    return 12 * np.count_nonzero(values) + 4 * (min(values.shape) + 1) + 24 < 8 * values.size
 
 
 def compressed_matrix(values: np.ndarray) -> DenseMatrix | SparseMatrix:

@@ -129,7 +129,9 @@ class BinaryLogisticSummary(LogisticSummary):
         )
         # Runs of neighbouring scores are merged within each sorted partition, so no task holds them all.
         run = max(1, scores.count() // _BINS)
-        ranked = scores.orderBy(functions.desc("score")).selectExpr("*", "monotonically_increasing_id() AS id")
+        ranked = scores.orderBy(functions.desc("score")).selectExpr(
+            "*", "monotonically_increasing_id() AS id"
+        )
         bins = ranked.groupBy(functions.expr(f"id - id % {1 << _PARTITION_SHIFT} % {run}").alias("first"))
         sums = bins.agg(functions.min("score"), functions.sum("positive"), functions.sum("negative"))
         totals = _collected(sums.drop("first"))

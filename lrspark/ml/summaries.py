@@ -49,10 +49,19 @@ class Summary:
         ).dropna(subset=["label", "weight"])
 
 
-class Trained:
+class Trained(Summary):
     """A summary of the training rows."""
 
-    objectiveHistory: Any
+    @cached_property
+    def predictions(self) -> Any:
+        """MLlib trains on labels and weights as doubles, and shows them so."""
+        scored = self._model.transform(self._frame)
+        names = [field_of(scored, name).name for name in (self.labelCol, self._weight_name()) if name]
+        return scored.withColumns({name: functions.col(quoted(name)).cast("double") for name in names})
+
+    @property
+    def objectiveHistory(self) -> list[float]:
+        raise NotImplementedError
 
     @property
     def totalIterations(self) -> int:

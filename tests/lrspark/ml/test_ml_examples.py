@@ -71,4 +71,6 @@ def test_an_example_gives_mllibs_figures(spark, path, monkeypatch):
     ours, theirs = (dict(figures(run(path, kind, monkeypatch))) for kind in (LogisticEnsemble, converged))
     assert ours.keys() == theirs.keys() and ours
     for name, expected in theirs.items():
-        np.testing.assert_allclose(ours[name], expected, atol=1e-6 if "objective" in name else 1e-3, err_msg=name)
+        np.testing.assert_allclose(
+            ours[name], expected, atol=1e-6 if "objective" in name else 1e-3, err_msg=name
+        )

@@ -67,7 +67,9 @@ def assert_same(ours, theirs, skipped=frozenset(), tolerance=1e-4):
 @pytest.mark.parametrize(
     "params",
     [
-        {"regParam": 0.02, "elasticNetParam": 0.3, "weightCol": "w", "threshold": 0.6},
+        pytest.param(
+            {"regParam": 0.02, "elasticNetParam": 0.3, "weightCol": "w", "threshold": 0.6}, marks=slow
+        ),
         {"regParam": 0.05, "labelCol": "three", "predictionCol": "guess"},
         pytest.param({}, marks=slow),
         pytest.param({"labelCol": "three", "weightCol": "w", "thresholds": [0.1, 9, 0.1]}, marks=slow),
@@ -138,9 +140,13 @@ def test_storage_is_mllibs_at_every_density(spark, shape):
 
     context, size = spark.sparkContext, shape[0] * shape[1]
     for count in range(size + 1):
-        values = np.random.default_rng(count).permutation(np.arange(1.0, size + 1) * (np.arange(size) < count))
+        values = np.random.default_rng(count).permutation(
+            np.arange(1.0, size + 1) * (np.arange(size) < count)
+        )
         for found, dense in (
             (compressed_vector(values), Vectors.dense(values)),
             (compressed_matrix(values.reshape(shape)), DenseMatrix(*shape, values, isTransposed=True)),
         ):
-            assert repr(found) == repr(_java2py(context, _py2java(context, dense).compressed()))
+            expected = _java2py(context, _py2java(context, dense).compressed())
+            assert type(found) is type(expected)
+            np.testing.assert_equal(vars(found), vars(expected))
