@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,7 @@ _ANY_TIME = (
 _ANY_TIME_FIELDS = "HMSfpz"
 _FEW_TEXTS = 16  # for which Python's expressions, compiled once, are quicker than Arrow's
 
-Fields = dict[str, np.ndarray]
+Fields = dict[str, Any]  # an array for each, or for one text, a NumPy number
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,23 @@ class DatePattern:
         """Milliseconds, or NaN. `zone` is that of the times that state none."""
         values = np.full(len(texts), np.nan)
         rows, fields = self.numbers(texts)
-        if "s" in fields:
-            values[rows] = fields["s"] * 1000
-        elif len(rows):
-            clock = _days(fields, self.first_year, len(rows)) * DAY + _time_of_day(fields)
-            offsets = fields.get("z", np.nan)
-            values[rows] = np.where(np.isnan(offsets), to_instants(clock, zone), clock - offsets)
+        if len(rows):
+            values[rows] = self._milliseconds(fields, zone)
         return values
+
+    def read_one(self, text: str, zone: str | None) -> float:
+        """As `read`, with no Arrow and no arrays."""
+        if not (match := re.match(self.expression, text.lower())):
+            return np.nan
+        numbers = map(np.float64, map(_number, self.fields, match.groups()))
+        return self._milliseconds(dict(zip(self.fields, numbers, strict=True)), zone).item()
+
+    def _milliseconds(self, fields: Fields, zone: str | None) -> np.ndarray:
+        if "s" in fields:
+            return fields["s"] * 1000
+        clock = np.atleast_1d(_days(fields, self.first_year) * DAY + _time_of_day(fields))
+        offsets = fields.get("z", np.nan)
+        return np.where(np.isnan(offsets), to_instants(clock, zone), clock - offsets)
 
 
 def _number(field: str, text: str | None) -> float:
@@ -104,12 +115,12 @@ def _first_days(months: np.ndarray) -> np.ndarray:
     return months.astype(np.int64).astype("M8[M]").astype("M8[D]").astype(np.int64)
 
 
-def _days(fields: Fields, first_year: int, count: int) -> np.ndarray:
+def _days(fields: Fields, first_year: int) -> np.ndarray:
     """Since 1970, or NaN for a day that does not exist."""
-    year = fields.get("Y", np.full(count, 1900))
+    year = fields.get("Y", np.float64(1900))
     if "y" in fields:
         year = first_year + (fields["y"] - first_year) % 100
-    month, day, span = fields.get("m", fields.get("b", 1)), fields.get("d", 1), 1
+    month, day, span = fields["m"] if "m" in fields else fields.get("b", 1), fields.get("d", 1), 1
     if "j" in fields and "d" not in fields:
         month, day, span = 1, fields["j"], 12
     months = (year - 1970) * 12 + month - 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta, timezone
 from functools import partial
-from math import nan
+from math import isnan, nan
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,6 +16,7 @@ import numpy as np
 from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, Column
+from lrcore.columns.date_patterns import DatePattern, compiled
 from lrcore.columns.dates import ISO
 from lrcore.columns.levels import MISSING, spelt
 from lrcore.columns.numbers import is_plain_number
@@ -57,9 +58,9 @@ def _level(cell: Any) -> str | None:
     return MISSING if cell is None else None
 
 
-def _as_datetime(cell: Any, column: Column) -> datetime | None:
+def _as_datetime(cell: Any) -> datetime | None:
     kind = type(cell)
-    if kind is str and column.date_format in (None, ISO) and _ISO_TIME.fullmatch(cell):
+    if kind is str and _ISO_TIME.fullmatch(cell):
         try:
             return datetime.fromisoformat(cell)
         except ValueError:
@@ -71,10 +72,25 @@ def _as_datetime(cell: Any, column: Column) -> datetime | None:
     return cell if kind is datetime else None
 
 
+def _in_pattern(pattern: DatePattern, column: Column, cell: Any) -> float | None:
+    """The pattern of training is tried first."""
+    if type(cell) in _INTEGERS and -_LARGEST <= cell <= _LARGEST:
+        cell = str(cell)
+    is_bare_text = type(cell) is str and cell.isascii() and cell == cell.strip()
+    if is_bare_text and not isnan(value := pattern.read_one(cell, column.zone)):
+        return value
+    return _milliseconds(column, cell)
+
+
+def _in_rare_pattern(column: Column, cell: Any) -> float | None:
+    return None if type(cell) is str else _milliseconds(column, cell)
+
+
 def _milliseconds(column: Column, cell: Any) -> float | None:
-    if cell is None or (type(cell) is float and cell != cell) or (type(cell) is str and not cell):
+    kind = type(cell)
+    if cell is None or (kind is float and cell != cell) or (kind is str and cell.lower() in MISSING_TOKENS):
         return nan
-    if (time := _as_datetime(cell, column)) is None:
+    if (time := _as_datetime(cell)) is None:
         return None
     if (zone := time.tzinfo) is None:
         clock = (time - _EPOCH) // _MICROSECOND / 1e3
@@ -88,6 +104,9 @@ def _milliseconds(column: Column, cell: Any) -> float | None:
 
 def reader(column: Column) -> Reader | None:
     """None for the kinds of which no cell is plain, such as vectors."""
-    if column.kind == DATETIME:
+    if column.kind != DATETIME:
+        return {NUMERIC: _number, BOOLEAN: _boolean, CATEGORICAL: _level}.get(column.kind)
+    if column.date_format in (None, ISO):
         return partial(_milliseconds, column)
-    return {NUMERIC: _number, BOOLEAN: _boolean, CATEGORICAL: _level}.get(column.kind)
+    pattern = compiled(column.date_format)
+    return partial(_in_pattern, pattern, column) if pattern else partial(_in_rare_pattern, column)
