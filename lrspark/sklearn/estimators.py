@@ -18,6 +18,7 @@ from lrcore.columns.levels import loosely
 from lrcore.columns.names import folded
 from lrcore.dataset import block_rows
 from lrcore.errors import DataError
+from lrcore.formula import parse_formula
 from lrcore.model.model import GLM, LINEAR, LOGISTIC
 from lrcore.score.margins import Margins, Tally
 from lrcore.score.scorer import predicted_classes
@@ -26,6 +27,7 @@ from lrcore.terms.ragged import SparseVector
 from lrspark import api
 from lrspark.scoring import Request
 from lrspark.sklearn.inputs import Layout, checked
+from lrspark.sources.memory import unicode_checked
 
 
 def _unused(name: str, table: pa.Table) -> str:
@@ -35,8 +37,9 @@ def _unused(name: str, table: pa.Table) -> str:
     return name
 
 
-def _target_name(y: Any) -> str:
-    name = getattr(y, "name", None)
+def _target_name(y: Any, formula: Any) -> str:
+    """A search or a pipeline may pass y on as an array, whatever the formula calls it."""
+    name = (isinstance(formula, str) and parse_formula(formula).target) or getattr(y, "name", None)
     return name if name and isinstance(name, str) else "y"
 
 
@@ -158,11 +161,13 @@ class Classifier(ClassifierMixin, _Estimator):
         check_classification_targets(values)
         self.classes_, codes = np.unique(values, return_inverse=True)
         labels = _labels(self.classes_)
+        with unicode_checked("y"):
+            target = pa.array(labels).take(codes)
         keywords = {"positive": labels[1] if len(labels) == 2 else None}
         if isinstance(self.class_weight, dict):
             keywords["class_weight"] = None
             weights = compute_sample_weight(self.class_weight, values) * (1 if weights is None else weights)
-        self._train(LOGISTIC, table, _target_name(y), pa.array(labels).take(codes), weights, **keywords)
+        self._train(LOGISTIC, table, _target_name(y, self.formula), target, weights, **keywords)
         # The model has its own order of classes, and lacks any whose rows have no weight.
         places = {label_text(label): place for place, label in enumerate(labels)}
         self._places = np.array([places[label_text(label)] for label in self.model_.classes])
@@ -222,7 +227,7 @@ class Regressor(RegressorMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         table, values, weights = self._read(X, y, sample_weight)
         kind = LINEAR if self.family is None else GLM
-        self._train(kind, table, _target_name(y), pa.array(values.astype(float)), weights)
+        self._train(kind, table, _target_name(y, self.formula), pa.array(values.astype(float)), weights)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

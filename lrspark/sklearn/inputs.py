@@ -75,7 +75,7 @@ class Layout:
         if not _is_table(X):
             if X.dtype.kind in "fiub":
                 return pa.table(list(map(pa.array, transposed(X))), self.names)
-            X = pandas.DataFrame(X)
+            X = pandas.DataFrame(X, columns=self.names, dtype=object if X.dtype.kind in "OU" else None)
         pairs = zip(self.names, column_names(X), strict=True)
         given = {name: own for name, own in pairs if not needed or name in needed}
         table = to_arrow(X, list(given.values()))

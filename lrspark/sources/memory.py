@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow tables, recognised without importing their libraries."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,14 +33,30 @@ def _library(table: Any) -> str:
             return library
     raise UsageError(
         f"Data must be a path, a Spark DataFrame, or a pandas, Polars or Arrow table, "
-        f"not {type(table).__name__}."
+        f"not {type(table).__name__}. `score` also takes one row as a dictionary."
     )
+
+
+@contextmanager
+def unicode_checked(where: str) -> Iterator[None]:
+    """Python's strings may hold a lone surrogate, which Arrow's may not."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        around = error.object[max(error.start - 30, 0) : error.start + 30]
+        raise DataError(
+            f"{where} holds {around!r}, which is not valid Unicode. "
+            "Read the data in its true encoding, or correct that text."
+        ) from None
 
 
 def column_names(table: Any) -> list[str]:
     library = _library(table)
     if library == "pandas":
-        return [str(label) for label in table.columns.tolist()]
+        names = [str(label) for label in table.columns.tolist()]
+        with unicode_checked("The table's header"):
+            ",".join(names).encode()
+        return names
     return table.schema.names if library == "arrow" else table.columns
 
 
@@ -54,7 +71,10 @@ def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
         return _from_polars(table if columns is None else table[wanted])
     labels = dict(zip(names, table.columns.tolist(), strict=True))
     ready = _from_few_rows(table, names, set(wanted)) if 0 < len(table) <= _FEW_ROWS else {}
-    converted = [ready.get(name) or _from_pandas(name, table[labels[name]]) for name in wanted]
+    converted = []
+    for name in wanted:
+        with unicode_checked(f"Column {name!r}"):
+            converted.append(ready.get(name) or _from_pandas(name, table[labels[name]]))
     return pa.Table.from_arrays(
         [array for _, array in converted], schema=pa.schema([field for field, _ in converted])
     )
@@ -125,7 +145,8 @@ def _from_few_rows(frame: Any, names: list[str], wanted: set[str]) -> dict[str, 
     for name, dtype, cells in zip(names, frame.dtypes.array, frame.to_numpy(object).T.tolist(), strict=True):
         kind = _PLAIN_TYPES.get(dtype) if name in wanted and isinstance(dtype, np.dtype) else None
         if kind is not None and (dtype.kind != "O" or all(type(cell) is str for cell in cells)):
-            converted[name] = pa.field(name, kind), pa.array(cells, kind, from_pandas=dtype.kind == "f")
+            with suppress(UnicodeEncodeError):  # `to_arrow` meets it again, and names the column
+                converted[name] = pa.field(name, kind), pa.array(cells, kind, from_pandas=dtype.kind == "f")
     return converted
 
 

@@ -49,6 +49,8 @@ TIMES = [
     *("2020-01-04", "2020-01-04 23:59", "1969-12-31T23:59:59.999", "2020-01-04T01:02:03Z", "2021-02-29"),
     *("2020-01-04T01:02-05:30", "2020-01-04T24:00", "0000-01-01", "04.01.2020"),
 ]
+WRITTEN_TIMES = ["Jun 12 1998", "Feb 30 1998", " Jun 12 1998", "SEPT 1 2001 7:05 pm +02", 20240301]
+WRITTEN_TIMES += ["20241301", "3/28/21 2:30", "12/31/30", "12/31/30 25:00", "2020-14-01", "23:59"]
 OTHERS = [2**53 + 1, 2**63, 10**30, np.int64(3), np.bool_(True), np.float32(0.1), Decimal("1.5"), pd.NA]
 OTHERS += [[1.0], b"a", object(), "+1", "1.", ".5e1", "007", "1e999", "1,234", "5%", "-", "\\N", "inf"]
 AWKWARD = NUMBERS + TEXTS + TIMES + OTHERS
@@ -75,11 +77,17 @@ def awkward_row(choices, model):
     return row
 
 
+def frame_of(row):
+    """pandas' own type for strings refuses half a character, which only a column of objects can hold."""
+    is_broken = any(isinstance(cell, str) and "\ud800" in cell for cell in row.values())
+    return pd.DataFrame([row], ["first"], dtype=object if is_broken else None)
+
+
 def outcome(caplog, model, data, options):
     caplog.clear()
     try:
         return lrspark.score(model, data, **options), caplog.messages
-    except (lrspark.LrsparkError, UnicodeEncodeError) as error:
+    except lrspark.LrsparkError as error:
         return repr(error), caplog.messages
 
 
@@ -101,7 +109,7 @@ def test_both_paths_give_the_same_scores_errors_and_notices(name, caplog, monkey
     model, choices = varied_model(name), random.Random(name)
     cases = [(awkward_row(choices, model), choices.choice(OPTIONS)) for _ in range(150)]
     cases += [(pd.Series(row).to_frame("first").T, options) for row, options in cases[:10]]
-    cases += [(pd.DataFrame([row], ["first"]), own) for row, own in cases[10:40]]
+    cases += [(frame_of(row), own) for row, own in cases[10:40]]
     found = [outcome(caplog, model, *case) for case in cases]
     monkeypatch.setattr(Request, "row_scorer", lambda *_: None)
     for (own, notices), case in zip(found, cases, strict=True):
@@ -119,11 +127,13 @@ def test_both_paths_give_the_same_scores_errors_and_notices(name, caplog, monkey
 
 @pytest.mark.parametrize(
     "column",
-    [Column("x"), Column("x", BOOLEAN), Column("x", CATEGORICAL), Column("x", DATETIME, "%Y-%d-%m")]
+    [Column("x"), Column("x", BOOLEAN), Column("x", CATEGORICAL)]
+    + [Column("x", DATETIME, form) for form in ("%Y-%d-%m", "%b %d %Y", "%Y%m%d", "%s", "%Y-%W-%w", "%H:%M")]
+    + [Column("x", DATETIME, "%m/%d/%y from 1930", zone="Europe/Paris")]
     + [Column("x", DATETIME, zone=zone) for zone in (None, "none", "Europe/Paris")],
 )
 def test_a_plain_cell_is_read_exactly_as_arrow_reads_it(column):
-    plain = [(cell, value) for cell in AWKWARD if (value := reader(column)(cell)) is not None]
+    plain = [(cell, value) for cell in AWKWARD + WRITTEN_TIMES if (value := reader(column)(cell)) is not None]
     assert len(plain) > 10
     for cell, value in plain:
         table = record_to_arrow({"x": cell})
@@ -143,6 +153,25 @@ def test_usual_rows_need_no_arrow(name, monkeypatch):
     frame = rows.slice(0, 1).to_pandas()
     frame["day"] = pd.to_datetime(frame["day"])
     assert lrspark.score(model, frame)["prediction"].tolist() == pytest.approx(expected[:1])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell"),
+    [("%b %d %Y", "Jun 12 1998"), ("%d/%m/%y", "12/6/98"), ("%Y%m%d", 19980612), ("%d/%m/%Y", "1998-06-12")],
+)
+def test_a_date_in_the_pattern_of_training_needs_no_arrow(pattern, cell):
+    expected = datetime(1998, 6, 12, tzinfo=UTC).timestamp() * 1000
+    assert reader(Column("x", DATETIME, pattern))(cell) == expected
+
+
+@pytest.mark.parametrize("rows", [1, 3, 30])
+def test_half_a_character_in_a_frame_is_refused_by_its_column(rows):
+    model = lrspark.train_linear(pd.DataFrame({"city": list("abab"), "y": [1.0, 2, 1, 3]}), "y", l2=0.1)
+    frame = pd.DataFrame({"city": ["Z\udcfcrich"] * rows}, dtype=object)
+    with pytest.raises(lrspark.DataError, match=r"'city' holds 'Z\\udcfcrich', which is not valid Unicode"):
+        lrspark.score(model, frame)
+    with pytest.raises(lrspark.DataError, match="header holds"):
+        lrspark.score(model, frame.set_axis(pd.Index(["\udcfc"], dtype=object), axis=1))
 
 
 def test_a_model_that_has_scored_can_be_pickled_and_freed():

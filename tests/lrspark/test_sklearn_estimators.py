@@ -123,6 +123,20 @@ def test_an_array_of_objects_is_read_as_its_frame_is():
         np.testing.assert_allclose(Regressor(l2=0.1).fit(rows, NOISY).predict(rows), expected)
 
 
+@pytest.mark.parametrize(("kind", "y"), [(Classifier, NOISY > 0), (Regressor, NOISY)])
+def test_a_formula_may_name_a_target_that_comes_as_an_array(kind, y):
+    named, bare = (kind(formula=formula).fit(RAW, y).model_ for formula in ("risk ~ plan", "plan"))
+    assert (named.target, named.coefficients) == ("risk", pytest.approx(bare.coefficients))
+
+
+def test_half_a_character_is_refused_where_it_is():
+    broken = np.array(["a", "\ud800"] * (ROWS // 2), object)
+    with pytest.raises(lrspark.DataError, match="y holds"):
+        Classifier().fit(X, broken)
+    with pytest.raises(lrspark.DataError, match="Column 'x0' holds"):
+        Regressor().fit(broken[:, None], NOISY)
+
+
 def test_searches_and_pipelines():
     search = GridSearchCV(make_pipeline(StandardScaler(), Regressor()), {"regressor__l2": [100, 0.01]}, cv=3)
     assert search.fit(X, MARGINS).best_params_ == {"regressor__l2": 0.01}
