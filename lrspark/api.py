@@ -102,10 +102,11 @@ def train_glm(data: Any, target: str, **keywords: Any) -> Model:
     return train(GLM, data, target=target, **keywords)
 
 
-def _checked(model: Any, place: str = "first") -> Model:
+def checked_model(model: Any, place: str = "first") -> Model:
     if not isinstance(model, Model):
         raise UsageError(
-            f"The {place} argument must be a model, not {type(model).__name__}. Use lrspark.load(path)."
+            f"The {place} argument must be a model, not {type(model).__name__}. Use lrspark.load(path), "
+            "a scikit-learn estimator's model_, or a pyspark.ml stage's model."
         )
     return model
 
@@ -129,7 +130,7 @@ def score(
     """
     kept = None if keep is None else tuple(map(str, as_tuple(keep)))
     request = scoring.Request(
-        _checked(model), kept, prefix, reasons, max_unseen, max_missing, adverse, interval
+        checked_model(model), kept, prefix, reasons, max_unseen, max_missing, adverse, interval
     )
     refuse_unknown(reading, READING_KEYWORDS)
     is_on_spark = is_spark_frame(data) or (spark is not None and bool(paths_in(data)))
@@ -164,7 +165,7 @@ def evaluate(
 
     gates.check_drift_limit(max_drift)
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
-    source = _open_for(_checked(model), data, spark, reading, [model.target])
+    source = _open_for(checked_model(model), data, spark, reading, [model.target])
     with hosting(source) as context:
         figures = evaluate(model, source, context, weight, segments)
     if max_drift is not None:
@@ -182,7 +183,7 @@ def compare(
     """
     from lrcore.score.comparison import check_comparable, compare
 
-    check_comparable(_checked(old), _checked(new, "second"))
+    check_comparable(checked_model(old), checked_model(new, "second"))
     needed = list(dict.fromkeys(old.needed_columns + new.needed_columns))
     decimal, trained = new.fit.decimal or old.fit.decimal, old.encoding.columns | new.encoding.columns
     source = open_data(data, spark, reading, [*needed, new.target], needed, decimal, trained=trained)
@@ -209,7 +210,7 @@ def report(
     if output is not None:
         destination = Destination(kinds.REPORT, output, overwrite, spark, _files_of(data))
         destination.check()
-    _checked(model)
+    checked_model(model)
     source = None if data is None else _open_for(model, data, spark, reading, [model.target])
     measured = (
         Measured(source, name_of(data), reading.get("where"), version_of(source.schema)) if source else None
@@ -229,7 +230,7 @@ def export(
     options = {"dialect": dialect, "table": table, "prefix": prefix or None}
     given = {name: value for name, value in options.items() if value is not None}
     chosen = format_named(format, given)
-    content = chosen.write(_checked(model), **given)
+    content = chosen.write(checked_model(model), **given)
     if output is not None:
         encoded = content.encode() if isinstance(content, str) else content
         Destination(chosen.kind, output, overwrite, spark).write(encoded)
@@ -238,7 +239,7 @@ def export(
 
 def save(model: Model, path: Path, spark: Any = None, *, overwrite: bool = False) -> None:
     """Replaces an earlier model in one step, and any other file only with `overwrite`."""
-    Destination(kinds.MODEL, path, overwrite, spark).write(map(str.encode, json_pieces(_checked(model))))
+    Destination(kinds.MODEL, path, overwrite, spark).write(map(str.encode, json_pieces(checked_model(model))))
 
 
 def load(path: Path, spark: Any = None) -> Model:

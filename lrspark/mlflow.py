@@ -13,7 +13,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lrcore.errors import DataError, UsageError
+from lrcore.columns.levels import MISSING
+from lrcore.errors import DataError
 from lrcore.model.model import Model
 from lrcore.score.scorer import score_fields
 from lrspark import __version__, api
@@ -37,9 +38,27 @@ _LIBRARIES = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoo
 _OUTPUT_TYPES = {pa.bool_(): "boolean", pa.int64(): "long", pa.float64(): "double", pa.string(): "string"}
 
 
+def _is_respelt_as_number(level: str) -> bool:
+    """As 007 and 1.10 are."""
+    try:
+        value = float(level)
+    except ValueError:
+        return False
+    return level != str(int(value) if value.is_integer() else value)
+
+
+def _code_columns(model: Model) -> set[str]:
+    """Those whose levels would be lost if MLflow's server guessed their type, as it does in a CSV body."""
+    terms = [*(term for term, _ in model.encoding.categorical), *model.encoding.inner_levels]
+    levels = [(term.name, [*term.levels, term.reference or MISSING]) for term in terms]
+    levels += [(name, [group["key"][place] for group in model.groups]) for place, name in enumerate(model.by)]
+    return {name for name, own in levels if any(map(_is_respelt_as_number, own))}
+
+
 def _signature(model: Model) -> ModelSignature:
     """The model checks its own inputs. MLflow's `double` refuses integers, and its `long` refuses gaps."""
-    inputs = [ColSpec(AnyType(), name) for name in model.needed_columns]
+    codes = _code_columns(model)
+    inputs = [ColSpec("string" if name in codes else AnyType(), name) for name in model.needed_columns]
     outputs = [ColSpec(_OUTPUT_TYPES[kind], name) for name, kind in score_fields(model)]
     return ModelSignature(Schema(inputs) if inputs else None, Schema(outputs))
 
@@ -48,21 +67,13 @@ def get_default_pip_requirements() -> list[str]:
     return [f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES]
 
 
-def _require_model(model: Any) -> None:
-    if not isinstance(model, Model):
-        raise UsageError(
-            f"The first argument must be a model, not {type(model).__name__}. "
-            "Use lrspark.load(path), or a fitted estimator's model_."
-        )
-
-
 def save_model(
     model: Model, path: str | os.PathLike[str], *, mlflow_model: Any = None, signature: Any = None,
     code_paths: Sequence[str] | None = None, extra_pip_requirements: Sequence[str] | None = None,
     **options: Any,
 ) -> None:  # fmt: skip
     """To a new or empty folder. The keywords are those of `mlflow.pyfunc.save_model`."""
-    _require_model(model)
+    api.checked_model(model)
     if isinstance(extra_pip_requirements, str):  # the path of a file of them
         extra_pip_requirements = [f"-r {extra_pip_requirements}"]
     if options.get("pip_requirements") is None and options.get("conda_env") is None:
@@ -87,7 +98,7 @@ def save_model(
 
 def log_model(model: Model, name: str | None = None, artifact_path: str | None = None, **options: Any) -> Any:
     """To the tracking store. Returns MLflow's `ModelInfo`, which has the `model_uri`."""
-    _require_model(model)
+    api.checked_model(model)
     return mlflow.models.Model.log(artifact_path, sys.modules[__name__], name=name, model=model, **options)
 
 

@@ -80,6 +80,23 @@ def test_a_logged_model_holds_no_pickle_and_requires_no_lrspark(tmp_path):
     assert suffixes <= {"", ".py", ".typed", ".json", ".yaml", ".txt"}
 
 
+def test_codes_keep_their_zeros_in_a_request(tmp_path):
+    table = pd.DataFrame({"zip": ["02134", "10001", "007", None] * 5, "y": [1.0, 2, 4, 8] * 5})
+    model = lrspark.train_linear(table.assign(floor=[1, 2] * 10), "y", categorical=["zip", "floor"], l2=0.01)
+    lrspark.mlflow.save_model(model, tmp_path / "model")
+    loaded = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    rows = pd.DataFrame({"zip": ["02134", "007", None], "floor": [1, 1, 2]})
+    bodies = {
+        "text/csv": rows.to_csv(index=False),
+        "application/json": f'{{"dataframe_records": {rows.to_json(orient="records")}}}',
+    }
+    expected = pytest.approx(lrspark.score(model, rows)["prediction"].tolist())
+    for kind, body in bodies.items():
+        answer = json.loads(invocations(body, kind, loaded, loaded.metadata.get_input_schema()).response)
+        assert [row["prediction"] for row in answer["predictions"]] == expected
+    assert loaded.predict(rows)["prediction"].tolist() == expected
+
+
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(mlflow.MlflowException, match="not empty"):
