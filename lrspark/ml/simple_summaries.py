@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from pyspark.ml.evaluation import RegressionEvaluator
-from scipy.special import stdtr
 
 from lrcore.errors import UsageError
+from lrcore.model.listing import INTERCEPT
 from lrspark.ml.summaries import Summary, Trained
 
 
@@ -47,9 +47,6 @@ class RegressionSummary(Summary):
             self._rows()
             .selectExpr(
                 "count_if(weight > 0) AS instances",
-                "sum(weight) AS weight",
-                "sum(weight * prediction) AS predicted",
-                f"sum(pow({deviance}, 2)) AS squares",
                 f"min({deviance}) AS least",
                 f"max({deviance}) AS most",
             )
@@ -73,26 +70,20 @@ class RegressionSummary(Summary):
     def devianceResiduals(self) -> list[float]:
         return [self._totals.least, self._totals.most]
 
-    def _errors(self) -> np.ndarray:
+    def _tests(self, key: str) -> list[float]:
         raise UsageError("As in MLlib, only the training summary has standard errors. Use model.summary.")
 
     @property
-    def _estimates(self) -> np.ndarray:
-        return np.r_[self._model.coefficients.toArray(), self._model.intercept]
-
-    @cached_property
     def coefficientStandardErrors(self) -> list[float]:
-        """One for each coefficient, NaN unless it is the chosen one, and then the intercept's."""
-        return self._errors().tolist()
+        return self._tests("se")
 
     @property
     def tValues(self) -> list[float]:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return (self._estimates / self.coefficientStandardErrors).tolist()
+        return self._tests("statistic")
 
     @property
     def pValues(self) -> list[float]:
-        return (2 * stdtr(self.degreesOfFreedom, -np.abs(self.tValues))).tolist()
+        return self._tests("p")
 
 
 class RegressionTrainingSummary(RegressionSummary, Trained):
@@ -101,15 +92,11 @@ class RegressionTrainingSummary(RegressionSummary, Trained):
         """What MLlib gives when it too solves exactly."""
         return [0.0]
 
-    def _errors(self) -> np.ndarray:
-        """MLlib's weights are precisions, and lrspark's are counts, so the model's own errors will not do."""
-        totals, estimates, freedom = self._totals, self._estimates, self.degreesOfFreedom
-        noise = totals.squares / freedom if freedom > 0 else np.nan
-        variances = np.r_[np.full(len(estimates) - 1, np.nan), noise / totals.weight]
-        # Predictions are a line in the chosen feature, so they tell its mean and spread.
-        for place in np.flatnonzero(estimates[:-1]):
-            slope, centre = estimates[place], totals.predicted / totals.weight
-            squares = f"sum(weight * pow(prediction - {centre!r}D, 2))"
-            variances[place] = noise * slope**2 / self._rows().selectExpr(squares).first()[0]
-            variances[-1] += variances[place] * ((centre - estimates[-1]) / slope) ** 2
-        return np.sqrt(variances)
+    def _tests(self, key: str) -> list[float]:
+        """One for each coefficient, NaN unless it is the chosen one, and then the intercept's."""
+        stage = self._model
+        figures = np.full(len(stage.coefficients) + 1, np.nan)
+        if tests := stage.model.fit.inference:
+            figures[np.flatnonzero(stage.coefficients.toArray())] = tests[stage.attribute][key]
+            figures[-1] = tests[INTERCEPT][key]
+        return figures.tolist()

@@ -6,6 +6,7 @@ from pyspark.ml.classification import LogisticRegression, LogisticRegressionMode
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import LinearRegression, LinearRegressionModel
 from pyspark.sql import DataFrame
+from scipy.stats import linregress
 
 import lrspark
 from lrcore.errors import UsageError
@@ -87,7 +88,9 @@ def test_a_logistic_training_summary_is_mllibs_whatever_is_set_later(frame, para
     assert history[-1] == pytest.approx(expected[-1], rel=1e-6)
     assert history == sorted(history, reverse=True) and history[0] > history[-1]
     assert ours.summary.totalIterations == len(history) - 1
-    if "lowerBoundsOnIntercepts" not in params:
+    if ours.numClasses > 2:  # which start equally likely, where MLlib's start at their shares
+        assert history[0] == pytest.approx(np.log(ours.numClasses))
+    elif "lowerBoundsOnIntercepts" not in params:
         assert history[0] == pytest.approx(expected[0], rel=1e-5)
 
 
@@ -126,6 +129,14 @@ def test_a_linear_summary_is_mllibs_on_the_chosen_feature(frame, params):
         with pytest.raises(UsageError, match="training summary"):
             getattr(ours.evaluate(frame), name)
     assert ours.model.fit.date and ours.model.fit.lrspark_version == lrspark.__version__
+
+
+def test_a_row_with_no_feature_adds_no_certainty_to_the_slope(spark):
+    x, y = [1.0, 2.0, 4.0, 5.0, 9.0], [2.0, 1.0, 6.0, 5.0, 8.0]
+    rows = spark.createDataFrame([*zip(x, y, strict=True), *[(None, 4.0)] * 20], "x double, label double")
+    summary, line = SimpleLinearRegression(inputCols=["x"]).fit(rows.coalesce(1)).summary, linregress(x, y)
+    assert summary.coefficientStandardErrors == pytest.approx([line.stderr, line.intercept_stderr])
+    assert summary.pValues[0] == pytest.approx(line.pvalue)
 
 
 def test_models_have_mllibs_members():
