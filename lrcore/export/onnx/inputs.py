@@ -10,6 +10,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
 from lrcore.columns.levels import KEY_SEPARATOR, spelt
+from lrcore.columns.zones import NO_ZONE
 from lrcore.export.onnx.graph import Graph, padded
 from lrcore.expression import Inexpressible
 from lrcore.model.model import Model
@@ -44,6 +45,9 @@ class Inputs:
             return helper.make_tensor_value_info(name, TensorProto.STRING, [ROWS], meaning)
         shape: list[str | int] = [ROWS, column.width] if column.kind == VECTOR else [ROWS]
         meaning = f"{_MEANINGS.get(column.kind, 'A number')}. NaN is missing."
+        if column.kind == DATETIME:
+            zone = "UTC" if column.zone in (None, NO_ZONE) else column.zone
+            meaning += f" A time with no zone is in {zone}."
         return helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape, meaning)
 
     def numbers(self, cells: Sequence[tuple[Column, int]]) -> str:

@@ -185,6 +185,14 @@ def test_a_model_with_no_columns_gives_one_score():
     assert session_of(model).run(None, {})[0].tolist() == [2.5]
 
 
+@pytest.mark.parametrize(("zone", "named"), [(None, "UTC"), ("none", "UTC"), ("Asia/Tokyo", "Asia/Tokyo")])
+def test_a_time_input_names_its_zone(zone, named):
+    line = Line(Column("seen", "datetime", zone=zone), np.zeros(1))
+    model = Model("linear", "y", Encoding((line,)), np.zeros(1), np.ones((1, 1)))
+    (declared,) = onnx.load_from_string(lrspark.export(model, format="onnx")).graph.input
+    assert declared.doc_string.endswith(f"is in {named}.")
+
+
 def test_levels_stay_text():
     levels = ["007", "7", "1e3", "1000", "nan", "NA", "a\0b", "a", "A", "\xe9", "\U0001f600", "a\x1fb"]
     cells = [*levels, "7.0", "007.0", "1e3.0", "NaN", "a\0", unicodedata.normalize("NFD", "\xe9"), ""]
