@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import CheckFailed, DataError, LrsparkError, UsageError
+from lrspark.version import __version__ as __version__
 
 if sys.version_info < (3, 11):  # noqa: UP036  (pip checks this, but nothing does for the zip)
     raise ImportError(
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
         train_simple,
     )
 
-__version__ = "0.1.0"
 __all__ = [
     "CheckFailed", "DataError", "LrsparkError", "Model", "UsageError", "compare", "evaluate", "export",
     "load", "report", "save", "score", "train_glm", "train_linear", "train_logistic", "train_simple",

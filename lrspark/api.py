@@ -17,7 +17,7 @@ from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import GLM, LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.score import gates
 from lrcore.settings import Settings, as_tuple
-from lrspark import __version__, scoring
+from lrspark import scoring
 from lrspark.documents import Destination, read_text
 from lrspark.engines.source import Source
 from lrspark.exporting import format_named
@@ -34,6 +34,7 @@ from lrspark.opening import (
 from lrspark.output import kinds
 from lrspark.provenance import stamped, today
 from lrspark.sources.delta import version_of
+from lrspark.version import __version__
 
 Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))

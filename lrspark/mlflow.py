@@ -17,8 +17,9 @@ from lrcore.columns.levels import MISSING
 from lrcore.errors import DataError
 from lrcore.model.model import Model
 from lrcore.score.scorer import score_fields
-from lrspark import __version__, api
+from lrspark import api
 from lrspark.engines.spark.shipping import PACKAGES, archive
+from lrspark.version import __version__
 
 try:
     import mlflow.artifacts

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from lrcore.errors import UsageError
 from lrcore.model.model import Model
-from lrspark import __version__
+from lrspark.version import __version__
 
 # Before the `@` of an Azure URI stands a container, and of any other a user or a token.
 _SECRETS = re.compile(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lrcore.settings import DEFAULT_POWER, GLM_FAMILIES, SHAPES
-from lrspark import __version__
 from lrspark.sources.options import FORMATS, QUOTINGS, READERS
+from lrspark.version import __version__
 
 COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
 PENALTIES: dict[str, Any] = {"nargs": "+", "action": "extend", "type": float, "metavar": "X"}
