@@ -108,12 +108,10 @@ def _rounded(counts: np.ndarray) -> list[float]:
 
 
 def bin_counts(encoding: Encoding, bins: dict[str, Any], block: Block) -> dict[str, np.ndarray]:
-    """One block's rows in each stored bin."""
+    """One block's rows in each stored bin. Numbers count as they are, even beyond a line's limits."""
     counts: dict[str, np.ndarray] = {}
     terms = [name for line in encoding.lines for name in line.names()]
     for span, tile in tiles(block, encoding.line_columns):
-        if encoding.limits:
-            np.clip(tile, encoding.limits[0][span, None], encoding.limits[1][span, None], out=tile)
         for name, values in zip(terms[span], tile, strict=True):
             if name in bins:
                 counts[name] = _number_counts(values, bins[name]["edges"])

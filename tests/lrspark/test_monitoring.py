@@ -59,6 +59,16 @@ def test_equal_scores_share_a_bin_in_a_large_table(kind, target, settings):
     assert lrspark.evaluate(model, frame[(frame.y == 1) & (frame.claims > 1)])["score_drift"] > 0.25
 
 
+def test_drift_sees_values_beyond_the_ends_of_a_curved_columns_line():
+    frame = book().assign(grade=np.repeat([1, 2, 3, 4, 5, 6], [20, 490, 490, 490, 490, 20]))
+    frame["cost"] = (frame.grade - 3.5) ** 2 + frame.x
+    model = lrspark.train_linear(frame, "cost", features=["grade"])
+    assert model.details["shape"] == "curves"
+    assert lrspark.evaluate(model, frame)["drift"]["grade"]["psi"] == 0
+    miscoded = frame.assign(grade=frame.grade.replace(5, 500))
+    assert lrspark.evaluate(model, miscoded)["drift"]["grade"]["shift"] == "major"
+
+
 def test_a_table_of_counts_has_not_drifted_from_itself():
     frame = book(20_000).assign(x=lambda own: own.x.round(1)).value_counts(["x", "g", "y"]).reset_index()
     model = lrspark.train_logistic(frame, "y", weight="count", shape="lines")
