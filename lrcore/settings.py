@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _DIRECTIONS = ("increasing", "decreasing")
 _NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by", *_DIRECTIONS)
 LINES, CURVES, PAIRS = SHAPES = "lines", "curves", "pairs"
-POISSON, GAMMA, TWEEDIE = GLM_FAMILIES = "poisson", "gamma", "tweedie"
+GLM_FAMILIES = "poisson", "gamma", "tweedie"
 POWERS, DEFAULT_POWER = (1, 4), 1.5  # of a Tweedie family
 
 _CHOICES = {
@@ -276,7 +276,7 @@ class Settings:
                 "Give --family: poisson for counts, gamma for amounts above 0, or tweedie for amounts that "
                 "are often 0."
             )
-        if self.power is not None and self.family != TWEEDIE:
+        if self.power is not None and self.family != "tweedie":
             raise UsageError(f"--power is for --family tweedie, not {self.family}.")
         if kind == "linear" and len(self.l2) > 1 and self.by:
             raise UsageError("With --by, give one value for --l2.")

@@ -15,7 +15,7 @@ from lrcore.fit.members import Member
 from lrcore.fit.training_scores import bins_of_examples
 from lrcore.fit.wald import Optimum
 from lrcore.model.fit import Fit, Selection
-from lrcore.model.model import GLM, LINEAR, LOGISTIC, Model
+from lrcore.model.model import Model, kind_of
 from lrcore.score.drift import training_bins
 from lrcore.solvers.state import SolverState
 from lrcore.terms.scaling import typical_effects
@@ -147,7 +147,7 @@ def to_model(result: Result, context: RunContext) -> Model:
     )
     intercepts, slopes = scaling.in_original_units(point)
     return Model(
-        LOGISTIC if family.classes else GLM if ensemble.settings.family else LINEAR,
+        kind_of(family),
         table.roles.target,
         encoding,
         intercepts,

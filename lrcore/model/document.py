@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lrcore.errors import DataError
-from lrcore.families import FAMILIES, Classes, Tweedie
+from lrcore.families import FAMILIES, Classes
 from lrcore.model.covariance import Covariance
 from lrcore.model.fit import Fit
 from lrcore.model.migrations import MIGRATIONS
-from lrcore.model.model import GLM, KINDS, LOGISTIC, SIMPLE, Model
+from lrcore.model.model import GLM, LINEAR, SIMPLE, Model, kind_of
 from lrcore.terms import hashed, smooth  # noqa: F401  (a model file may name their terms)
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.numbers import Line
@@ -111,22 +111,26 @@ def _model(document: dict[str, Any]) -> Model:
         fit=Fit.from_details(document["details"], covariance),
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
+    _check_family(model)
     _check(model)
     _check_score_bins(model.fit.scores, family.outputs)
     return model
 
 
+def _check_family(model: Model) -> None:
+    family, classes = model.family, model.classes
+    if (classes or isinstance(family, Classes)) and (
+        len(classes) < 2 or family.name != Classes.of(classes).name
+    ):
+        raise ValueError("its family and classes do not fit")
+    if (LINEAR if model.kind == SIMPLE else model.kind) != kind_of(family):
+        raise ValueError("its kind and family do not fit")
+    if model.exposure and model.kind != GLM:
+        raise ValueError("its kind takes no exposure")
+
+
 def _check(model: Model) -> None:
     classes, scoring = model.classes, model.for_scoring
-    expected = Classes.of(classes).name if model.kind == LOGISTIC and len(classes) > 1 else None
-    if model.kind not in KINDS or (
-        expected != model.family.name
-        if model.kind == LOGISTIC or classes
-        else isinstance(model.family, Classes)
-    ):
-        raise ValueError("its kind, family and classes do not fit")
-    if (model.kind == GLM) != isinstance(model.family, Tweedie) or (model.exposure and model.kind != GLM):
-        raise ValueError("its kind, family and exposure do not fit")
     if bool(model.by) != bool(model.groups) or (model.by and classes):
         raise ValueError("its groups and the columns that name them do not fit")
     if model.groups and "mean" in model.groups[0]:

@@ -19,6 +19,11 @@ SIMPLE, LINEAR, LOGISTIC, GLM = KINDS = "simple", "linear", "logistic", "glm"
 NO_EXPOSURE = -1e4  # stands in for the logarithm of 0, and gives a prediction of 0
 
 
+def kind_of(family: Family) -> str:
+    """A simple model's family is that of a linear one."""
+    return LOGISTIC if family.classes else LINEAR if family.is_least_squares else GLM
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     kind: str

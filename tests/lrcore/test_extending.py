@@ -126,7 +126,7 @@ def fit_poisson(penalties, sample_rows):
 def test_a_new_family_is_fitted_saved_scored_evaluated_and_exported(sample_rows, tmp_path):
     model, reference = fit_poisson([NO_PENALTY], sample_rows)
     model = reloaded(model, tmp_path)
-    assert isinstance(model.family, Poisson)
+    assert isinstance(model.family, Poisson) and model.kind == "glm"
     assert [model.intercept, *model.coefficients.values()] == approx(reference.params, rel=1e-6)
     predictions = lrspark.score(model, TABLE)["prediction"].to_numpy()
     assert predictions == approx(reference.fittedvalues, rel=1e-6)
