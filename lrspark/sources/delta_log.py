@@ -15,8 +15,8 @@ from lrspark.sources import deletions
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.delta import VERSION_KEY, Columns, Entry
-from lrspark.sources.file import File, first_line, locate, s3_endpoint
-from lrspark.sources.stores import StorageError
+from lrspark.sources.file import File, locate, respelt, s3_endpoint
+from lrspark.sources.stores import StorageError, first_line
 
 _READER_VERSION = 3
 _FEATURES = {
@@ -144,7 +144,7 @@ def _place(root: str, encoded: str) -> str:
     """A path in the log is a URI: relative to the table or, in a shallow clone, absolute."""
     is_absolute = re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/|/", encoded)
     path = unquote(encoded) if is_absolute else f"{root}/{unquote(encoded)}"
-    return re.sub(r"^s3[an]:", "s3:", re.sub(r"^file:(//(localhost)?)?(?=/)", "", path))
+    return respelt(path)
 
 
 def _storage_options(root: str) -> dict[str, str] | None:

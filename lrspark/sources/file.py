@@ -108,9 +108,14 @@ class File:
             ) from error
 
 
+def respelt(path: str) -> str:
+    """As PyArrow knows the place: a local one without `file:`, and one on S3 without Hadoop's schemes."""
+    return re.sub(r"^s3[an]:", "s3:", re.sub(r"^file:(//(localhost)?)?(?=/)", "", path))
+
+
 def locate(path: str) -> tuple[fs.FileSystem, str]:
     """The file system that holds a path or URI, and the path within it."""
-    path = re.sub(r"^file:(//(localhost)?)?(?=/)", "", path)
+    path = respelt(path)
     if _WITH_SECRET.match(path):
         raise UsageError(
             "A URI holds a key and secret, which messages and logs would show. Give them in the environment."

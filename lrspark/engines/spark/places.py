@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from lrspark.engines.spark.listing import Listing
 from lrspark.engines.spark.spreading import scan_in_tasks
 from lrspark.output.storage import ArrowStorage, Storage, explaining, is_local, scheme
 from lrspark.sources.commits import TableFolder
-from lrspark.sources.file import locate, store_of
+from lrspark.sources.file import locate, respelt, store_of
 from lrspark.sources.files import Files, open_files
 from lrspark.sources.options import ReadOptions
 
@@ -47,6 +47,11 @@ def qualified(spark: Any, path: str) -> str:
             f"{path} is relative, and the server's files are on {default}. Give an absolute path."
         )
     return default.rstrip("/") + path
+
+
+def one_in_each_store(places: Iterable[str]) -> list[str]:
+    """Places under one scheme and authority are reached alike, so one of them speaks for the rest."""
+    return list({tuple(place.split("/")[:3]): place for place in places}.values())
 
 
 def _opens(place: str, identity: object = None) -> bool:
@@ -141,14 +146,14 @@ def resolve(
 ) -> tuple[list[str], Files | Listing | TableFolder]:
     """The places that the paths mean, and what is there: files for Arrow, files for Spark, or a table."""
     places = [qualified(spark, path) for path in paths]
-    stores = {"/".join(place.split("/")[:3]): place for place in places}
+    samples = one_in_each_store(places)
     # Arrow lists the files here and reads them on the executors, so both must see them.
-    in_reach = (_lists_here(spark, place) and arrow_reaches(spark, place) for place in stores.values())
+    in_reach = (_lists_here(spark, place) and arrow_reaches(spark, place) for place in samples)
     try:
         if reader == "arrow" or (reader == "auto" and all(in_reach)):
-            places = [re.sub(r"^s3[an]:", "s3:", place) for place in places]
+            places = list(map(respelt, places))
             files = open_files(places, options, partial(scan_in_tasks, spark))
-            if any(is_local(place) and not backend(spark).sees(place) for place in stores.values()):
+            if any(is_local(place) and not backend(spark).sees(place) for place in samples):
                 _require_the_same_on_server(spark, places, options, files)
             return places, files
         if not (options.surveys_quotes and options.listing):

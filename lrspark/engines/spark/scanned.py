@@ -1,6 +1,5 @@
 """A table or DataFrame that is only a scan of Parquet files, read by the tasks as paths are."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +10,13 @@ from lrspark.engines.source import WriteRequest
 from lrspark.engines.spark import vectors
 from lrspark.engines.spark.failures import SPARK_ERRORS, explained, reason
 from lrspark.engines.spark.frames import frame_schema
-from lrspark.engines.spark.places import arrow_reaches, qualified
+from lrspark.engines.spark.places import arrow_reaches, one_in_each_store, qualified
 from lrspark.engines.spark.plans import Scan, Vector, input_places, proven_scan
 from lrspark.engines.spark.sources import FileSource
 from lrspark.engines.spark.writing import write_scores
 from lrspark.engines.spark.zones import with_session_zone
 from lrspark.sources.declared import Unproven, open_declared
+from lrspark.sources.file import respelt
 from lrspark.sources.files import Files
 
 
@@ -56,8 +56,8 @@ def _opened(spark: Any, scan: Scan, reader: str) -> Files:
     listed = [replace(file, name=qualified(spark, file.name)) for file in scan.files]
     if not listed or not scan.outputs:
         raise Unproven("it has no files, or no columns")
-    stores = {"/".join(file.name.split("/")[:3]): file.name for file in listed}
-    if reader != "arrow" and not all(arrow_reaches(spark, place) for place in stores.values()):
+    samples = one_in_each_store(file.name for file in listed)
+    if reader != "arrow" and not all(arrow_reaches(spark, place) for place in samples):
         raise Unproven("only Hadoop's connectors reach its files")
-    listed = [replace(file, name=re.sub(r"^s3[an]:", "s3:", file.name)) for file in listed]
+    listed = [replace(file, name=respelt(file.name)) for file in listed]
     return open_declared(scan.declaration, listed, scan.where)
