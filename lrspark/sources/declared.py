@@ -15,9 +15,8 @@ from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet import ParquetPart
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.spark_types import is_same_in_spark
+from lrspark.sources.stores import REMOTE_REQUESTS
 from lrspark.sources.version import Version
-
-_REQUESTS = 16
 
 
 class Unproven(Exception):
@@ -106,7 +105,7 @@ def open_declared(declaration: Declaration, listed: Sequence[Listed], where: Con
     if listed[0].name.startswith("/"):
         files = list(map(_as_it_is_now, listed))
     else:
-        with ThreadPoolExecutor(_REQUESTS) as pool:
+        with ThreadPoolExecutor(REMOTE_REQUESTS) as pool:
             files = list(pool.map(_as_it_is_now, listed))
     parts: list[Part] = []
     names: dict[tuple[int, bool], dict[str, str]] = {}

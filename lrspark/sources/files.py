@@ -15,7 +15,6 @@ from lrspark.sources.commits import TableFolder
 from lrspark.sources.condition import Condition
 from lrspark.sources.discover import find_files, with_outer_folders
 from lrspark.sources.file import File, locate
-from lrspark.sources.folders import REMOTE_REQUESTS
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
@@ -24,6 +23,7 @@ from lrspark.sources.scans import Scanner, in_threads
 from lrspark.sources.schemas import own_names, unify
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
+from lrspark.sources.stores import REMOTE_REQUESTS
 
 __all__ = ["Files", "Split", "describe_bytes", "open_files", "read_bytes"]
 

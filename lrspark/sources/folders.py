@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pyarrow import fs
 
-REMOTE_REQUESTS = 16  # at one time
+from lrspark.sources.stores import REMOTE_REQUESTS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

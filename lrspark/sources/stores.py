@@ -16,6 +16,7 @@ from lrcore.errors import LrsparkError
 _FROM_A_STORE = re.compile(r"AWS Error .* during |google::cloud::Status\(|Azure Error: \[|HDFS .*failed")
 _DENIED = re.compile(r"AWS Error ACCESS_DENIED|Azure Error: \[Authorization")
 _OVERFLOWED = re.compile(r"AWS Error \w+ (during \w+ operation): Failed to flush response stream.*")
+REMOTE_REQUESTS = 16  # at one time, since each is mostly a wait for the store
 S3_RETRIES = 8  # over about 6 s, as PyArrow allows for Amazon's own endpoints
 _FIRST_WAIT = 0.025  # seconds, doubled each time, as in Amazon's client
 SHORT_READ = 4096  # bytes, in which the text of any of S3's errors fits

@@ -9,8 +9,7 @@ from typing import Any
 
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
 from lrspark.output.storage import Content, Kind, explaining, is_local, pieces_of, scheme
-
-_FOOTERS_AT_ONCE = 16  # each is mostly a wait for the store
+from lrspark.sources.stores import REMOTE_REQUESTS
 
 
 def hadoop_uri(place: str) -> str:
@@ -96,7 +95,7 @@ class HadoopStorage:
                 with closing(file_reader.open(file)) as reader:
                     return reader.getFileMetaData().getSchema().toString()
 
-        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REMOTE_REQUESTS) as pool:
             return list(pool.map(schema, paths))
 
     def write(self, path: str, content: Content) -> None:
