@@ -1,4 +1,4 @@
-"""What ORC and Feather share: a file is a row of units, stripes or record batches, each read on its own."""
+"""What the columnar formats share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,16 @@ from itertools import pairwise
 
 import pyarrow as pa
 
+from lrcore.errors import DataError
+from lrspark.sources.file import File
 from lrspark.sources.part import Part, Piece
+from lrspark.sources.stores import first_line
 
 
 @dataclass(frozen=True)
 class ColumnarPart(Part):
+    """An ORC or Feather file: a row of units, stripes or record batches, each read on its own."""
+
     units: int
 
     def cut(self, size: int) -> list[Piece]:
@@ -20,6 +25,13 @@ class ColumnarPart(Part):
         count = min(self.units, max(1, round(self.file.size / size)))
         edges = [self.units * index // count for index in range(count + 1)]
         return [Piece(a, b, self.file.size * (b - a) // self.units) for a, b in pairwise(edges)]
+
+
+def unknown_type(file: File, error: Exception) -> DataError:
+    return DataError(
+        f"{file.name} has a column that Arrow cannot read: {first_line(error)}. Cast it to a common "
+        "type, such as Int64 for Polars' Int128, and save the file again."
+    )
 
 
 def without_row_labels(stored: pa.Schema) -> pa.Schema:

@@ -15,10 +15,10 @@ from pyarrow import fs
 from lrcore.columns.names import folded
 from lrcore.errors import DataError
 from lrspark.sources.commits import TABLE_MARKERS, abandoned, refuse_table_entry
-from lrspark.sources.file import URI, File, first_line, locate, unreachable
+from lrspark.sources.file import URI, File, locate, unreachable
 from lrspark.sources.folders import Folders, is_folder
 from lrspark.sources.pruning import FolderTest
-from lrspark.sources.stores import is_denied, look_up
+from lrspark.sources.stores import first_line, is_denied, look_up
 from lrspark.sources.version import Version
 
 _WILDCARD = re.compile(r"[*?\[]")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from lrcore.errors import DataError
-from lrspark.sources.columnar import ColumnarPart, members_of, with_members, without_row_labels
-from lrspark.sources.file import File, first_line
+from lrspark.sources.columnar import ColumnarPart, members_of, unknown_type, with_members, without_row_labels
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.signatures import ARROW_STREAM
@@ -61,10 +61,7 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None
         try:
             reader = pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source)
         except pa.ArrowNotImplementedError as error:
-            raise DataError(
-                f"{file.name} has a column that Arrow cannot read: {first_line(error)}. Cast it to a common "
-                "type, such as Int64 for Polars' Int128, and save the file again."
-            ) from error
+            raise unknown_type(file, error) from error
         stored, units = reader.schema, 1 if is_stream else reader.num_record_batches
     schema = pa.schema(field.with_type(_without_views(field.type)) for field in without_row_labels(stored))
     return FeatherPart(file, schema, units, tuple(stored.names), is_stream) if schema else None

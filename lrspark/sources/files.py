@@ -20,16 +20,15 @@ from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.pruning import FolderTest
 from lrspark.sources.scans import Scanner, in_threads
-from lrspark.sources.schemas import own_names, unify
+from lrspark.sources.schemas import lacks_columns, own_names, unify, with_absent
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
 from lrspark.sources.stores import REMOTE_REQUESTS
 
-__all__ = ["Files", "Split", "describe_bytes", "open_files", "read_bytes"]
-
 SMALLEST_SPLIT = 4 << 20
 LARGEST_SPLIT = 48 << 20
 _SPLITS_WANTED = 8
+_HEAD_SPLITS = 8  # a filter that keeps few rows must not make the head a whole pass
 _COST_OF_OPENING = 128 << 10  # in bytes that could be read meanwhile
 _LONGEST_RUN = 32  # of files for one thread to describe, which Ctrl-C has to wait for
 _LOCAL_THREADS = 2  # half of the work holds the interpreter's lock
@@ -53,16 +52,15 @@ class Files:
         """For scoring: in JSON, a key that no record has becomes a column of nulls, and is no error."""
         if not all(part.sparse for split in self.splits for part, _ in split.pieces):
             return self
-        names = Names(self.schema.names)
-        absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
-        schema = pa.schema([*self.schema, *absent], self.schema.metadata)
+        schema = with_absent(self.schema, columns)
         return replace(self, schema=schema, splits=[replace(split, schema=schema) for split in self.splits])
 
     def head(self, columns: Sequence[str]) -> pa.Table:
         self.require(columns)
         wanted = min(dataset.HEAD_ROWS, 4 * dataset.block_rows(len(columns)))
         tables: list[pa.Table] = []
-        for _, table in chain.from_iterable(split.tables(columns, (), wanted) for split in self.splits[:8]):
+        runs = (split.tables(columns, (), wanted) for split in self.splits[:_HEAD_SPLITS])
+        for _, table in chain.from_iterable(runs):
             # One table has one decimal mark, so files with the other stay out of it.
             if not tables or table.schema.equals(tables[0].schema, check_metadata=True):
                 tables.append(table.slice(0, wanted))
@@ -213,10 +211,8 @@ def _refuse_strays(parts: list[Part], needed: Sequence[str]) -> None:
         elif not part.sparse:
             strays.append(part)
     if fits and strays:
-        raise DataError(
-            f"{strays[0].file.name} has no column {listed(needed)}, which other files have. Its columns are "
-            f"{listed(strays[0].schema.names)}. Correct it, or leave it out with a glob such as '*.csv'."
-        )
+        remedy = "Correct it, or leave it out with a glob such as '*.csv'."
+        raise lacks_columns(strays[0].file.name, needed, strays[0].schema.names, remedy)
 
 
 def _schema(parts: list[Part]) -> pa.Schema:

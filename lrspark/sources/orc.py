@@ -12,12 +12,13 @@ from pyarrow import orc
 from lrcore.columns.zones import to_instants
 from lrcore.errors import DataError
 from lrspark.sources.columnar import ColumnarPart, members_of, with_members, without_row_labels
-from lrspark.sources.file import File, first_line
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.orc_footers import writers_calendar
 from lrspark.sources.parquet_times import Calendar
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.spark_types import with_record
+from lrspark.sources.stores import first_line
 
 _SPARK_VERSION, _SPARK_TYPE = b"org.apache.spark.version", b"spark.sql.catalyst.type"
 _CLOCK = pa.timestamp("ns")  # ORC's TIMESTAMP, which Arrow gives as the writer's clock showed it

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from lrcore.columns.names import folded
 from lrcore.dataset import UNTYPED
-from lrcore.errors import DataError
+from lrspark.sources.columnar import unknown_type, without_row_labels
 from lrspark.sources.comparing import kind_of_type
 from lrspark.sources.condition import Condition, Groups, Range
-from lrspark.sources.file import File, first_line
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet_times import Calendar, as_instants
 from lrspark.sources.part import BLOCK_BYTES, Part, Piece
@@ -173,10 +173,7 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> ParquetPart
         try:
             reader.open(source, coerce_int96_timestamp_unit=_INT96_UNIT)
         except pa.ArrowNotImplementedError as error:
-            raise DataError(
-                f"{file.name} has a column that Arrow cannot read: {first_line(error)}. Cast it to a common "
-                "type, such as Int64 for Polars' Int128, and save the file again."
-            ) from error
+            raise unknown_type(file, error) from error
         stored, footer = reader.schema_arrow, reader.metadata
     entries = footer.metadata or {}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
@@ -186,8 +183,7 @@ def describe(file: File, options: ReadOptions, like: Part | None) -> ParquetPart
         schema, layout = like.schema, like.layout
     else:
         layout = _Layout.of(reader)
-        # pandas' row labels are not a column.
-        fields = [layout.meant(each) for each in stored if not each.name.startswith("__index_level_")]
+        fields = list(map(layout.meant, without_row_labels(stored)))
         schema = pa.schema(with_records(fields, entries))
     rows = tuple(group.num_rows for group in groups)
     part = ParquetPart(file, schema, layout, sizes, rows, Calendar.of(entries))

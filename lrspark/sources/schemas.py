@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from lrcore.columns.cells import is_number
-from lrcore.columns.names import folded
+from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
 from lrspark.sources.part import check_names, refuse_too_wide, untyped
 
@@ -41,6 +41,23 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
         metadata |= schema.metadata or {}
         refuse_too_wide(len(fields), "the files")
     return pa.schema(fields.values(), metadata or None)
+
+
+def with_absent(schema: pa.Schema, columns: Iterable[str]) -> pa.Schema:
+    """Any of these columns that it lacks are added, as nulls."""
+    names = Names(schema.names)
+    absent = [pa.field(name, pa.null()) for name in dict.fromkeys(columns) if names.get(name) is None]
+    return pa.schema([*schema, *absent], schema.metadata)
+
+
+def lacks_columns(
+    where: str, lacking: Iterable[str], present: Iterable[str],
+    remedy: str = "Add the column, leave the file out, or use --exclude.",
+) -> DataError:  # fmt: skip
+    return DataError(
+        f"{where} has no column {listed(lacking)}, which other files have. "
+        f"Its columns are {listed(present)}. {remedy}"
+    )
 
 
 def promote(known: pa.Field, other: pa.Field, where: str) -> pa.Field:

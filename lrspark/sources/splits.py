@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore import dataset
-from lrcore.columns.names import listed
 from lrcore.errors import DataError
 from lrspark.sources.condition import Condition
 from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
-from lrspark.sources.schemas import own_names
+from lrspark.sources.schemas import lacks_columns, own_names
 from lrspark.sources.skipped import Skipped
 
 _STRINGS = (pa.string(), pa.large_string())
@@ -143,10 +142,7 @@ def stored_names(part: Part, schema: pa.Schema, columns: Sequence[str]) -> dict[
     if absent and not part.sparse:
         folders = own_names(schema, partition_schema(part))
         if lacking := [name for name in absent if name not in folders]:
-            raise DataError(
-                f"{part.file.name} has no column {listed(lacking)}, which other files have. Its columns are "
-                f"{listed(part.schema.names)}. Add the column, leave the file out, or use --exclude."
-            )
+            raise lacks_columns(part.file.name, lacking, part.schema.names)
     return own
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lrcore.columns.names import Names, listed
+from lrcore.columns.names import listed
 from lrcore.dataset import HEAD_ROWS, Rows, merge, total_of
 from lrcore.errors import DataError
 from lrcore.score.margins import Tally
@@ -22,7 +22,7 @@ from lrspark.sources.condition import Condition
 from lrspark.sources.files import describe_bytes, read_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped
-from lrspark.sources.schemas import unify
+from lrspark.sources.schemas import unify, with_absent
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import kept_rows
 
@@ -65,9 +65,8 @@ class _Parser:
     options: ReadOptions
     schema: pa.Schema
     files: dict[str, tuple[int, dict[str, str | None]]]  # each file's number, and the values in its folders
-    carried: dict[
-        str, Skipped | None
-    ]  # what files with no rows skip, under a file whose block can tell of it
+    # What files with no rows skip, under the name of a file whose block can tell of it.
+    carried: dict[str, Skipped | None]
     where: Condition | None
     given: Sequence[str]  # the schema's columns, less those that only the condition needs
 
@@ -131,11 +130,7 @@ class FetchedSource:
         folders = pa.schema(map(untyped, keys_of(files)))
         stored = unify([*schemas, ("the folders' names", folders)])
         # A JSON key that no record has is null. In any other format, the parser names the file that lacks it.
-        names = Names(stored.names)
-        absent = [
-            pa.field(name, pa.null()) for name in dict.fromkeys(may_be_absent) if names.get(name) is None
-        ]
-        self.schema = pa.schema([*stored, *absent], stored.metadata)
+        self.schema = with_absent(stored, may_be_absent)
         self.description = f"{counted(len(files), 'text file')}, fetched whole by Spark"
         self._where: Condition | None = None
         self._where = options.where and options.where.bound(stored, self.head)

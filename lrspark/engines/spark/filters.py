@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import MISSING_TOKENS, Cells
 from lrcore.columns.column import DATETIME, NUMERIC, TEXT
+from lrspark.engines.spark.plans import quoted
 from lrspark.sources import comparing
 from lrspark.sources.comparing import Literal, Quoted, kind_of_literal, kind_of_type
 from lrspark.sources.condition import And, Compare, CompareColumns, Condition, Head, In, IsNull, Not, Or
@@ -29,7 +30,7 @@ def kept_rows(frame: Any, schema: pa.Schema, where: Condition, head: Head | None
 
 
 def _named(cells: Cells) -> Any:
-    return F.col("`" + cells.name.replace("`", "``") + "`")
+    return F.col(quoted(cells.name))
 
 
 def _is_missing(cells: Cells) -> Any:
@@ -90,9 +91,8 @@ class _Translation:
         kind, stored = kind_of_literal(value), cells.array.type
         column = _read(cells, kind)
         if isinstance(value, str):
-            return F.trim(column) if isinstance(value, Quoted) and cells.decimal else column, F.lit(
-                str(value)
-            )
+            is_trimmed = isinstance(value, Quoted) and cells.decimal
+            return F.trim(column) if is_trimmed else column, F.lit(str(value))
         if isinstance(value, date):
             return column, self._time(stored, value)
         if kind != NUMERIC:

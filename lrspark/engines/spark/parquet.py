@@ -17,6 +17,7 @@ from lrspark.engines.spark.runtime import settings
 from lrspark.engines.spark.sources import FrameSource
 from lrspark.sources.discover import folder_values
 from lrspark.sources.file import File
+from lrspark.sources.schemas import lacks_columns
 
 
 def _literal(text: str | None) -> str:
@@ -89,10 +90,7 @@ class ParquetSource(FrameSource):
             own = self._spark.read.parquet(escaped(name)).columns
             present = set(map(folded, own))
             if lacking := [column for column in columns if folded(column) not in present]:
-                raise DataError(
-                    f"{name} has no column {listed(lacking)}, which other files have. Its columns are "
-                    f"{listed(own)}. Add the column, leave the file out, or use --exclude."
-                )
+                raise lacks_columns(name, lacking, own)
 
     @cached_property
     def _one_of_each_schema(self) -> list[str] | None:
