@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lrcore.errors import CheckFailed, UsageError
 from lrcore.model.model import Model
 from lrspark import api
-from lrspark.cli import render
+from lrspark.cli import monitoring, render
 from lrspark.console import ReaderGone, show
 from lrspark.documents import Destination
 from lrspark.exporting import format_named
@@ -50,9 +50,10 @@ def _train(
     Destination(kinds.MODEL, model, overwrite, spark, [*data, *options.get("validation", ())]).check()
     trained = api.train(kind, data, spark, **options)
     api.save(trained, model, spark, overwrite=overwrite)
-    return partial(
-        _described, trained
-    ), lambda: f"{render.model_text(trained, with_notices=False)}\nSaved to {model}"
+    return (
+        partial(_described, trained),
+        lambda: f"{render.model_text(trained, with_notices=False)}\n\nSaved to {model}",
+    )
 
 
 def _score(spark: Any, model: str, data: list[str], output: str, **options: Any) -> Result:
@@ -72,12 +73,12 @@ def _gated(measure: Callable[[], dict[str, Any]], text: Callable[[dict[str, Any]
 def _evaluate(spark: Any, model: str, data: list[str], **options: Any) -> Result | Failed:
     loaded = api.load(model, spark)
     measure = partial(api.evaluate, loaded, data, spark=spark, **options)
-    return _gated(measure, partial(render.evaluation_text, loaded))
+    return _gated(measure, partial(monitoring.evaluation_text, loaded))
 
 
 def _compare(spark: Any, old: str, new: str, data: list[str], **options: Any) -> Result | Failed:
     measure = partial(api.compare, api.load(old, spark), api.load(new, spark), data, spark=spark, **options)
-    return _gated(measure, render.comparison_text)
+    return _gated(measure, monitoring.comparison_text)
 
 
 def _show(spark: Any, model: str) -> Result:

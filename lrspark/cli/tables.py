@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from lrspark.console import printable
+
 MOST_ROWS = 15
 
 
@@ -18,7 +20,7 @@ def shown(value: Any) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return str(value).replace("\n", "\\n")
+    return printable(str(value)).replace("\n", "\\n")
 
 
 def _is_text(value: Any) -> bool:
@@ -32,7 +34,7 @@ def _width(text: str) -> int:
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], total: int = 0) -> str:
     """Text is set left and numbers right. `total` is how many rows there would be if all were shown."""
     rows = list(rows)
-    lines = [list(header), *([shown(value) for value in row] for row in rows)]
+    lines = [list(map(shown, line)) for line in (header, *rows)]
     is_left = [any(_is_text(row[place]) for row in rows) for place in range(len(header))]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     laid_out = [title]

@@ -11,7 +11,8 @@ from example_data import example_model
 from lrcore.mahout.binary import from_bytes
 from lrcore.mahout.convert import to_model
 from lrcore.model.effects import effects_of
-from lrspark.cli.render import evaluation_text, model_text
+from lrspark.cli.monitoring import evaluation_text
+from lrspark.cli.render import model_text
 from shaped_data import FEATURES, SHAPED, shaped_model, shaped_rows
 from support import ROOT
 

@@ -11,7 +11,8 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import lrspark
 from lrcore.model.caveats import holding_out
-from lrspark.cli.render import evaluation_text, model_text
+from lrspark.cli.monitoring import evaluation_text
+from lrspark.cli.render import model_text
 from lrspark.opening import name_of
 from report_support import Page
 
