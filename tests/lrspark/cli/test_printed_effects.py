@@ -130,3 +130,12 @@ def test_evaluation_counts_values_outside_the_range():
     text = evaluation_text(model, lrspark.evaluate(model, rows))
     assert line_of(text, "column").split() == ["column", "missing", "unseen", "outside"]
     assert line_of(text, "slant").split() == ["slant", "0", "0", "2"]
+
+
+def test_a_name_with_a_line_break_or_a_tab_keeps_a_table_in_shape():
+    rows = pa.table({"x": np.arange(40.0) % 7, "y": ["two\nlines", "a\ttab"] * 20})
+    model = lrspark.train_logistic(rows, "y", l2=1)
+    sections = evaluation_text(model, lrspark.evaluate(model, rows)).split("\n\n")
+    _, *lines = next(each for each in sections if each.startswith("Confusion")).splitlines()
+    assert lines[0].split() == [r"a\ttab", r"two\nlines"]
+    assert list(map(len, lines)) == [len(lines[0])] * 3
