@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lrcore.bounds import Bounds
 
 _DIRECTIONS = ("increasing", "decreasing")
+_NAMES = ("target", "weight", "offset", "exposure", "holdout_time", "holdout_group", "cluster")
 _NAME_LISTS = ("features", "exclude", "categorical", "text", "numeric", "by", *_DIRECTIONS)
 LINES, CURVES, PAIRS = SHAPES = "lines", "curves", "pairs"
 GLM_FAMILIES = "poisson", "gamma", "tweedie"
@@ -142,7 +143,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in _NAME_LISTS:
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
-        for name in ("target", "weight", "offset", "exposure", "holdout_time", "holdout_group", "cluster"):
+        for name in _NAMES:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         for name in ("l2", "l1"):
@@ -226,6 +227,13 @@ class Settings:
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise UsageError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column that a setting names."""
+        names = [name for setting in (*_NAMES, *_NAME_LISTS) for name in as_tuple(getattr(self, setting))]
+        in_formula = () if self.formula is None else sorted(_parsed(self.formula).named)
+        return list(dict.fromkeys([*names, *in_formula]))
 
     @property
     def holds_out(self) -> bool:

@@ -52,8 +52,7 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     if validation is not None and (kind == SIMPLE or settings.by):
         raise UsageError("--validation does not apply to simple regression, or with --by. Use `evaluate`.")
     reading = {name: value for name, value in keywords.items() if name in READING_KEYWORDS}
-    roles = filter(None, (settings.weight, settings.offset, settings.exposure, settings.cluster))
-    needed = [settings.target, *settings.features, *settings.by, *roles]
+    needed = settings.named_columns
     opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
     date = today()
     source = opened(data, needed=needed)
@@ -166,7 +165,9 @@ def evaluate(
 
     gates.check_drift_limit(max_drift)
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
-    source = _open_for(checked_model(model), data, spark, reading, [model.target])
+    source = _open_for(
+        checked_model(model), data, spark, reading, [model.target, *segments, *as_tuple(weight)]
+    )
     with hosting(source) as context:
         figures = evaluate(model, source, context, weight, segments)
     if max_drift is not None:
@@ -187,9 +188,11 @@ def compare(
     check_comparable(checked_model(old), checked_model(new, "second"))
     needed = list(dict.fromkeys(old.needed_columns + new.needed_columns))
     decimal, trained = new.fit.decimal or old.fit.decimal, old.encoding.columns | new.encoding.columns
-    source = open_data(data, spark, reading, [*needed, new.target], needed, decimal, trained=trained)
+    weight = None if weight is None else str(weight)
+    named = [*needed, new.target, *as_tuple(weight)]
+    source = open_data(data, spark, reading, named, needed, decimal, trained=trained)
     with hosting(source) as context:
-        figures = compare(old, new, source, context, None if weight is None else str(weight))
+        figures = compare(old, new, source, context, weight)
     if require_better:
         gates.require_better(figures)
     return figures
@@ -207,6 +210,7 @@ def report(
     from lrspark.reporting.page import render
     from lrspark.reporting.record import Measured
 
+    refuse_unknown(reading, READING_KEYWORDS)
     destination = None
     if output is not None:
         destination = Destination(kinds.REPORT, output, overwrite, spark, _files_of(data))

@@ -163,8 +163,25 @@ def test_wrong_arguments_are_explained():
         lrspark.train_simple(np.eye(2), "y")
     with pytest.raises(UsageError, match="target="):
         lrspark.train_simple(customers(), None)
+    with pytest.raises(UsageError, match="Unknown keyword 'ouput'"):
+        lrspark.report(example_model("logistic"), ouput="page.html")
     with pytest.raises(UsageError, match="need Spark"):
         lrspark.train_simple("table:sales", "y")
+
+
+@pytest.mark.parametrize(
+    "naming", [{"holdout_time": "day"}, {"holdout_group": "day"}, {"formula": "x + day"}, {"numeric": "day"}]
+)
+def test_any_flag_can_name_a_folder_of_the_typed_path(tmp_path, naming):
+    x, day = np.sin(np.arange(120.0)), np.arange(120) % 6
+    pq.write_to_dataset(pa.table({"x": x, "y": x + day + np.cos(9 * x), "day": day}), tmp_path, ["day"])
+    folders = sorted(tmp_path.iterdir())  # as a shell expands day=*
+    model, whole = (lrspark.train_linear(data, "y", l2=0, **naming) for data in (folders, tmp_path))
+    assert model.coefficients == approx(whole.coefficients)
+    plain = lrspark.train_simple(folders, "y")
+    for keywords in ({"by": "day"}, {"weight": "day"}):
+        assert lrspark.evaluate(plain, folders, **keywords) == lrspark.evaluate(plain, tmp_path, **keywords)
+    assert lrspark.compare(plain, plain, folders, weight="day")["new"]["weight_column"] == "day"
 
 
 def test_each_limit_of_size_is_refused():
