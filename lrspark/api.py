@@ -11,14 +11,13 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
-from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrcore.model.document import from_json, json_pieces
 from lrcore.model.model import GLM, LINEAR, LOGISTIC, SIMPLE, Model
 from lrcore.score import gates
 from lrcore.settings import Settings, as_tuple
 from lrspark import scoring
-from lrspark.documents import Destination, read_text
+from lrspark.documents import Destination, Path, read_text
 from lrspark.engines.source import Source
 from lrspark.exporting import format_named
 from lrspark.hosting import hosting
@@ -34,9 +33,9 @@ from lrspark.opening import (
 from lrspark.output import kinds
 from lrspark.provenance import stamped, today
 from lrspark.sources.delta import version_of
+from lrspark.sources.part import has_decimal_commas
 from lrspark.version import __version__
 
-Path = str | os.PathLike[str]
 _SETTINGS = frozenset(field.name for field in fields(Settings))
 
 
@@ -70,10 +69,9 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
         held_out = None if validation is None else opened(validation, needed=trained_on)
         with hosting(source, held_out) as context:
             model = learner(source, settings, context, held_out)
-    has_commas = any((field.metadata or {}).get(UNTYPED) == b"," for field in source.schema)
     fit = replace(
         model.fit,
-        decimal="," if has_commas else reading.get("decimal"),
+        decimal="," if has_decimal_commas(source.schema) else reading.get("decimal"),
         data=name_of(data),
         validation_data=name_of(validation),
         where=reading.get("where"),
@@ -165,9 +163,8 @@ def evaluate(
 
     gates.check_drift_limit(max_drift)
     weight, segments = None if weight is None else str(weight), tuple(map(str, as_tuple(by)))
-    source = _open_for(
-        checked_model(model), data, spark, reading, [model.target, *segments, *as_tuple(weight)]
-    )
+    named = [checked_model(model).target, *segments, *as_tuple(weight)]
+    source = _open_for(model, data, spark, reading, named)
     with hosting(source) as context:
         figures = evaluate(model, source, context, weight, segments)
     if max_drift is not None:

@@ -42,6 +42,10 @@ def tell(line: str) -> None:
         _write(sys.stderr, printable(line) + "\n")
 
 
+def notice(message: str) -> None:
+    tell(f"Notice: {message}")
+
+
 def show(text: str, exact: bool = False, end: str = "\n") -> None:
     """A result, on standard output, once any file is saved. An `exact` one is changed only for a terminal."""
     shown = text if exact and not (sys.stdout and sys.stdout.isatty()) else printable(text)
@@ -50,7 +54,7 @@ def show(text: str, exact: bool = False, end: str = "\n") -> None:
     except BrokenPipeError:
         raise ReaderGone from None
     if exact and shown != text:
-        tell("Notice: Control characters are shown as escapes. Use --output for the exact text.")
+        notice("Control characters are shown as escapes. Use --output for the exact text.")
 
 
 class _Messages(logging.Handler):
@@ -61,7 +65,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         now, text = time.monotonic(), record.getMessage()
         if record.levelno >= logging.WARNING:
-            tell(f"Notice: {text}")
+            notice(text)
         elif getattr(record, "always", False) or now - self._last >= _QUIET_SECONDS:
             self._last = now
             tell(f"[{now - self._started:5.1f} s] {text}")

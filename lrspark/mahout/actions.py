@@ -17,9 +17,9 @@ from lrcore.mahout.learner import LEARNING_STEPS, Learner
 from lrcore.mahout.model import MahoutModel, Recipe
 from lrcore.model.document import to_json
 from lrcore.score.margins import Margins
-from lrspark.console import show
+from lrspark.console import notice, show
 from lrspark.documents import Destination
-from lrspark.mahout.reading import Examples, notice
+from lrspark.mahout.reading import Examples
 from lrspark.output import kinds
 from lrspark.output.guard import refuse_overlap
 from lrspark.sources.discover import find_files

@@ -13,7 +13,7 @@ from lrcore.dataset import total_of
 from lrcore.errors import DataError
 from lrcore.mahout import cells
 from lrcore.mahout.model import Recipe
-from lrspark.console import tell
+from lrspark.console import notice
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.files import open_files
 from lrspark.sources.grammar import grammar, holds
@@ -27,10 +27,6 @@ _CELL = re.compile(rb"[ \t]*+(?:(%b)[ \t]*+|([^,]*+))(?:,|\Z)" % _QUOTED)
 _EMPTY_ROW = rb'(?:^|[\r\n])[,"]+(?:[\r\n]|$)'
 _EMPTY = "row{s} of empty cells"
 _BARE_CELL = rb'(?:%b|(?![ \t"])[^,]*+(?<![ \t]))' % _QUOTED
-
-
-def notice(message: str) -> None:
-    tell(f"Notice: {message}")
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.dataset import UNTYPED
 from lrcore.errors import UsageError
 from lrspark.output import delimited
 from lrspark.sources.formats import NOT_PARQUET
 from lrspark.sources.parquet_times import GREGORIAN_FOOTER
+from lrspark.sources.part import has_decimal_commas
 from lrspark.sources.spark_types import footer_entry, record_of, without_record
 
 _GROUP_BYTES = 64 << 20
 _GROUP_ROWS = 1 << 19
-_GZIP_WINDOW = 31
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS  # the 16 asks for gzip's header
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
@@ -43,7 +43,7 @@ class Delimited:
     @cached_property
     def has_decimal_commas(self) -> bool:
         """Input cells keep their spelling and a file can have only one decimal mark, so the scores follow."""
-        return any((field.metadata or {}).get(UNTYPED) == b"," for field in self.schema)
+        return has_decimal_commas(self.schema)
 
     @property
     def separator(self) -> str:

@@ -70,6 +70,10 @@ def untyped(name: str, decimal: str = ".") -> pa.Field:
     return pa.field(name, pa.string(), metadata={dataset.UNTYPED: decimal.encode()})
 
 
+def has_decimal_commas(schema: pa.Schema) -> bool:
+    return any((field.metadata or {}).get(dataset.UNTYPED) == b"," for field in schema)
+
+
 def refuse_too_wide(count: int, where: str) -> None:
     limits.refuse_above(
         limits.COLUMNS, count, f"columns in {where}", "Put the features in one array column, or use LIBSVM."
