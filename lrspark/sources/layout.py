@@ -24,12 +24,14 @@ from lrspark.sources.text import Text, check_utf8, open_text
 
 _LINE_END = re.compile(rb"\r*\n|\r|")
 _DATE = re.compile(rb"\d[-\d/.: T]+")
+_FEWEST_HEAD_LINES = 20  # the header is told from titles by the rows below it
+_LEADING_ROWS, _LEADING_BYTES = 5, 4096  # enough to outvote one note, and cheap for a table of many files
 
 
 def describe(file: File, options: ReadOptions, like: Part | None) -> Part | None:
     text = open_text(file, options)
     head, is_whole = text.head(HEAD_BYTES)
-    if not is_whole and head.count(b"\n") < 20:
+    if not is_whole and head.count(b"\n") < _FEWEST_HEAD_LINES:
         head, is_whole = text.head(2 * LONGEST_ROW)
     if not head and not is_whole:
         raise DataError(
@@ -99,8 +101,6 @@ def _part(
     else:
         check_names([name for name in names if name], file.name, " If it has no header, give --names.")
         schema = pa.schema([untyped(name, mark or ".") for name in names if name])
-    firsts = [rules.cells(row)[0] for _, row in islice(rules.rows(body[:4096]), 5)]
-    numbers = sum(bool(NUMBER.fullmatch(cell) or _DATE.fullmatch(cell)) for cell in firsts)
     rows = _rows(text, header, start, is_settled)
     return DelimitedPart(
         file,
@@ -110,10 +110,16 @@ def _part(
         names,
         mark,
         options.trained_decimal,
-        2 * numbers > len(firsts),
+        _starts_with_number(rules, body),
         line_end,
         tuple(above),
     )
+
+
+def _starts_with_number(rules: Grammar, body: bytes) -> bool:
+    """Whether most of the first rows do, or with a date."""
+    firsts = [rules.cells(row)[0] for _, row in islice(rules.rows(body[:_LEADING_BYTES]), _LEADING_ROWS)]
+    return 2 * sum(bool(NUMBER.fullmatch(cell) or _DATE.fullmatch(cell)) for cell in firsts) > len(firsts)
 
 
 def _sample(rules: Grammar, body: bytes) -> list[tuple[bytes, ...]]:
