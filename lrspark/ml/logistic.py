@@ -24,11 +24,11 @@ from lrspark.engines.source import Source
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.plans import quoted
 from lrspark.hosting import hosting
-from lrspark.ml.base import Saved
 from lrspark.ml.bounds import ON_COEFFICIENTS, ON_INTERCEPTS, bounds_of, within
 from lrspark.ml.logistic_model import LogisticEnsembleModel, LogisticParams
 from lrspark.ml.params import Training, field_of, setter
 from lrspark.ml.positions import Positions
+from lrspark.ml.saving import Saved
 from lrspark.opening import open_data
 
 Penalties = Sequence[tuple[float, float]]

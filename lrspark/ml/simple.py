@@ -9,10 +9,11 @@ from pyspark.sql import functions
 from lrcore.fit.simple import train_simple
 from lrcore.settings import Settings
 from lrspark.hosting import hosting
-from lrspark.ml.base import Fitted, Saved
+from lrspark.ml.base import Fitted
 from lrspark.ml.compression import compressed_vector
 from lrspark.ml.margins import margin_names
 from lrspark.ml.params import Training, setter
+from lrspark.ml.saving import Saved
 from lrspark.ml.simple_summaries import RegressionSummary, RegressionTrainingSummary
 
 _WIDEST_NORMAL = 4096  # MLlib's normal equations, whose solution it leaves dense
