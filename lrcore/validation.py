@@ -26,7 +26,6 @@ ROW = "row"  # chance, since equal rows are separate observations
 CASE = "case"  # chance, for each case that a row of a table of counts stands for
 GROUP, TIME = "group", "time"  # a column
 DATA = "data"  # nowhere: other data is held out
-_METHODS = {CONTENT: "hash", ROW: "stratified"}  # as users are told; the others keep their names
 
 _FOLDS = 5
 # Folds cost as many fits, and steady the choice of a penalty. They are used up to these sizes.
@@ -93,8 +92,9 @@ class ValidationPlan:
             return np.minimum(lots * self.folds, self.folds - 1).astype(np.int8)
         return (lots > self.cutoff).astype(np.int8) + np.int8(ALWAYS_TRAINED)
 
-    def describe(self) -> dict[str, Any]:
-        method = _METHODS.get(self.lots_by, self.lots_by)
+    def describe(self, has_classes: bool) -> dict[str, Any]:
+        names = {CONTENT: "hash", ROW: "stratified" if has_classes else "random"}
+        method = names.get(self.lots_by, self.lots_by)
         return {"method": method, "folds": self.folds} | ({"after": self.cutoff} if method == TIME else {})
 
 

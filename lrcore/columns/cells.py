@@ -12,9 +12,13 @@ from lrcore.columns.zones import SESSION_ZONE
 from lrcore.dataset import UNTYPED
 from lrcore.errors import BadValue, DataError
 
-# What people and spreadsheets write for "no value". Among levels, these are levels like any other.
-MISSING_TOKENS = frozenset(
-    {"", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
+# What programs write for "no value". Among levels, these are levels like any other.
+NULL_TOKENS = frozenset({"", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
+# In place of a number or a date, so is what people write, and a spreadsheet's formula that failed.
+MISSING_TOKENS = (
+    NULL_TOKENS
+    | {"unknown", "missing", "n.a.", "not available", "not applicable", "--", ".."}
+    | {"#div/0!", "#value!", "#num!", "#null!", "#ref!"}
 )
 
 

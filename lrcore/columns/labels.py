@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lrcore import limits
 from lrcore.columns.booleans import TRUTHS, are_booleans, synonyms
-from lrcore.columns.cells import MISSING_TOKENS, Cells, is_bytes, is_text
+from lrcore.columns.cells import NULL_TOKENS, Cells, is_bytes, is_text
 from lrcore.columns.levels import MISSING, Levels, loosely, spelt, to_levels
 from lrcore.columns.names import folded, listed
 from lrcore.columns.numbers import is_plain_number
@@ -16,6 +16,8 @@ from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError
 
 Label = str | int | float | bool
+
+_ABBREVIATION = re.compile("[A-Z]{2,5}").fullmatch
 
 
 def label_text(label: Label) -> str:
@@ -37,7 +39,7 @@ def to_labels(cells: Cells) -> Levels:
     levels = to_levels(cells)
     if len(levels.names) > limits.CLASSES:
         levels = levels.distinct()
-        refuse_many_classes(len(levels.names) - len(MISSING_TOKENS), cells.name)
+        refuse_many_classes(len(levels.names) - len(NULL_TOKENS), cells.name)
     return Levels(levels.codes, pa.array(map(label_text, levels.names.to_pylist()), pa.large_string()))
 
 
@@ -46,14 +48,27 @@ def class_names(classes: Sequence[Label]) -> list[str]:
 
 
 def is_missing_label(text: str) -> bool:
-    return text.lower() in MISSING_TOKENS
+    return text.lower() in NULL_TOKENS
+
+
+def _are_abbreviations(texts: Collection[str]) -> bool:
+    """Among these, NA may be North America or Namibia."""
+    return 2 * sum(bool(_ABBREVIATION(text)) and text.lower() not in TRUTHS for text in texts) > len(texts)
+
+
+def missing_spellings(levels: Collection[str]) -> dict[str, str]:
+    """R writes a missing level as NA, which pandas reads as missing. Either stands for the other."""
+    if "NA" not in levels:
+        return {"NA": MISSING} if MISSING in levels else {}
+    others = [level for level in levels if level != "NA"]
+    return {} if MISSING in levels or _are_abbreviations(others) else {MISSING: "NA"}
 
 
 def tokens_that_mean_missing(texts: Collection[str]) -> set[str]:
     """NA beside yes and no is a missing label. Beside EU, AS and SA it is a class."""
     tokens = {text for text in texts if is_missing_label(text)}
     rest = [text for text in texts if text not in tokens]
-    if len(rest) == 2 or (len(rest) > 2 and all(map(is_plain_number, rest))):
+    if len(rest) == 2 or (len(rest) > 2 and not _are_abbreviations(rest)):
         return tokens - {"None", "none", "-"}
     return tokens & {MISSING, "?"}
 
@@ -77,6 +92,40 @@ def in_natural_order(texts: Collection[str]) -> list[str]:
     return sorted(texts, key=_natural_key)
 
 
+def _named_class(label: Label, ordered: Sequence[str], target: str) -> str:
+    wanted = label_text(label)
+    if wanted not in ordered:
+        wanted = next((text for text in ordered if folded(text) == folded(wanted)), wanted)
+    if wanted not in ordered:
+        raise DataError(f"--positive {label!r} is not a class of {target!r}, which has {listed(ordered)}.")
+    return wanted
+
+
+def _refuse_respelt_pair(texts: Sequence[str], target: str) -> None:
+    if len(texts) > 2 and len({loosely(text) for text in texts}) == 2 and max(map(len, texts)) > 1:
+        raise DataError(
+            f"The target {target!r} spells its two classes in several ways: {listed(texts)}. "
+            "Spell each in one way."
+        )
+
+
+def pooled_classes(
+    texts: Collection[str], positives: Sequence[Label], target: str
+) -> tuple[str, dict[str, str]]:
+    """Some labels against the rest: the positive class's name, and the class of each label."""
+    ordered = in_natural_order(texts)
+    _refuse_respelt_pair(ordered, target)
+    wanted = in_natural_order({_named_class(label, ordered, target) for label in positives})
+    if len(wanted) == len(ordered):
+        raise DataError(f"--positive names every class of {target!r}. Leave out the negative ones.")
+    positive = " or ".join(wanted)
+    negative = f"not ({positive})" if len(wanted) > 1 else f"not {positive}"
+    alike = {loosely(text) for text in wanted if len(text) > 1}
+    return positive, {
+        text: positive if text in wanted or loosely(text) in alike else negative for text in ordered
+    }
+
+
 def order_classes(texts: Collection[str], positive: Label | None, target: str) -> list[str]:
     """Natural order, except that of two classes the positive one comes last."""
     ordered = in_natural_order(texts)
@@ -85,22 +134,10 @@ def order_classes(texts: Collection[str], positive: Label | None, target: str) -
             f"The target {target!r} has only one class, {listed(ordered)}. "
             "A classifier needs rows of two or more."
         )
-    if len(ordered) > 2 and len({loosely(text) for text in ordered}) == 2 and max(map(len, ordered)) > 1:
-        raise DataError(
-            f"The target {target!r} spells its two classes in several ways: {listed(ordered)}. "
-            "Spell each in one way."
-        )
+    _refuse_respelt_pair(ordered, target)
     if positive is None:
         return ordered
-    if len(ordered) > 2:
-        raise DataError(
-            f"--positive needs two classes, but {target!r} has {len(ordered)}: {listed(ordered)}."
-        )
-    wanted = label_text(positive)
-    if wanted not in ordered:
-        wanted = next((text for text in ordered if folded(text) == folded(wanted)), wanted)
-    if wanted not in ordered:
-        raise DataError(f"--positive {positive!r} is not a class of {target!r}, which has {listed(ordered)}.")
+    wanted = _named_class(positive, ordered, target)
     return sorted(ordered, key=lambda text: text == wanted)
 
 
@@ -130,6 +167,7 @@ def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.n
         cells = Cells(target, labels.names.take(labels.codes))
         raise cells.refuse(
             int(np.argmax(rows == -2)),
-            f"which is not one of the model's classes: {listed(classes)}. Spell the labels as in training.",
+            f"which is not one of the model's classes: {listed(classes)}. Spell the labels as in training, "
+            "or leave such rows out with --where.",
         )
     return rows

@@ -11,6 +11,7 @@ from lrcore.columns.labels import (
     refuse_many_classes,
     typed_classes,
 )
+from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Rows
 from lrcore.errors import DataError
@@ -20,7 +21,7 @@ from lrcore.profile.labelled import labelled
 from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, count_classes
-from lrcore.settings import Settings
+from lrcore.settings import Settings, as_tuple
 
 
 def _class_counts(roles: Roles, rows: Rows) -> Counts:
@@ -51,9 +52,14 @@ def family_of_classes(
     refuse_many_classes(len(texts), roles.target)
     if len(texts) > 2 and (roles.offset or settings.threshold or settings.select == "auc"):
         raise DataError(
-            f"--offset, --threshold and --select auc need two classes, but {roles.target!r} has {len(texts)}."
+            f"--offset, --threshold and --select auc need two classes, but {roles.target!r} has "
+            f"{len(texts)}. To fit one against the rest, name it in --positive."
         )
-    classes = typed_classes(order_classes(texts, settings.positive, roles.target), target)
+    positive = roles.pooled_positive or next(iter(as_tuple(settings.positive)), None)
+    classes = typed_classes(order_classes(texts, positive, roles.target), target)
+    if roles.pooled_positive:
+        rest = (label for label, pooled in roles.label_spellings.items() if pooled != positive)
+        context.notice(f"Fitted {positive!r} against the other labels of {roles.target!r}: {listed(rest)}.")
     _notice_numeric_classes(classes, roles.target, context)
     return Classes.of(classes)
 

@@ -123,12 +123,13 @@ def to_model(result: Result, context: RunContext) -> Model:
     selection = Selection(
         result.passes + ensemble.passes.made - passes_before,
         bool(final and final.has_converged and not len(separated)),
-        table.plan.describe(),
+        table.plan.describe(bool(family.classes)),
         [member.standing(family, member is winner) for member in board],
         winner.held_out,
     )
     fit = Fit(
         rows=table.profile.counts.used,
+        pooled_labels=table.roles.label_spellings if table.roles.pooled_positive else None,
         shape=winner.shape,
         l1=winner.penalty.l1,
         l2=winner.penalty.l2,

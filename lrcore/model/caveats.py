@@ -14,7 +14,8 @@ _DEALT = {
     "hash": "by a hash of each row's values",
     "combination": "by a hash of each row's features",
     "case": "at random, for each case that a row counts",
-    "stratified": "at random",
+    "random": "at random",
+    "stratified": "at random within each class",
     "group": "as whole groups of {holdout_group}",
     "time": "as the latest by {holdout_time}",
 }
@@ -24,10 +25,9 @@ def dealing(model: Model) -> str:
     """How rows came to be held out."""
     assert model.fit.selection
     method, given = model.fit.selection.validation["method"], model.fit.settings or {}
-    text = _DEALT.get(method, method).format(
+    return _DEALT.get(method, method).format(
         **{name: given.get(name, "a column") for name in ("holdout_group", "holdout_time")}
     )
-    return text + " within each class" * (method == "stratified" and bool(model.classes))
 
 
 def holding_out(model: Model) -> str:

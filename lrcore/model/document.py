@@ -145,6 +145,8 @@ def _check(model: Model) -> None:
     texts = [fit.data, fit.where, fit.validation_data, fit.date, fit.lrspark_version, *(fit.separated or ())]
     if not all(isinstance(text, str | None) for text in texts):
         raise ValueError("its record of training is not text")
+    if fit.pooled_labels is not None and {*fit.pooled_labels.values()} != {*classes}:
+        raise ValueError("its pooled labels do not fit its classes")
     if classes and {*map(type, classes)} not in ({str}, {int}, {float}, {bool}):
         raise ValueError("its classes are not labels of one type")
     if any(isinstance(label, int) and abs(label) >= 2**63 for label in classes):

@@ -55,6 +55,7 @@ class Fit:
     validation_data: str | None = field(default=None, compare=False)
     date: str | None = field(default=None, compare=False)  # of training, in UTC
     lrspark_version: str | None = None
+    pooled_labels: dict[str, str] | None = None  # the class of each, if --positive made two of many
     shape: str | None = None
     l1: float | None = None
     l2: float | None = None

@@ -1,5 +1,7 @@
 """Reading the leaderboard."""
 
+from typing import Literal
+
 from lrcore.model.fit import Standing
 from lrcore.model.model import Model
 from lrcore.settings import LINES
@@ -33,6 +35,10 @@ def shortlist(board: list[Standing], count: int) -> list[Standing]:
 
 
 def cost(member: Standing, board: list[Standing]) -> str | None:
-    """How much more it loses than the kept member."""
-    loss, kept = loss_of(member), next((loss_of(each) for each in board if each["kept"]), None)
-    return None if member["kept"] or loss is None or not kept else f"{loss / kept - 1:+.2%}"
+    """How much more it loses than the kept member, if both were taken as far."""
+    kept = next((each for each in board if each["kept"]), member)
+    step: Literal["sgd_loss", "polished_loss"] = (
+        "sgd_loss" if kept["polished_loss"] is None else "polished_loss"
+    )
+    loss, least = member[step], kept[step]
+    return None if member is kept or loss is None or not least else f"{loss / least - 1:+.2%}"

@@ -15,6 +15,7 @@ from lrcore.model.scales import Scale
 from lrcore.settings import CURVES, LINES, PAIRS
 from lrcore.terms.axes import PERIODS
 from lrcore.terms.numbers import Line
+from lrcore.terms.smooth import Smooth
 
 _SHAPES = {
     LINES: "a straight line for each number",
@@ -112,6 +113,14 @@ class Wording:
         fit = self.model.fit
         if formula := (fit.settings or {}).get("formula"):
             return f"Formula: {formula}" + f" (shape: {fit.shape})" * (fit.shape != LINES)
+        has_curves = any(isinstance(term, Smooth) for term in self.model.encoding.others)
+        if fit.shape == CURVES and not has_curves:
+            why = (
+                "effects multiply"
+                if self.multiplies and self.model.kind != GLM
+                else "lines stop short of wild values"
+            )
+            return f"Shape: curves (only in that {why}: no number has a curve of its own)"
         return f"Shape: {fit.shape} ({_SHAPES[fit.shape]})" if fit.shape in _SHAPES else ""
 
     @property

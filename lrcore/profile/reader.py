@@ -20,7 +20,7 @@ from lrcore.profile.counts import Counts
 from lrcore.profile.decision import decide, is_named_as_code
 from lrcore.profile.evidence import Evidence, examine
 from lrcore.profile.roles import Roles
-from lrcore.settings import Settings
+from lrcore.settings import Settings, as_tuple
 
 Work = Callable[[Roles], Callable[[Rows], Any]]  # makes a pass's function for these roles
 
@@ -91,6 +91,7 @@ class Reader:
     ) -> None:
         self.data, self.passes = data, 0
         self._context, self._date_format = context, settings.date_format
+        self._positives = as_tuple(settings.positive)
         self._casting = casting = Casting(data.schema, settings, context, has_classes, numbers_only)
         self._fields = {name: data.schema.field(name) for name in casting.undeclared}
         self._columns: dict[str, Column] = {}
@@ -161,7 +162,7 @@ class Reader:
                 self._decide(evidence, doubts)
                 self.roles = self._casting.cast(guess, self._columns)
                 if labels:
-                    self.roles = self.roles.with_labels(labels.names.to_pylist())
+                    self.roles = self.roles.with_labels(labels.names.to_pylist(), self._positives)
                 if self.roles != guess or (with_columns and self._in_doubt):
                     continue
                 if with_columns and not self._is_announced:

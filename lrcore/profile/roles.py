@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lrcore.columns import kinds
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, Column, Gap
-from lrcore.columns.labels import boolean_spellings, tokens_that_mean_missing
+from lrcore.columns.labels import Label, boolean_spellings, pooled_classes, tokens_that_mean_missing
 from lrcore.columns.levels import MISSING
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
@@ -42,6 +42,7 @@ class Roles:
     cluster: str | None = None  # rows that share its value may share their errors
     missing_labels: frozenset[str] = frozenset()
     label_spellings: dict[str, str] = field(default_factory=dict)  # each with the class that it means
+    pooled_positive: str | None = None  # the positive class, if many labels were pooled into two
     class_weights: dict[str, float] = field(default_factory=dict)
     has_gaps: bool = False  # whether the days between dates are columns too
     drops_incomplete: bool = False  # whether a row with a missing number is left out
@@ -81,11 +82,17 @@ class Roles:
         levels = {column.name for column in self.columns if column.kind == CATEGORICAL}
         return data.rows(list(dict.fromkeys([*self.names, *others])), levels, bool(self.by), numbers)
 
-    def with_labels(self, labels: Collection[str]) -> "Roles":
+    def with_labels(self, labels: Collection[str], positives: Sequence[Label]) -> "Roles":
         """Given all that the target holds."""
         spellings = boolean_spellings(labels)
-        missing = tokens_that_mean_missing({spellings.get(label, label) for label in labels})
-        return replace(self, missing_labels=frozenset(missing - {MISSING}), label_spellings=spellings)
+        spelt = {spellings.get(label, label) for label in labels}
+        missing, positive = tokens_that_mean_missing(spelt), None
+        if positives and (len(spelt - missing) > 2 or len(positives) > 1):
+            positive, spellings = pooled_classes(spelt - missing, positives, self.target)
+        missing_labels = frozenset(missing - {MISSING})
+        return replace(
+            self, missing_labels=missing_labels, label_spellings=spellings, pooled_positive=positive
+        )
 
 
 def default_weight(schema: pa.Schema) -> str | None:

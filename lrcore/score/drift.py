@@ -125,10 +125,8 @@ def bin_counts(encoding: Encoding, bins: dict[str, Any], block: Block) -> dict[s
         if isinstance(term, Categorical):
             levels, other = parsed, len(stored["levels"])
             index = {level: number for number, level in enumerate(stored["levels"])}
-            index |= {
-                spelling: index[level] for spelling, level in term.other_spellings.items() if level in index
-            }
             index[MISSING] = other + 1
+            index |= {spelling: index.get(level, other) for spelling, level in term.other_spellings.items()}
             places = positions(levels.names, index, other)
             counts[term.name] = np.bincount(places, levels.totals(), other + 2)
         else:

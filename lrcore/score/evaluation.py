@@ -107,6 +107,7 @@ class Evaluator:
             self.roles = Roles(
                 target,
                 has_classes=bool(model.classes),
+                label_spellings=model.fit.pooled_labels or {},
                 weight=weight,
                 exposure=model.exposure and self.binding.found[model.exposure],
                 least_target=model.family.least_target,

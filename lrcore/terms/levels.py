@@ -10,6 +10,7 @@ import pyarrow as pa
 from lrcore.columns.block import Block
 from lrcore.columns.booleans import synonyms
 from lrcore.columns.column import CATEGORICAL, Column
+from lrcore.columns.labels import missing_spellings
 from lrcore.columns.levels import MISSING, band_spellings
 from lrcore.expression import ONE, level
 from lrcore.terms.term import Entry, OfOneColumn
@@ -52,11 +53,10 @@ class Categorical(OfOneColumn):
 
     @cached_property
     def other_spellings(self) -> dict[str, str]:
-        return (
-            synonyms(self._known) | band_spellings(self._known)
-            if self.matches_spellings and len(self.levels) <= _MOST_RESPELT
-            else {}
-        )
+        if not self.matches_spellings:
+            return {}
+        few = self._known if len(self.levels) <= _MOST_RESPELT else ()
+        return synonyms(few) | band_spellings(few) | missing_spellings(self._known)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

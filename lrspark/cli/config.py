@@ -21,7 +21,7 @@ def _value(action: argparse.Action, key: str, value: Any) -> Any:
         return value if key == action.dest else not value
     if action.dest == "reference" and isinstance(value, dict):
         value = [f"{name}={level}" for name, level in value.items()]
-    takes_many = action.nargs in ("+", "*")
+    takes_many = action.nargs in ("+", "*") or (action.dest == "positive" and isinstance(value, list))
     values = value if isinstance(value, list) and takes_many else [value]
     if any(isinstance(item, list | dict) for item in values):
         raise ValueError("one value")

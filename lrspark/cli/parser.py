@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from lrcore.settings import DEFAULT_POWER, GLM_FAMILIES, SHAPES
+from lrcore.settings import DEFAULT_POWER, GLM_FAMILIES, SHAPES, as_tuple
 from lrspark.sources.options import FORMATS, QUOTINGS, READERS
 from lrspark.version import __version__
 
@@ -20,6 +20,14 @@ _KINDS = {
 }
 
 Add = Callable[..., Any]
+
+
+class _Repeatable(argparse.Action):
+    """One value, or a list of them if the flag is given again."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        earlier = as_tuple(getattr(namespace, self.dest, None))
+        setattr(namespace, self.dest, [*earlier, values] if earlier else values)
 
 
 def probability(text: str) -> float | str:
@@ -70,7 +78,13 @@ def _column_flags(add: Add, kind: str) -> None:
 
 
 def _ensemble_flags(add: Add) -> None:
-    add("--positive", metavar="VALUE", help="default: the later class in natural order")
+    add(
+        "--positive",
+        metavar="VALUE",
+        action=_Repeatable,
+        help="default: the later of two classes in natural order. Of more, "
+        "it is fitted against the rest; repeat it for several",
+    )
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
     add("--no-polish", dest="polish", action="store_false", help="keep the best member after SGD alone")
     add("--epochs", type=int, metavar="N", help="of SGD (default: 1, or 10 with --no-polish)")

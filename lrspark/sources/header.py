@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from lrcore.columns.cells import MISSING_TOKENS
+from lrcore.columns.cells import NULL_TOKENS
 from lrcore.columns.names import folded
 from lrcore.errors import DataError
 from lrspark.sources.grammar import Grammar, grammar
@@ -187,7 +187,7 @@ class _Reading:
         words = [
             again
             for cell, name, again in zip(cells, names, recurs, strict=True)
-            if not NUMBER.fullmatch(cell) and name.lower() not in MISSING_TOKENS
+            if not NUMBER.fullmatch(cell) and name.lower() not in NULL_TOKENS
         ]
         steps = _steps(numbers)
         is_series = steps == {1} or (len(numbers) > 2 and len(steps) == 1 and steps != {0})

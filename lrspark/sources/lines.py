@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from lrcore.columns.cells import MISSING_TOKENS
+from lrcore.columns.cells import NULL_TOKENS
 from lrcore.columns.numbers import written_number
 from lrspark.sources import skipped
 from lrspark.sources.grammar import Grammar, holds
@@ -26,7 +26,7 @@ _SUBTOTALS = {
     False: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)total',
     True: rb'(?i)(?:^|[\r\n]) *"?(?:grand |sub-?)?total',
 }
-_BESIDE_TOTALS = MISSING_TOKENS | {"all", "–", "—"}
+_BESIDE_TOTALS = NULL_TOKENS | {"all", "–", "—"}
 _LONGEST_FIGURE = 60
 _NEIGHBOURS_BYTES = 1 << 16
 

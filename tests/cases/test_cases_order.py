@@ -61,8 +61,8 @@ def incomes(rows=ROWS):
 @pytest.mark.parametrize("place", [slice(None, None, 33), slice(-450, None)], ids=["spread", "late"])
 def test_a_word_among_incomes_is_named(engine, place):
     table = incomes()
-    table["income"][place] = ["unknown"] * len(table["income"][place])
-    with pytest.raises(DataError, match="'income' holds 'unknown'"):
+    table["income"][place] = ["millions"] * len(table["income"][place])
+    with pytest.raises(DataError, match="'income' holds 'millions'"):
         engine.logistic(csv(engine, table), l2=1e-4)
 
 
