@@ -28,7 +28,7 @@ from lrcore.profile.moments import Extent
 from lrcore.profile.numbers import Limits
 from lrcore.profile.roles import LEFT_OUT, Roles, notice_left_out
 from lrcore.profile.sample import Sample
-from lrcore.profile.stage import Profile
+from lrcore.profile.stage import DenseProfile, Profile
 from lrcore.settings import Settings
 from lrcore.terms import references
 from lrcore.terms.coding import formula_terms
@@ -44,6 +44,7 @@ CONSTANT = "the same value in every row"
 _GAP_LENIENCY = 0.1  # so that a gap, and not the trends of its two times, takes the effect that they share
 _LEEWAY = 0.25  # of its range, for which a held line runs on: new rows often lie a little outside
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
+_CONSTANT_BELOW = 1e-12  # a variance that is so small a share of the mean square is only rounding
 
 
 def line_of(
@@ -51,13 +52,8 @@ def line_of(
 ) -> Line:
     low, high = (flat_beyond[0][span], flat_beyond[1][span]) if flat_beyond else (None, None)
     seen = np.array([extent.low[span, 0], extent.high[span, 0]])
-    return Line(
-        column,
-        means[span],
-        low,
-        high,
-        seen if np.isfinite(seen).all() and not isinstance(column, Gap | Product) else None,
-    )
+    has_range = np.isfinite(seen).all() and not isinstance(column, Gap | Product)
+    return Line(column, means[span], low, high, seen if has_range else None)
 
 
 class _Learner:
@@ -71,64 +67,65 @@ class _Learner:
         self.left_out: dict[str, list[str]] = defaultdict(list)
         self.scalings: list[Scaling] = []
 
-    def dense(self, clip: Limits | None) -> list[Line]:
+    def lines(self, clip: Limits | None) -> list[Line]:
         summary, columns = self.profile.dense, self.roles.dense
         if summary is None:
             return []
-        means, varies = summary.moments.mean[:, 0], summary.extent.varies[:, 0]
-        # Filled values sit at the mean: they add weight and no squares.
-        deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
-        is_constant = ~varies & (means != 0) & self.keeps_constants
-        is_used, is_scaled, terms = np.zeros(len(means), bool), np.ones(len(means)), []
-        leniency = np.ones(len(means))
-        extent, spans = (summary.extent.low[:, 0], summary.extent.high[:, 0]), spans_of(columns)
-        leeway = _LEEWAY * np.maximum(extent[1] - extent[0], 0)
-        reach = (extent[0] - leeway, extent[1] + leeway) if self.settings.holds_lines else None
-        is_far = np.maximum(-extent[0], extent[1]) > LONGEST_DURATION
-        dates = {
-            column
-            for column, span in zip(columns, spans, strict=True)
-            if column.kind == DATETIME and is_far[span]
-        }
-        for column, span in zip(columns, spans, strict=True):
-            if isinstance(column, Gap) and not dates.issuperset(column.between):
+        means, extent = summary.moments.mean[:, 0], summary.extent
+        low, high = extent.low[:, 0], extent.high[:, 0]
+        leeway = _LEEWAY * np.maximum(high - low, 0)
+        reach = (low - leeway, high + leeway) if self.settings.holds_lines else None
+        is_date = np.maximum(-low, high) > LONGEST_DURATION
+        spans = list(zip(columns, spans_of(columns), strict=True))
+        dates = {column for column, span in spans if column.kind == DATETIME and is_date[span]}
+        scaling, lines, is_used = self._dense_scaling(summary), [], np.zeros(len(means), bool)
+        is_usable = extent.varies[:, 0] | np.isfinite(scaling.scale)
+        for column, span in spans:
+            if isinstance(column, Gap) and not all(
+                end in dates and end.name not in self.directions for end in column.between
+            ):
                 continue
-            if isinstance(column, Gap) and any(end.name in self.directions for end in column.between):
-                continue
-            if (varies | is_constant)[span].any():
-                is_used[span] = True
-                is_scaled[span] = column.kind != BOOLEAN or self.settings.scaling == "sample"
-                is_trend = column in dates and self.settings.holds_trends
-                terms.append(
-                    line_of(column, span, means, summary.extent, clip or (extent if is_trend else reach))
+            if is_usable[span].any():
+                is_used[span], is_trend = True, column in dates and self.settings.holds_trends
+                lines.append(
+                    line_of(column, span, means, extent, clip or ((low, high) if is_trend else reach))
                 )
-                leniency[span] = _GAP_LENIENCY if isinstance(column, Gap) else 1
             elif not isinstance(column, Gap):
                 is_known = summary.moments.weight[span].any()
                 self.left_out[CONSTANT if is_known else LEFT_OUT[kinds.EMPTY]].append(column.name)
-        centre = means if self.settings.intercept else np.zeros(len(means))
+        self.scalings.append(scaling.take(is_used))
+        return lines
+
+    def _dense_scaling(self, summary: DenseProfile) -> Scaling:
+        """Of every dense column, whether it gets a line or not."""
+        means, varies = summary.moments.mean[:, 0], summary.extent.varies[:, 0]
+        columns = [column for column in self.roles.dense for _ in range(column.width)]
+        # Filled values sit at the mean: they add weight and no squares.
+        deviations = np.sqrt(summary.moments.squares[:, 0] / self.profile.weight)
+        is_scaled = np.array([column.kind != BOOLEAN for column in columns]) | (
+            self.settings.scaling == "sample"
+        )
         scale = np.where(varies & (deviations > 0), np.where(is_scaled, deviations, 1), np.inf)
+        is_constant = ~varies & (means != 0) & self.keeps_constants
         scale[is_constant], is_scaled[is_constant] = 1, False
-        mean_square = (deviations / scale) ** 2 + ((means - centre) / scale) ** 2
-        parts = (
+        centre = means if self.settings.intercept else np.zeros(len(means))
+        return Scaling(
             centre,
             scale,
             means,
-            mean_square,
-            np.full(len(means), self.profile.counts.used),
-            is_scaled,
-            leniency,
+            mean_square=(deviations / scale) ** 2 + ((means - centre) / scale) ** 2,
+            rows=np.full(len(means), self.profile.counts.used),
+            is_scaled=is_scaled,
+            leniency=np.array([_GAP_LENIENCY if isinstance(column, Gap) else 1.0 for column in columns]),
         )
-        self.scalings.append(Scaling(*(part[is_used] for part in parts)))
-        return terms
 
     def sparse(self) -> list[Term]:
         learn = {CATEGORICAL: self._categorical, TEXT: self._text}
         summaries = self.profile.sparse or {}
-        terms = [learn.get(c.kind, self._vector)(c, summaries[c.name]) for c in self.roles.sparse]
+        terms = [learn.get(each.kind, self._vector)(each, summaries[each.name]) for each in self.roles.sparse]
         return [term for term in terms if term]
 
-    def gappy(self, lines: Sequence[Line]) -> list[tuple[Column, int]]:
+    def incomplete(self, lines: Sequence[Line]) -> list[tuple[Column, int]]:
         """The columns of these lines that have missing values, each with its first position."""
         names, columns, summary = {line.name for line in lines}, self.roles.dense, self.profile.dense
         return [
@@ -179,7 +176,7 @@ class _Learner:
     def _vector(self, column: Column, positions: PositionSums) -> Term | None:
         rows, (present, mean, square) = positions.sums[0], positions.sums[1:] / self.profile.weight
         variance = square - mean**2
-        varies = variance > 1e-12 * square
+        varies = variance > _CONSTANT_BELOW * square
         is_constant = ~varies & (mean != 0) & self.keeps_constants
         if not (varies | is_constant).any():
             self.left_out[CONSTANT].append(column.name)
@@ -221,11 +218,11 @@ def learn_encoding(
 ) -> tuple[Encoding, Scaling]:
     """With references, one level of each categorical gets no term, as a fit with no penalty requires."""
     learner = _Learner(roles, profile, settings)
-    lines = learner.dense(clip)
-    gappy = learner.gappy(lines)
+    lines = learner.lines(clip)
+    incomplete = learner.incomplete(lines)
     marked = [
         (column, place)
-        for column, place in gappy
+        for column, place in incomplete
         if settings.missing == "indicator" and column.kind != VECTOR
     ]
     encoding = Encoding(tuple(lines), (*(learner.indicator(*each) for each in marked), *learner.sparse()))
@@ -236,7 +233,7 @@ def learn_encoding(
         encoding, scaling = formula_terms(roles.formula, encoding, scaling, profile, chosen, settings)
     else:
         encoding, scaling = references.with_references(encoding, scaling, chosen)
-    if filled := dict.fromkeys(source.name for column, _ in gappy for source in column.sources):
+    if filled := dict.fromkeys(source.name for column, _ in incomplete for source in column.sources):
         also = ", and gave them a term of their own" if marked else ""
         context.notice(f"Filled the missing values of {listed(filled)} with the mean{also}.")
     for reason, names in learner.left_out.items():
