@@ -15,7 +15,7 @@ from lrcore.model.coefficients import Coefficients, of_records
 from lrcore.model.fit import Fit
 from lrcore.terms.encoding import Encoding
 
-SIMPLE, LINEAR, LOGISTIC, GLM = KINDS = "simple", "linear", "logistic", "glm"
+SIMPLE, LINEAR, LOGISTIC, GLM = "simple", "linear", "logistic", "glm"
 NO_EXPOSURE = -1e4  # stands in for the logarithm of 0, and gives a prediction of 0
 
 
@@ -39,9 +39,7 @@ class Model:
     by: tuple[str, ...] = ()
     # For each group: key (a level for each of `by`), status, rows, intercept, coefficients, and more.
     groups: Sequence[dict[str, Any]] = ()
-    typical: np.ndarray | None = (
-        None  # (terms other than lines, outputs): the mean effect of each in training
-    )
+    typical: np.ndarray | None = None  # (terms other than lines, outputs): each one's mean effect
     spreads: np.ndarray = field(default_factory=lambda: np.empty(0))  # standard deviations, by coefficient
     fit: Fit = field(default_factory=Fit)
 
@@ -100,23 +98,14 @@ class Model:
             is_binary = len(self.classes) == 2
             described |= {"classes": list(self.classes), "positive": self.classes[1] if is_binary else None}
             described["threshold"] = self.threshold if is_binary else None
-        optional: dict[str, Any] = {
-            "offset": self.offset,
-            "exposure": self.exposure,
-            "weight": self.weight,
-            "if_missing": self.if_missing,
-        }
+        optional = {name: getattr(self, name) for name in ("offset", "exposure", "weight", "if_missing")}
         optional |= {"family": self.family.name, **self.family.parameters} if self.kind == GLM else {}
         optional |= {"link": "log" if self.family.link == "log" else None}
         optional |= {"reference_levels": self.encoding.references or None}
         optional |= {"by": list(self.by) or None, "groups": list(self.groups) or None}
         described |= {key: value for key, value in optional.items() if value is not None}
-        return (
-            described
-            | replace(
-                self.fit, profile=None, scores=None, data=None, validation_data=None, date=None
-            ).details()
-        )
+        shown = replace(self.fit, profile=None, scores=None, data=None, validation_data=None, date=None)
+        return described | shown.details()
 
     @property
     def offset_columns(self) -> list[str]:
@@ -146,15 +135,9 @@ class Model:
         if not (absent := {name for name in self._idle_columns if names.get(name) is None}):
             return self
         kept = np.array([absent.isdisjoint(column.name for column in term.inputs) for term in encoding.terms])
-        parts: Any = (
-            tuple(terms[place] for place in np.flatnonzero(own))
-            for terms, own in zip(
-                (encoding.lines, encoding.others), np.split(kept, [len(encoding.lines)]), strict=True
-            )
-        )
         return replace(
             self,
-            encoding=Encoding(*parts),
+            encoding=encoding.only(kept),
             slopes=self.slopes[kept[encoding.owners]],
             typical=None if self.typical is None else self.typical[kept[len(encoding.lines) :]],
             spreads=np.empty(0),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -112,6 +113,11 @@ class Encoding:
                 seen[name] += 1
                 names[place] = name if seen[name] == 1 else f"{name} ({seen[name]})"
         return names
+
+    def only(self, is_kept: np.ndarray) -> "Encoding":
+        """Given a flag for each term."""
+        of_lines, of_others = np.split(is_kept, [len(self.lines)])
+        return Encoding(tuple(compress(self.lines, of_lines)), tuple(compress(self.others, of_others)))
 
     def columns_of(self, coefficients: np.ndarray) -> list[str]:
         terms = map(self.terms.__getitem__, np.unique(self.owners[coefficients]))

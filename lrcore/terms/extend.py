@@ -1,6 +1,7 @@
 """Changing the straight terms into those of a richer shape. What that needs to know comes from a sample."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ def with_limits(
     encoding: Encoding, scaling: Scaling, limits: Mapping[str, tuple[float, float]], sample: Staged
 ) -> tuple[Encoding, Scaling]:
     """The lines of these columns are flat beyond their limits, and standardised within them."""
-    lines, scaling = list(encoding.lines), Scaling.joined([scaling])
+    lines, scaling = list(encoding.lines), deepcopy(scaling)
+    total_weight = sample.rows if sample.weights is None else sample.weights.sum()
     for place, (line, span) in enumerate(zip(encoding.lines, encoding.spans, strict=False)):
         if line.name not in limits:
             continue
@@ -23,11 +25,7 @@ def with_limits(
         values = np.clip(sample.numbers(line.column)[0], low, high)
         weights = np.isfinite(values) * (1.0 if sample.weights is None else sample.weights)
         mean = np.average(np.nan_to_num(values), weights=weights)
-        variance = (
-            np.nan_to_num(values - mean) ** 2
-            @ weights
-            / (sample.rows if sample.weights is None else sample.weights.sum())
-        )
+        variance = np.nan_to_num(values - mean) ** 2 @ weights / total_weight
         lines[place] = replace(line, fill=np.array([mean]), low=np.array([low]), high=np.array([high]))
         scaling.centre[span] = mean if scaling.centre[span] == scaling.mean[span] else 0
         scaling.scale[span] = np.where(scaling.is_scaled[span], variance**0.5, 1)
@@ -54,6 +52,6 @@ def without_terms(
     encoding: Encoding, scaling: Scaling, terms: Collection[Term]
 ) -> tuple[Encoding, Scaling, np.ndarray]:
     """Also gives, for each coefficient, whether it remains."""
-    remains = np.array([term not in terms for term in encoding.terms])[encoding.owners]
-    others = tuple(term for term in encoding.others if term not in terms)
-    return replace(encoding, others=others), scaling.take(remains), remains
+    is_kept = np.array([term not in terms for term in encoding.terms])
+    remains = is_kept[encoding.owners]
+    return encoding.only(is_kept), scaling.take(remains), remains
