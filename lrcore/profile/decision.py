@@ -15,9 +15,15 @@ from lrcore.profile.distinct import Distinct
 from lrcore.profile.evidence import Evidence, Vectors
 
 FEWEST_VARIED = 20  # fewer distinct values than this prove nothing
-_MANY_NUMBERS = 100
+_MANY_NUMBERS = 100  # distinct ones, which are more than any set of codes
+# Shares of the rows that have a value:
+_SLIPS = 0.02  # up to which odd cells are mistakes
+_WORDS_AMONG_FRACTIONS = 0.25  # codes have no fractions, so this many words still leave a column of numbers
+_UNIQUE_IN_AN_ID = 0.8
+_DISTINCT_IN_TEXT = 0.3
+_NEARLY_ALL = 0.9
 _ROWS_OF_TEXT = 10_000  # phrases repeat more as rows grow, so their variety is judged in a draw of so many
-_WIDEST_DENSE_VECTOR = 4096
+_WIDEST_DENSE_VECTOR, _FILLED_IF_DENSE = 4096, 0.25  # positions of a Spark vector, and their share in use
 _PHRASE = r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{5}"
 _CODE_NAME = re.compile(
     r"(^| )(id|uid|uuid|guid|key|code|sku|fips|zip|(zip|post|postal)code"
@@ -35,7 +41,7 @@ def is_named_as_code(name: str) -> bool:
 
 
 def _are_slips(rows: int, evidence: Evidence) -> bool:
-    return rows <= max(2, 0.02 * evidence.known)
+    return rows <= max(2, _SLIPS * evidence.known)
 
 
 def _is_padded(evidence: Evidence) -> bool:
@@ -50,19 +56,22 @@ def _are_numbers_with_words(evidence: Evidence, distinct: Distinct) -> bool:
     many = max(FEWEST_VARIED, min(_MANY_NUMBERS, evidence.numbers / 2))
     return bool(
         (words <= evidence.numbers and _are_slips(words, evidence))
-        or (evidence.has_fractions and words * 4 <= evidence.known)
-        or (distinct.estimate(distinct.is_number) >= many and distinct.is_number.mean() >= 0.9)
+        or (evidence.has_fractions and words <= _WORDS_AMONG_FRACTIONS * evidence.known)
+        or (distinct.estimate(distinct.is_number) >= many and distinct.is_number.mean() >= _NEARLY_ALL)
     )
 
 
 def _nearly_all_differ(evidence: Evidence, distinct: Distinct, fewest: int = FEWEST_VARIED) -> bool:
-    return len(distinct.rows) >= fewest and distinct.estimate(distinct.rows == 1) > 0.8 * evidence.known
+    return (
+        len(distinct.rows) >= fewest
+        and distinct.estimate(distinct.rows == 1) > _UNIQUE_IN_AN_ID * evidence.known
+    )
 
 
 def _is_text(evidence: Evidence, distinct: Distinct) -> bool:
     drawn = min(evidence.known, _ROWS_OF_TEXT)
     variety = distinct.estimate(1 - (1 - drawn / evidence.known) ** distinct.rows)
-    if len(distinct.rows) < FEWEST_VARIED or variety <= 0.3 * drawn:
+    if len(distinct.rows) < FEWEST_VARIED or variety <= _DISTINCT_IN_TEXT * drawn:
         return False
     return bool(np.mean(pc.match_substring_regex(distinct.texts, _PHRASE).to_pylist()) > 0.5)
 
@@ -71,11 +80,11 @@ def _vector_column(field: pa.Field, rows: int, vectors: Vectors) -> Column:
     is_list = not pa.types.is_struct(getattr(field.type, "storage_type", field.type))
     [(usual, its_rows)] = vectors.lengths.most_common(1) or [(0, 0)]
     if is_list:  # of any length, such as a basket's items, or vectors with a bad row
-        is_vector = usual and its_rows >= 0.9 * rows
+        is_vector = usual and its_rows >= _NEARLY_ALL * rows
         return Column(field.name, VECTOR, width=usual) if is_vector else Column(field.name, UNSUPPORTED)
     width = max([*vectors.lengths, *vectors.sizes])
     is_filled = vectors.entries == rows * width or (
-        width <= _WIDEST_DENSE_VECTOR and vectors.entries * 4 > rows * width
+        width <= _WIDEST_DENSE_VECTOR and vectors.entries > _FILLED_IF_DENSE * rows * width
     )
     is_dense = width and is_filled and set(vectors.sizes) != {0}
     return Column(field.name, VECTOR, width=width) if is_dense else Column(field.name, SPARSE)
