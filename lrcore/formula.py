@@ -129,9 +129,8 @@ def _expanded(text: str, aliases: _Aliases, others: Callable[[], Sequence[str]])
 
 
 def _unreadable(error: Exception, aliases: _Aliases) -> UsageError:
-    cause = aliases.shown(str(getattr(error, "msg", error)).partition("\n")[0].partition(" (tip")[0]).rstrip(
-        "."
-    )
+    first_line = str(getattr(error, "msg", error)).partition("\n")[0]
+    cause = aliases.shown(first_line.partition(" (tip")[0]).rstrip(".")
     return UsageError(f"--formula cannot be read: {cause}. {_KNOWN}")
 
 

@@ -54,7 +54,8 @@ def stronger(losses: Mapping[Penalty, float]) -> list[Penalty]:
 def weaker(losses: Mapping[Penalty, float]) -> list[Penalty]:
     """The rungs below, if the weakest so far is clearly the best, until it is negligible."""
     goes_on = _wins_clearly(min(losses), losses) and min(losses).l2 > _NEGLIGIBLE * max(losses).l2
-    return [_rounded(min(losses).l2 / 10 ** (rung / 2)) for rung in range(1, _FURTHER_RUNGS + 1) if goes_on]
+    rungs = range(1, _FURTHER_RUNGS + 1) if goes_on else ()
+    return [_rounded(min(losses).l2 / 10 ** (rung / 2)) for rung in rungs]
 
 
 def negligible(losses: Mapping[Penalty, float]) -> list[Penalty]:

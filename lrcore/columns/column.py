@@ -82,16 +82,12 @@ class Column:
         if "between" in entry:
             return Gap.of(*(Column.from_json(end, DATETIME) for end in entry["between"]))
         column = cls(**entry)
-        texts = (
-            column.name,
-            column.kind,
-            *filter(lambda text: text is not None, (column.date_format, column.zone)),
-        )
-        if not all(isinstance(text, str) for text in texts) or column.kind != (kind or column.kind):
+        given = [text for text in (column.date_format, column.zone) if text is not None]
+        is_text = all(isinstance(text, str) for text in (column.name, column.kind, *given))
+        if not is_text or kind not in (None, column.kind):
             raise ValueError("a column's name or kind is not as written")
-        if type(column.width) is not int or not 0 < column.width <= (
-            limits.FEATURES if column.kind == VECTOR else 1
-        ):
+        widest = limits.FEATURES if column.kind == VECTOR else 1
+        if type(column.width) is not int or not 0 < column.width <= widest:
             raise ValueError("a column has the wrong width")
         return column
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +27,20 @@ FLAT = "The data would move the other way in {}, so the slope there is held at 0
 HELD = f"{FLAT} The fit then has no standard errors. For those, leave out what is held."
 
 
+class _Along(NamedTuple):
+    """A curve or a pair, along the column."""
+
+    is_pair: bool
+    knots: np.ndarray
+    places: np.ndarray  # of its coefficients
+
+
 @dataclass
 class _Terms:
     """Those on a column, or on one rising function of it."""
 
     line: tuple[Line, slice] | None = None
-    surfaces: list[tuple[bool, np.ndarray, np.ndarray]] = field(
-        default_factory=list
-    )  # is_pair, knots, places
+    surfaces: list[_Along] = field(default_factory=list)
 
 
 def _rises_with_its_source(column: Column) -> bool:
@@ -60,7 +67,7 @@ def _terms_on(encoding: Encoding, name: str, sign: int) -> list[_Terms]:
         elif type(term) is Smooth and (axis := _knots_along(term, name)):
             places = 1 + np.arange(span.start, span.stop).reshape(term.axes[0].size, -1)
             places = places if axis is term.axes[0] else places.T
-            found[axis.column.name].surfaces.append((len(term.axes) > 1, np.array(axis.knots), places))
+            found[axis.column.name].surfaces.append(_Along(len(term.axes) > 1, np.array(axis.knots), places))
         else:
             raise UsageError(
                 f"{FLAGS[sign]} {name} cannot be guaranteed with the term {term.names()[0]!r}. "
@@ -71,7 +78,7 @@ def _terms_on(encoding: Encoding, name: str, sign: int) -> list[_Terms]:
 
 def _ascent(terms: _Terms, sign: int, scaling: Scaling) -> tuple[Ascent, bool]:
     """Also whether a curve can make up for the line wherever that goes."""
-    surfaces = sorted(terms.surfaces, key=lambda surface: surface[0])
+    surfaces = sorted(terms.surfaces, key=lambda surface: surface.is_pair)
     cuts = np.unique(np.concatenate([knots for _, knots, _ in surfaces]))
     place, rises, is_covered = 0, np.zeros(len(cuts) - 1), False
     if terms.line:

@@ -68,10 +68,8 @@ def train_each(
     distinct = sorted({Penalty(*pair) for pair in given})
     if distinct == [NO_PENALTY] and not settings.bounds:  # under bounds, a repeated feature is not redundant
         settings = replace(settings, l2=(0.0,))
-    models = dict(
-        zip(distinct, fit_ensemble(data, None, settings, distinct, context, keeps_each=True), strict=True)
-    )
-    return [models[Penalty(*pair)] for pair in given]
+    models = fit_ensemble(data, None, settings, distinct, context, keeps_each=True)
+    return [models[distinct.index(Penalty(*pair))] for pair in given]
 
 
 def train_glm(data: Data, settings: Settings, context: RunContext, validation: Data | None = None) -> Model:

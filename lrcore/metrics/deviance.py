@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lrcore.dataset import MergedByField
 from lrcore.metrics.regression import RegressionTotals
 
 
@@ -84,7 +85,7 @@ class OneRate:
 
 
 @dataclass(frozen=True)
-class DevianceTotals:
+class DevianceTotals(MergedByField):
     """Weighted sums over some rows, not all of weight 0."""
 
     errors: RegressionTotals
@@ -106,10 +107,6 @@ class DevianceTotals:
         weights = np.ones(len(targets)) if weights is None else weights
         null = OneRate.of(power, targets, weights, np.zeros(len(targets)) if offsets is None else offsets)
         return cls(errors, _deviance(power, margins, targets, weights), null)
-
-    def __add__(self, other: "DevianceTotals") -> "DevianceTotals":
-        errors, deviance = self.errors + other.errors, self.deviance + other.deviance
-        return DevianceTotals(errors, deviance, self.null + other.null)
 
     def present(self) -> dict[str, Any]:
         """`deviance` is a mean, as the other losses are. The baseline is an intercept and the offset."""

@@ -50,13 +50,11 @@ class _Gaps:
             for line, (low, high) in zip(encoding.lines, ranges, strict=True)
         ]
         self._inner = [(program.slot(number(column)), column) for column in encoding.inner_numbers]
+        levels = [(term, True) for term in encoding.inner_levels]
+        levels += [(term, False) for term, _ in encoding.categorical]
         self._levels = [
             (program.cell(term.column), term.entries[0].place.constant[1], term.column, is_inner)
-            for terms, is_inner in (
-                (encoding.inner_levels, True),
-                ([t for t, _ in encoding.categorical], False),
-            )
-            for term in terms
+            for term, is_inner in levels
         ]
         self._offsets = [(program.cell(Column(name)), name) for name in model.offset_columns]
         self._exposure = model.exposure
@@ -105,11 +103,8 @@ class RowModel:
         groups = level(model.by, self._coefficients.group_places, self._overall)
         self._group = program.slot(groups) if model.by else None
         self._gaps = _Gaps(model, program)
-        self.reason_columns, self._offset, self._exposure = (
-            reason_columns(model),
-            model.offset,
-            model.exposure,
-        )
+        self.reason_columns = reason_columns(model)
+        self._offset, self._exposure = model.offset, model.exposure
         self.has_products = any(map(number_factors, encoding.terms))
 
     def parts(self, slots: list[Any], tally: Tally) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:

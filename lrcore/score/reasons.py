@@ -26,16 +26,12 @@ def reason_fields(count: int) -> Iterator[tuple[str, pa.DataType]]:
 def _amounts(model: Model, table: pa.Table, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's baseline, and (columns, rows) of amounts, for the margin that `outputs` picks there."""
     parts = Margins(model, table)
-    coefficients, groups, encoding = (
-        parts.coefficients,
-        np.atleast_1d(parts.groups),
-        parts.coefficients.encoding,
-    )
+    coefficients, groups = parts.coefficients, np.atleast_1d(parts.groups)
+    encoding, terms = coefficients.encoding, coefficients.encoding.terms
     outputs = outputs if len(model.intercepts) > 1 else outputs[:1]
     places = {name: place for place, name in enumerate(reason_columns(model))}
-    amounts = np.zeros((len(reason_columns(model)), table.num_rows))
+    amounts = np.zeros((len(places), table.num_rows))
 
-    terms = encoding.terms
     own_by_term = [
         own_parts(term, parts.block, coefficients.slopes[span], groups, outputs) for term, span in encoding
     ]

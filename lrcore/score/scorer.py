@@ -20,9 +20,9 @@ from lrcore.score.reasons import reason_columns, reason_fields, reasons
 
 
 def predicted_classes(model: Model, chances: np.ndarray) -> np.ndarray:
-    return (
-        (chances[:, 0] > model.threshold).astype(np.int8) if chances.shape[1] == 1 else chances.argmax(axis=1)
-    )
+    if chances.shape[1] > 1:
+        return chances.argmax(axis=1)
+    return (chances[:, 0] > model.threshold).astype(np.int8)
 
 
 def score_fields(

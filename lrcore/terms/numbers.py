@@ -48,21 +48,14 @@ class Line(OfOneColumn):
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
         column = number_from_json(entry["column"])
-        names = [
-            "fill",
-            *["low", "high"] * ("low" in entry or "high" in entry),
-            *["seen"] * ("seen" in entry),
-        ]
-        shapes = {"seen": (2, column.width)}
         if not column.is_dense:
             raise ValueError("a line is not on numbers")
-        return cls(
-            column,
-            **{
-                name: np.asarray_chkfinite(entry[name], float).reshape(shapes.get(name, column.width))
-                for name in names
-            },
-        )
+
+        def array(name: str, *shape: int) -> np.ndarray:
+            return np.asarray_chkfinite(entry[name], float).reshape(*shape, column.width)
+
+        low, high = (array("low"), array("high")) if "low" in entry or "high" in entry else (None, None)
+        return cls(column, array("fill"), low, high, array("seen", 2) if "seen" in entry else None)
 
 
 @dataclass(frozen=True)

@@ -22,24 +22,13 @@ class Scaling:
 
     @classmethod
     def joined(cls, parts: list["Scaling"]) -> "Scaling":
-        return cls(
-            *(
-                np.concatenate([np.empty(0), *(vars(part)[name] for part in parts)])
-                for name in cls.__annotations__
-            )
-        )
+        by_field = ([vars(part)[name] for part in parts] for name in cls.__annotations__)
+        return cls(*(np.concatenate([np.empty(0), *arrays]) for arrays in by_field))
 
     @classmethod
     def unscaled(cls, mean: np.ndarray, mean_square: np.ndarray, rows: np.ndarray) -> "Scaling":
-        return cls(
-            np.zeros(len(mean)),
-            np.ones(len(mean)),
-            mean,
-            mean_square,
-            rows,
-            np.zeros(len(mean)),
-            np.ones(len(mean)),
-        )
+        (centre, is_scaled), (scale, leniency) = np.zeros((2, len(mean))), np.ones((2, len(mean)))
+        return cls(centre, scale, mean, mean_square, rows, is_scaled, leniency)
 
     def take(self, places: slice | np.ndarray) -> "Scaling":
         return Scaling(*(values[places] for values in vars(self).values()))
@@ -59,10 +48,8 @@ class Scaling:
         """What each fitted coefficient is multiplied by before it is penalised."""
         if settings.scaling == "none":
             return self.leniency * np.where(np.isfinite(self.scale), 1 / self.scale, 1)
-        is_sample = settings.scaling == "sample" and weight > 1
-        return self.leniency * np.where(
-            self.is_scaled, np.sqrt(weight / (weight - 1)) if is_sample else 1.0, 1.0
-        )
+        correction = np.sqrt(weight / (weight - 1)) if settings.scaling == "sample" and weight > 1 else 1.0
+        return self.leniency * np.where(self.is_scaled, correction, 1.0)
 
     def in_original_units(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From (1 + terms, outputs), intercept first, to intercepts and slopes."""
