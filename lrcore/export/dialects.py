@@ -13,6 +13,14 @@ WHITESPACE = "".join(letter for letter in map(chr, range(0x3001)) if letter.issp
 _WHOLE_WITH_ZEROS = "'^(-?(0|[1-9][0-9]*))[.]0+$'"
 
 
+def earliest_instant(clock: str, zone: str, day: str) -> str:
+    """All three are SQL. Of a time that comes twice, `timezone` alone would take the second."""
+    shown = f"timezone('UTC', {clock})"
+    earlier = f"timezone({zone}, {shown} - {day}) + {day}"
+    is_right = f"timezone({zone}, {earlier}) = {shown}"
+    return f"CASE WHEN {is_right} THEN {earlier} ELSE timezone({zone}, {shown}) END"
+
+
 class Dialect(ABC):
     string: str
     double, find = "DOUBLE", "instr"
@@ -178,11 +186,7 @@ class DuckDB(Dialect):
     def in_zone(self, clock: str, zone: str) -> str:
         if (offset := fixed_offset(zone)) is not None:
             return f"({clock} - to_seconds({int(offset.total_seconds())}))"
-        shown, name, day = f"timezone('UTC', {clock})", self.text(zone), "to_hours(24)"
-        # Of a time that comes twice, DuckDB would take the second.
-        earlier = f"timezone({name}, {shown} - {day}) + {day}"
-        is_right = f"timezone({name}, {earlier}) = {shown}"
-        return f"CASE WHEN {is_right} THEN {earlier} ELSE timezone({name}, {shown}) END"
+        return earliest_instant(clock, self.text(zone), "to_hours(24)")
 
 
 SPARK, DUCKDB = Spark(), DuckDB()

@@ -74,8 +74,21 @@ class Inputs(ABC):
         return f" || {self.dialect.text(KEY_SEPARATOR)} || ".join(parts)
 
 
-class Untyped(Inputs):
-    """Columns of any type. A value that SQL cannot read as the scorer does stops the query."""
+class OfAnyType(Inputs):
+    """A value that SQL cannot read as the scorer does stops the query."""
+
+    @abstractmethod
+    def _level(self, column: str, levels: set[str]) -> str:
+        """A cell as the scorer would spell it, at least if it is one of these."""
+
+    def _find(self, columns: Sequence[str], places: Mapping[str, int]) -> str:
+        keys = [key.split(KEY_SEPARATOR, len(columns) - 1) for key in places]
+        levels = [self._level(name, {key[part] for key in keys}) for part, name in enumerate(columns)]
+        return self.dialect.lookup(places, self._joined(levels))
+
+
+class Untyped(OfAnyType):
+    """In Spark and DuckDB."""
 
     def __init__(self, dialect: Dialect, table: str, is_brief: bool) -> None:
         """A brief query reads numbers by a cast alone."""
@@ -116,11 +129,6 @@ class Untyped(Inputs):
         return self._once(
             f"CASE WHEN typeof({cell}) IN ({sql.floats}) THEN {read} ELSE coalesce({read}, {otherwise}) END"
         )
-
-    def _find(self, columns: Sequence[str], places: Mapping[str, int]) -> str:
-        keys = [key.split(KEY_SEPARATOR, len(columns) - 1) for key in places]
-        levels = [self._level(name, {key[part] for key in keys}) for part, name in enumerate(columns)]
-        return self.dialect.lookup(places, self._joined(levels))
 
     def _level(self, column: str, levels: set[str]) -> str:
         sql, cell = self.dialect, self.dialect.name(self._table, column)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from lrcore.columns.zones import fixed_offset
-from lrcore.export.dialects import Dialect
+from lrcore.export.dialects import Dialect, earliest_instant
 
 NUL = "\0"  # which no text in PostgreSQL can hold
 
@@ -58,11 +58,7 @@ class Postgres(Dialect):
             return f"({clock} - make_interval(secs => {int(offset.total_seconds())}))"
         # Without the colon, a name such as CET is an abbreviation, which has no summer time.
         name = self.text(zone if "/" in zone else f":{zone}")
-        shown, day = f"timezone('UTC', {clock})", "make_interval(hours => 24)"
-        # Of a time that comes twice, PostgreSQL would take the second.
-        earlier = f"timezone({name}, {shown} - {day}) + {day}"
-        is_right = f"timezone({name}, {earlier}) = {shown}"
-        return f"CASE WHEN {is_right} THEN {earlier} ELSE timezone({name}, {shown}) END"
+        return earliest_instant(clock, name, "make_interval(hours => 24)")
 
     def stop(self, message: str, cell: str) -> str:
         """A number that cannot be cast, as plain SQL cannot raise. Without the cell, planning would fail."""

@@ -6,7 +6,7 @@ Casts that can fail come later, where the planner cannot try them on a table of 
 """
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -14,10 +14,9 @@ import numpy as np
 from lrcore.columns.booleans import PAIRS
 from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
-from lrcore.columns.levels import KEY_SEPARATOR
 from lrcore.columns.zones import NO_ZONE
 from lrcore.export.dates import DAY_SHAPE, readable_pattern, rewritten
-from lrcore.export.inputs import THOUSANDS, Inputs, complaint
+from lrcore.export.inputs import THOUSANDS, OfAnyType, complaint
 from lrcore.export.postgres.dialect import POSTGRES as SQL
 
 _FLOATS, _EXACT = ("float8", "float4"), ("int4", "int8", "int2", "numeric")
@@ -67,9 +66,7 @@ def _float_levels(levels: Iterable[str]) -> dict[str, str]:
     return found
 
 
-class PostgresInputs(Inputs):
-    """A value that SQL cannot read as the scorer does stops the query."""
-
+class PostgresInputs(OfAnyType):
     def __init__(self, table: str) -> None:
         super().__init__(SQL)
         self._table = table
@@ -154,11 +151,6 @@ class PostgresInputs(Inputs):
             f"THEN {SQL.stop(complaint(column), text)} END"
         )
         return f"CAST({seconds} * 1000000 AS float8) / 1000"
-
-    def _find(self, columns: Sequence[str], places: Mapping[str, int]) -> str:
-        keys = [key.split(KEY_SEPARATOR, len(columns) - 1) for key in places]
-        levels = [self._level(name, {key[part] for key in keys}) for part, name in enumerate(columns)]
-        return SQL.lookup(places, self._joined(levels))
 
     def _level(self, column: str, levels: set[str]) -> str:
         """NULL for a float that is none of the levels."""
