@@ -10,11 +10,12 @@ from lrcore.context import RunContext
 from lrcore.fit.constrain import BINDING, FLAT, HELD, flattened_columns, held_slopes
 from lrcore.fit.contest import Result
 from lrcore.fit.ensemble import Ensemble
-from lrcore.fit.inference import ALIASED, INTERCEPT, training_metrics
+from lrcore.fit.inference import ALIASED, training_metrics
 from lrcore.fit.members import Member
 from lrcore.fit.training_scores import bins_of_examples
 from lrcore.fit.wald import Optimum
 from lrcore.model.fit import Fit, Selection
+from lrcore.model.listing import INTERCEPT
 from lrcore.model.model import Model, kind_of
 from lrcore.score.drift import training_bins
 from lrcore.solvers.state import SolverState
@@ -22,13 +23,16 @@ from lrcore.terms.scaling import typical_effects
 
 _WORSE = 1.1  # than no model, by more than chance usually explains
 _STILL_MOVING = 0.01  # a Newton step this long, where the loss has stopped falling, leads to infinity
+_MOVING_ALONG = 1e-3  # the share of that step from which a coefficient goes there too
 
 
 def _separated(final: SolverState | None) -> np.ndarray:
     if not (final and final.has_converged and final.at) or any(final.penalty):
         return np.empty(0, int)
     step = np.abs(final.trial - final.at.point).max(axis=1)
-    return np.flatnonzero(step > 1e-3 * step.max()) if step.max() > _STILL_MOVING else np.empty(0, int)
+    return (
+        np.flatnonzero(step > _MOVING_ALONG * step.max()) if step.max() > _STILL_MOVING else np.empty(0, int)
+    )
 
 
 def _why_no_inference(ensemble: Ensemble, winner: Member) -> str | None:
@@ -54,7 +58,7 @@ def _findings(
     findings: dict[str, Any] = {"no_inference": _why_no_inference(ensemble, winner)}
     held, settings = held_slopes(ensemble.problem, point), ensemble.settings
     if settings.is_plain and len(held):
-        context.notice(HELD.format(listed(np.array(ensemble.encoded.encoding.names(), object)[held])))
+        context.notice(HELD.format(listed(_names(ensemble, 1 + held))))
         findings["no_inference"] = findings["no_inference"] or BINDING
     elif not settings.bounds and (flat := flattened_columns(ensemble.encoded.encoding, held)):
         context.notice(FLAT.format(listed(flat)))
@@ -75,14 +79,28 @@ def _point(ensemble: Ensemble, winner: Member) -> np.ndarray:
     return np.vstack([ensemble.problem.identified(point[:1]), point[1:]])
 
 
+def _names(ensemble: Ensemble, places: np.ndarray) -> list[str]:
+    """Of these coefficients of a point. Naming them all can be slow."""
+    names = [INTERCEPT, *ensemble.encoded.encoding.names()] if len(places) else []
+    return [names[place] for place in places]
+
+
+def _does_worse_than_none(metrics: dict[str, Any]) -> bool:
+    if supports := [own["support"] for own in metrics.get("per_class", {}).values() if own["support"]]:
+        shares = np.array(supports) / sum(supports)  # with no offset, which may itself be the cause
+        return metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0
+    if "deviance_explained" in metrics:
+        return (metrics["deviance_explained"] or 0) < 1 - _WORSE
+    return (metrics["r2"] or 0) < 1 - _WORSE**2
+
+
 def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, context: RunContext) -> None:
-    names = [INTERCEPT, *ensemble.encoded.encoding.names()] if len(separated) or len(ensemble.aliased) else []
     if len(ensemble.aliased) and winner.refit:
-        context.notice(ALIASED.format(listed(names[place] for place in ensemble.aliased)))
+        context.notice(ALIASED.format(listed(_names(ensemble, ensemble.aliased))))
     if len(separated):
         sides = "The classes are" if ensemble.problem.family.classes else "Rows whose target is 0 are"
         context.notice(
-            f"{sides} separated along {listed(names[place] for place in separated)}, so the "
+            f"{sides} separated along {listed(_names(ensemble, separated))}, so the "
             "likelihood has no maximum. Those coefficients are arbitrary, and have no p-value. "
             "A penalty (leave out --l2 0) settles them."
         )
@@ -91,20 +109,9 @@ def _notice_trouble(ensemble: Ensemble, winner: Member, separated: np.ndarray, c
             "The fit stopped short of its optimum, as it can when outcomes are nearly separated or values "
             "are wild. A stronger --l2, or --clip, usually cures that."
         )
-    metrics = winner.held_out
-    if supports := [own["support"] for own in metrics.get("per_class", {}).values() if own["support"]]:
-        shares = np.array(supports) / sum(supports)  # with no offset, which may itself be the cause
-        is_worse = metrics["log_loss"] > _WORSE * (-shares @ np.log(shares)) > 0
-    elif "deviance_explained" in metrics:
-        is_worse = (metrics["deviance_explained"] or 0) < 1 - _WORSE
-    else:
-        is_worse = (metrics["r2"] or 0) < 1 - _WORSE**2
-    if is_worse:
-        cause = (
-            " Check that the offset is in log-odds."
-            if supports and ensemble.encoded.table.roles.offset
-            else ""
-        )
+    if _does_worse_than_none(winner.held_out):
+        has_log_odds = ensemble.problem.family.classes and ensemble.encoded.table.roles.offset
+        cause = " Check that the offset is in log-odds." if has_log_odds else ""
         context.notice(f"On held-out rows this model does worse than no model at all.{cause}")
 
 
@@ -135,9 +142,7 @@ def to_model(result: Result, context: RunContext) -> Model:
         l2=winner.penalty.l2,
         selection=selection,
         history=final.history(ensemble.null_loss) if final else None,
-        separated=np.array([INTERCEPT, *encoding.names()], object)[separated].tolist()
-        if len(separated)
-        else None,
+        separated=_names(ensemble, separated) or None,
         r2=training["r2"] if training else None,
         training=training,
         **findings,
