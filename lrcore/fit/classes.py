@@ -5,12 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from lrcore.columns.labels import (
-    Label,
-    order_classes,
-    refuse_many_classes,
-    typed_classes,
-)
+from lrcore.columns.labels import Label, order_classes, refuse_many_classes, typed_classes
 from lrcore.columns.names import listed
 from lrcore.context import RunContext
 from lrcore.dataset import Rows
@@ -22,6 +17,9 @@ from lrcore.profile.reader import Reader
 from lrcore.profile.roles import Roles
 from lrcore.profile.stage import Profile, count_classes
 from lrcore.settings import Settings, as_tuple
+
+_MANY_CLASSES = 20  # past which they may be the values of a quantity
+_DISTINCT_IN_A_QUANTITY = 0.7  # as a share of the rows
 
 
 def _class_counts(roles: Roles, rows: Rows) -> Counts:
@@ -44,7 +42,7 @@ def family_of_classes(
     counts = profile.classes
     assert counts
     texts = counts.names.to_pylist()
-    if len(texts) > 20 and len(texts) > 0.7 * counts.rows.sum():
+    if len(texts) > max(_MANY_CLASSES, _DISTINCT_IN_A_QUANTITY * counts.rows.sum()):
         raise DataError(
             f"The target {roles.target!r} has {len(texts):,} different values in {counts.rows.sum():,.0f} "
             "rows, so they are not classes. To predict a number, use `train linear` or `train simple`."
@@ -67,7 +65,11 @@ def family_of_classes(
 def _notice_numeric_classes(classes: tuple[Label, ...], target: str, context: RunContext) -> None:
     numbers = [label for label in classes if not isinstance(label, str)]
     is_numbering = numbers == list(range(len(numbers))) or numbers == list(range(1, len(numbers) + 1))
-    if len(numbers) > 2 and not is_numbering and (len(numbers) > 20 or any(label % 1 for label in numbers)):
+    if (
+        len(numbers) > 2
+        and not is_numbering
+        and (len(numbers) > _MANY_CLASSES or any(label % 1 for label in numbers))
+    ):
         context.notice(
             f"Each of the {len(numbers):,} numbers in {target!r} is taken as a class of its own. "
             "To predict a quantity, use `train linear`. "
