@@ -34,6 +34,7 @@ _TEXT_IDS = {
 _DOUBLE_ID, _STRING_ID = pa.float64().id, pa.string().id
 
 
+_LONG_CAST, _TRIED_CELLS = 1024, 16
 _TO_DOUBLES = pc.CastOptions.unsafe(pa.float64())  # made once, since that costs as much as a short cast
 
 
@@ -131,12 +132,17 @@ def blank_missing(texts: pa.Array) -> pa.Array:
     return pc.if_else(missing, pa.scalar(None, trimmed.type), trimmed)
 
 
+def try_first_cells(array: pa.Array, kind: pa.DataType) -> None:
+    """Before a long cast. Arrow reports a failure only after trying every cell, slowly."""
+    if len(array) > _LONG_CAST:
+        array[:_TRIED_CELLS].cast(kind, safe=False)
+
+
 def floats(array: pa.Array) -> np.ndarray:
     """Float64 with NaN for null. A read-only view of the Arrow memory where that is possible."""
     if not is_double(array.type):
         if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
             return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
-        if len(array) > 1024:  # Arrow reports a failure only after trying every cell, slowly
-            array[:16].cast(pa.float64(), safe=False)
+        try_first_cells(array, pa.float64())
         array = pc.call_function("cast", [array], _TO_DOUBLES)
     return (array.fill_null(np.nan) if array.null_count else array).to_numpy()

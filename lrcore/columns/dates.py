@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcore.columns.cells import Cells, blank_missing, floats, is_number, is_text
+from lrcore.columns.cells import Cells, blank_missing, floats, is_number, is_text, try_first_cells
 from lrcore.columns.date_patterns import DAY, compiled
 from lrcore.columns.levels import to_levels
 from lrcore.columns.zones import NO_ZONE, to_clock, to_instants
@@ -32,8 +32,7 @@ def _milliseconds(array: pa.Array) -> np.ndarray:
 
 def plain_times(texts: pa.Array) -> pa.Array:
     """Raises ArrowInvalid unless all are ISO times with no zone."""
-    if len(texts) > 1024:  # Arrow reports a failure only after trying every cell, slowly
-        texts[:16].cast(pa.timestamp("us"))
+    try_first_cells(texts, pa.timestamp("us"))
     return texts.cast(pa.timestamp("us"))
 
 

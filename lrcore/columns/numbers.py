@@ -85,7 +85,6 @@ def read_numbers(texts: pa.Array, decimal: str, with_booleans: bool = True) -> t
     if decimal == ",":
         direct = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     try:
-        floats(direct[:16])  # Arrow is slow to fail, since it tries every text
         return floats(direct), np.empty(0, np.intp)
     except pa.ArrowInvalid:
         plain = pc.match_substring_regex(direct, _CAST).fill_null(True)
