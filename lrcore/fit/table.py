@@ -91,7 +91,7 @@ class TrainingTable:
     def typical_offset(self) -> float:
         """What the intercept must make up for."""
         mean = (self.profile.offset or 0) / self.profile.weight
-        return float(np.log(mean)) if mean and self.roles.least_target >= 0 else mean
+        return float(np.log(mean)) if mean and self.roles.has_log_link else mean
 
     @property
     def penalty_unit(self) -> float:
@@ -183,7 +183,9 @@ def read_table(
         raise UsageError("--validation takes the place of --folds and the --holdout flags. Give only one.")
     reader = Reader(data, settings, context, has_classes=family is None)
     if family:
-        reader.roles = replace(reader.roles, least_target=family.least_target)
+        reader.roles = replace(
+            reader.roles, least_target=family.least_target, has_log_link=family.link == "log"
+        )
     if settings.class_weight:
         balance_classes(reader)
     clip = clip_limits(reader) if settings.clip else None
@@ -202,7 +204,7 @@ def read_table(
     caches.callback(blocks.release)
     roles, (profile, gathered) = reader.roles, found or (Profile(), None)
     profile.counts.check(roles.target, context)
-    if roles.least_target >= 0 and not profile.target_moments(())[0][0] > 0:
+    if roles.has_log_link and not profile.target_moments(())[0][0] > 0:
         raise DataError(f"The target {roles.target!r} is 0 in every row, so there is no rate to fit.")
     family = family or family_of_classes(profile, roles, data.schema.field(roles.target), settings, context)
     whole = Staged.stacked(gathered.blocks) if gathered and gathered.blocks else None

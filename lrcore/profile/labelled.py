@@ -61,7 +61,7 @@ class Labelled:
     kept: np.ndarray  # for each row of the original block
 
 
-def subset(rows: Rows, kept: np.ndarray) -> Rows:
+def _subset(rows: Rows, kept: np.ndarray) -> Rows:
     ends = np.cumsum([count for _, count in rows.origins], dtype=int)
     origins = tuple(
         (name, int(kept[end - count : end].sum()))
@@ -105,12 +105,6 @@ def _check_range(cells: Cells, is_outside: np.ndarray, least: float) -> None:
         raise cells.refuse(int(is_outside.argmax()), f"but this family needs a target that is {rule}.")
 
 
-def _check_logarithms(cells: Cells, is_far: np.ndarray) -> None:
-    if is_far.any():
-        complaint = "but under a log link an offset is a logarithm. Give a plain amount as --exposure."
-        raise cells.refuse(int(is_far.argmax()), complaint)
-
-
 def _exposures(rows: Rows, name: str, matters: np.ndarray, target: np.ndarray) -> np.ndarray:
     values = _checked(rows, name, matters, 0, "every exposure must be a finite number, 0 or more")
     if (is_impossible := matters & (values == 0) & (target > 0)).any():
@@ -119,53 +113,62 @@ def _exposures(rows: Rows, name: str, matters: np.ndarray, target: np.ndarray) -
     return values
 
 
+def _target(roles: Roles, cells: Cells) -> tuple[Any, np.ndarray]:
+    """With whether each row has one."""
+    if not roles.has_classes:
+        values = _numeric_target(cells)
+        return values, ~np.isnan(values)
+    labels = to_labels(cells)
+    names, no_labels = labels.names.to_pylist(), roles.missing_labels | {MISSING}
+    if roles.label_spellings:
+        names = [roles.label_spellings.get(text, text) for text in names]
+        labels = Levels(labels.codes, pa.array(names, pa.large_string()))
+    is_label = [text not in no_labels for text in names]
+    return labels, np.ones(len(labels.codes), bool) if all(is_label) else np.array(is_label)[labels.codes]
+
+
+def _offsets(roles: Roles, rows: Rows, name: str, matters: np.ndarray) -> np.ndarray:
+    values = _checked(rows, name, matters, -_LARGEST, "every offset must be a finite number")
+    if roles.has_log_link and (is_far := matters & (np.abs(values) > _LARGEST_LOGARITHM)).any():
+        complaint = "but under a log link an offset is a logarithm. Give a plain amount as --exposure."
+        raise Cells.of(rows.table, name).refuse(int(is_far.argmax()), complaint)
+    return values
+
+
 def labelled(roles: Roles, rows: Rows) -> Labelled:
-    cells = Cells.of(rows.table, roles.target)
+    cells, weights, offsets = Cells.of(rows.table, roles.target), None, None
     with rows.naming_origin():
-        target: Any = to_labels(cells) if roles.has_classes else _numeric_target(cells)
-        if spellings := roles.label_spellings:
-            names = [spellings.get(text, text) for text in target.names.to_pylist()]
-            target = Levels(target.codes, pa.array(names, pa.large_string()))
-        if roles.has_classes:
-            no_labels = roles.missing_labels | {MISSING}
-            is_label = [text not in no_labels for text in target.names.to_pylist()]
-            known = np.ones(len(target.codes), bool) if all(is_label) else np.array(is_label)[target.codes]
-        else:
-            known = ~np.isnan(target)
-        weights = offsets = None
+        target, kept = _target(roles, cells)
+        with_target = int(np.count_nonzero(kept))
         if roles.weight:
-            weights = _checked(
-                rows, roles.weight, known, 0, "every weight must be a finite number, 0 or more"
-            )
-        kept = known if weights is None else known & (weights > 0)
-        weighed = int(np.count_nonzero(kept))
+            weights = _checked(rows, roles.weight, kept, 0, "every weight must be a finite number, 0 or more")
+            kept &= weights > 0
+        with_weight = int(np.count_nonzero(kept))
         for column in roles.columns if roles.drops_incomplete else ():
             if column.is_dense:
-                kept = kept & ~np.isnan(column.numbers(rows.table)).any(axis=0)
-        if roles.offset:
-            offsets = _checked(rows, roles.offset, kept, -_LARGEST, "every offset must be a finite number")
+                kept &= ~np.isnan(column.numbers(rows.table)).any(axis=0)
         complete = int(np.count_nonzero(kept))
         if roles.least_target >= 0:
             _check_range(cells, kept & (target < roles.least_target), roles.least_target)
-            if roles.offset and offsets is not None:
-                is_far = kept & (np.abs(offsets) > _LARGEST_LOGARITHM)
-                _check_logarithms(Cells.of(rows.table, roles.offset), is_far)
+        if roles.offset:
+            offsets = _offsets(roles, rows, roles.offset, kept)
         if roles.exposure:
             exposures = _exposures(rows, roles.exposure, kept, target)
-            kept = kept & (exposures > 0)
+            kept &= exposures > 0
             offsets = np.log(np.where(kept, exposures, 1)) + (0 if offsets is None else offsets)
-    given = weights
+    given, used = weights, int(np.count_nonzero(kept))
     if roles.class_weights:
         by_class = np.array([roles.class_weights.get(text, 1.0) for text in target.names.to_pylist()])
         weights = by_class[target.codes] * (1 if weights is None else weights)
-    used, with_target = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
     counts = RowCounts(
-        used, len(kept) - with_target, with_target - weighed, weighed - complete, complete - used
+        used,
+        no_target=len(kept) - with_target,
+        no_weight=with_target - with_weight,
+        incomplete=with_weight - complete,
+        no_exposure=complete - used,
     )
     if used < len(kept):
-        rows = subset(rows, kept)
+        rows = _subset(rows, kept)
         target = Levels(target.codes[kept], target.names) if roles.has_classes else target[kept]
-        weights, given, offsets = (
-            None if values is None else values[kept] for values in (weights, given, offsets)
-        )
+        weights, given, offsets = (None if own is None else own[kept] for own in (weights, given, offsets))
     return Labelled(rows, target, weights, given, offsets, counts, kept)

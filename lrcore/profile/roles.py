@@ -37,6 +37,7 @@ class Roles:
     offset: str | None = None
     exposure: str | None = None
     least_target: float = -math.inf  # that the family allows
+    has_log_link: bool = False  # if so, an offset is a logarithm
     by: tuple[str, ...] = ()
     holdout: Column | None = None  # a time or a group
     cluster: str | None = None  # rows that share its value may share their errors

@@ -158,7 +158,7 @@ class Stager:
     def _summed_offsets(self, block: Labelled) -> float | None:
         if (offsets := block.offsets) is None:
             return None
-        if self.roles.least_target >= 0:
+        if self.roles.has_log_link:
             offsets = np.exp(np.clip(offsets, -_FARTHEST_OFFSET, _FARTHEST_OFFSET))
         return float((offsets * (1 if block.weights is None else block.weights)).sum())
 
