@@ -15,7 +15,7 @@ from lrcore.columns.labels import to_labels
 from lrcore.context import RunContext
 from lrcore.dataset import HEAD_ROWS, Blocks, Data, Rows
 from lrcore.errors import DataError, LrsparkError
-from lrcore.profile.casting import Casting
+from lrcore.profile.assignment import RoleAssigner
 from lrcore.profile.counts import Counts
 from lrcore.profile.decision import decide, is_named_as_code
 from lrcore.profile.evidence import Evidence, examine
@@ -92,8 +92,8 @@ class Reader:
         self.data, self.passes = data, 0
         self._context, self._date_format = context, settings.date_format
         self._positives = as_tuple(settings.positive)
-        self._casting = casting = Casting(data.schema, settings, context, has_classes, numbers_only)
-        self._fields = {name: data.schema.field(name) for name in casting.undeclared}
+        self._assigner = assigner = RoleAssigner(data.schema, settings, context, has_classes, numbers_only)
+        self._fields = {name: data.schema.field(name) for name in assigner.undeclared}
         self._columns: dict[str, Column] = {}
         self._evidence: dict[str, Evidence] = {}
         self._in_doubt: dict[str, bool] = {}  # each column, and whether to sample its values
@@ -105,12 +105,12 @@ class Reader:
                 self._columns[name] = column
             else:
                 self._in_doubt[name] = True
-        self.roles = casting.roles
+        self.roles = assigner.roles
         if self._in_doubt:
             head = data.head(list(self._in_doubt)).slice(0, HEAD_ROWS)
             for name in self._in_doubt:
                 self._guess(Cells.of(head, name))
-        self.roles = casting.cast(self.roles, self._columns)
+        self.roles = assigner.assign(self.roles, self._columns)
 
     def _guess(self, cells: Cells) -> None:
         name, field = cells.name, self._fields[cells.name]
@@ -160,14 +160,14 @@ class Reader:
             self.passes, self._doubts_labels, is_right = self.passes + 1, False, False
             try:
                 self._decide(evidence, doubts)
-                self.roles = self._casting.cast(guess, self._columns)
+                self.roles = self._assigner.assign(guess, self._columns)
                 if labels:
                     self.roles = self.roles.with_labels(labels.names.to_pylist(), self._positives)
                 if self.roles != guess or (with_columns and self._in_doubt):
                     continue
                 if with_columns and not self._is_announced:
                     self._is_announced = True
-                    self._casting.announce(self._columns, self._evidence, self._context)
+                    self._assigner.announce(self._columns, self._evidence, self._context)
                 if failure:
                     raise failure.error
                 is_right = True

@@ -118,7 +118,9 @@ def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: se
         )
 
 
-class Casting:
+class RoleAssigner:
+    """`roles` holds those that the settings give. `assign` adds those that wait for the columns' kinds."""
+
     def __init__(
         self,
         schema: pa.Schema,
@@ -175,7 +177,7 @@ class Casting:
         column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
         return column if column.kind in (NUMERIC, DATETIME) else None
 
-    def cast(self, roles: Roles, decided: dict[str, Column]) -> Roles:
+    def assign(self, roles: Roles, decided: dict[str, Column]) -> Roles:
         columns = self._features(decided)
         return replace(
             roles,
