@@ -245,18 +245,18 @@ class Settings:
         return bool(self.robust or self.cluster)
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it asks for the textbook fit, with no penalty."""
+    def is_unpenalised(self) -> bool:
+        """Whether every penalty given is 0. With none given, one is searched for."""
         return bool(self.l2 or self.l1) and not any(self.l2 + self.l1)
 
     @property
-    def holds_trends(self) -> bool:
+    def clips_trends(self) -> bool:
         """Whether a date's trend is flat beyond its range in training."""
-        return not (self.is_plain or self.extrapolates)
+        return not (self.is_unpenalised or self.extrapolates)
 
     @property
-    def holds_lines(self) -> bool:
-        """Whether every line is flat far from that range. A log link would magnify one that ran off."""
+    def clips_lines(self) -> bool:
+        """Whether every line is flat a little beyond its range. A log link would magnify one that ran off."""
         return bool(self.family) and not (self.l2 or self.l1)
 
     @property

@@ -37,6 +37,11 @@ class Column:
         return self.kind in DENSE_KINDS
 
     @property
+    def is_scalar(self) -> bool:
+        """Whether it gives one number a row."""
+        return self.is_dense and self.kind != VECTOR
+
+    @property
     def sources(self) -> tuple["Column", ...]:
         """The columns of the table that it is read from."""
         return (self,)

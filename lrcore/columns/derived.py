@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lrcore.columns.cells import Cells
-from lrcore.columns.column import BOOLEAN, DATETIME, NUMERIC, Column
+from lrcore.columns.column import Column
 from lrcore.formula import LOG, SQRT, Step
 
 Read = Callable[[Column], np.ndarray]
@@ -112,10 +112,6 @@ class Product(Derived):
         return {"product": [factor.to_json() for factor in self.operands], "fills": list(self.fills)}
 
 
-def is_number(column: Column) -> bool:
-    return column.kind in (NUMERIC, BOOLEAN, DATETIME)
-
-
 def number_from_json(entry: dict[str, Any]) -> Column:
     """A dense column, derived or not."""
     column: Derived
@@ -128,6 +124,6 @@ def number_from_json(entry: dict[str, Any]) -> Column:
         is_sound = len(column.fills) == len(column.operands) > 1 and all(map(math.isfinite, column.fills))
     else:
         return Column.from_json(entry)
-    if not is_sound or not all(map(is_number, column.operands)):
+    if not is_sound or not all(operand.is_scalar for operand in column.operands):
         raise ValueError("a formula's term is not as written")
     return column

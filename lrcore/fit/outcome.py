@@ -57,7 +57,7 @@ def _findings(
     """The fields of the `Fit` that only an unpenalised optimum has."""
     findings: dict[str, Any] = {"no_inference": _why_no_inference(ensemble, winner)}
     held, settings = held_slopes(ensemble.problem, point), ensemble.settings
-    if settings.is_plain and len(held):
+    if settings.is_unpenalised and len(held):
         context.notice(HELD.format(listed(_names(ensemble, 1 + held))))
         findings["no_inference"] = findings["no_inference"] or BINDING
     elif not settings.bounds and (flat := flattened_columns(ensemble.encoded.encoding, held)):

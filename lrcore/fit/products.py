@@ -139,7 +139,7 @@ def gather(
     roles, stager, (profile, found) = reader.roles, stager_of(reader.roles), summary or (Profile(), None)
     profile.counts.check(roles.target, context)
     encoding, scaling = learn_encoding(
-        roles, profile, settings, stager.limits, context, with_references=settings.is_plain
+        roles, profile, settings, stager.limits, context, with_references=settings.is_unpenalised
     )
     remedy = "Lower --max-levels, or exclude columns."
     limits.refuse_above(limits.LINEAR_TERMS, encoding.width, "terms", remedy)

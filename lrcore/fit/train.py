@@ -33,18 +33,19 @@ def fit_ensemble(
     """The best model, or one for each penalty given. With no family, the target is of classes."""
     has_shapes = settings.richest_shape != LINES and not keeps_each
     is_search = has_shapes or not (keeps_each or len(given) == 1)
-    is_unpenalised = settings.is_plain
     needs_float64 = NO_PENALTY in given or (family is not None and family.needs_float64)
     needs_float64 |= bool(settings.bounds or settings.formula)  # a product may be nearly one of its factors
     with ExitStack() as caches:
         table = read_table(data, validation, family, settings, is_search, needs_float64, context, caches)
-        encoding, scaling = table.straight_terms(settings, is_unpenalised, context)
+        encoding, scaling = table.straight_terms(settings, settings.is_unpenalised, context)
         encoded = encode(table, encoding, scaling, settings, table.passes, context)
         if not (encoded.is_lazy or has_shapes):
             table.blocks.release()
-        lines = Ensemble(encoded, settings, is_unpenalised and not is_search, context)
+        lines = Ensemble(encoded, settings, settings.is_unpenalised and not is_search, context)
         results = [choose(lines, given)] if is_search else fit_each(lines, given)
-        notice_columns(context, encoded, lines.sample, lines.level_classes, is_penalised=not is_unpenalised)
+        notice_columns(
+            context, encoded, lines.sample, lines.level_classes, is_penalised=not settings.is_unpenalised
+        )
         return [to_model(result, replace(context, notices=list(context.notices))) for result in results]
 
 

@@ -140,7 +140,7 @@ class RoleAssigner:
             by=tuple(names[name] for name in settings.by),
             holdout=Column(names[holdout], CATEGORICAL) if holdout else None,
             cluster=names[settings.cluster] if settings.cluster else None,
-            has_gaps=settings.holds_trends and not (numbers_only or settings.formula),
+            has_gaps=settings.clips_trends and not (numbers_only or settings.formula),
             references=_given_references(settings, names),
             drops_incomplete=settings.missing == "drop",
         )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, NUMERIC, Column
-from lrcore.columns.derived import Derived, Product, Transformed, is_number
+from lrcore.columns.derived import Derived, Product, Transformed
 from lrcore.columns.levels import KEY_SEPARATOR, Levels
 from lrcore.errors import UsageError
 from lrcore.formula import CURVE, LEVELS, Factor, Formula
@@ -70,7 +70,7 @@ def _complaint(term: Sequence[Factor], features: Mapping[str, Column]) -> str | 
         column = features[factor.column]
         if factor.form == LEVELS and column.kind not in (CATEGORICAL, NUMERIC, BOOLEAN):
             return f"Column {column.name!r} cannot be both {column.kind} and categorical in --formula."
-        if len(term) > 1 and not (is_number(column) or column.kind == CATEGORICAL):
+        if len(term) > 1 and not (column.is_scalar or column.kind == CATEGORICAL):
             return (
                 f"Column {column.name!r} is {column.kind}, so it cannot be part of an interaction. "
                 f"If it holds categories, write C({column.name})."

@@ -153,7 +153,7 @@ def formula_terms(
     is_searched = not (settings.l2 or settings.l1 or settings.by)
     interactions = [term for term in terms if len(term) > 1]
     straight, others = dict[Column, Scaling](), list[tuple[Term, Scaling]]()
-    for coded in (full_rank if settings.is_plain else as_written)(terms, settings.intercept):
+    for coded in (full_rank if settings.is_unpenalised else as_written)(terms, settings.intercept):
         first, *rest = coded
         term: Term
         if column := line_column(list(coded)):

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from lrcore.columns.column import Column
-from lrcore.columns.derived import is_number
 from lrcore.expression import ONE, apply, clip, item
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line
@@ -72,7 +71,7 @@ class Interaction(Term):
         kinds: dict[str, type[Line | Categorical]] = {Line.kind: Line, Categorical.kind: Categorical}
         factors = tuple(kinds[factor["kind"]].from_json(factor) for factor in entry["factors"])
         term = cls(factors, tuple(map(str, entry["labels"])))
-        are_numbers = all(is_number(line.column) for line in term.lines)
+        are_numbers = all(line.column.is_scalar for line in term.lines)
         if not (term.categorical and term.width and are_numbers and len(term.labels) == len(factors)):
             raise ValueError("an interaction's factors are not as written")
         return term

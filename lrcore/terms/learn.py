@@ -42,7 +42,7 @@ from lrcore.terms.term import Term
 
 CONSTANT = "the same value in every row"
 _GAP_LENIENCY = 0.1  # so that a gap, and not the trends of its two times, takes the effect that they share
-_LEEWAY = 0.25  # of its range, for which a held line runs on: new rows often lie a little outside
+_LEEWAY = 0.25  # of its range, for which a clipped line runs on: new rows often lie a little outside
 _WILD_SPREADS = 200  # how many times the range of the middle 98% a value must lie out
 _CONSTANT_BELOW = 1e-12  # a variance that is so small a share of the mean square is only rounding
 
@@ -74,7 +74,7 @@ class _Learner:
         means, extent = summary.moments.mean[:, 0], summary.extent
         low, high = extent.low[:, 0], extent.high[:, 0]
         leeway = _LEEWAY * np.maximum(high - low, 0)
-        reach = (low - leeway, high + leeway) if self.settings.holds_lines else None
+        reach = (low - leeway, high + leeway) if self.settings.clips_lines else None
         is_date = np.maximum(-low, high) > LONGEST_DURATION
         spans = list(zip(columns, spans_of(columns), strict=True))
         dates = {column for column, span in spans if column.kind == DATETIME and is_date[span]}
@@ -86,7 +86,7 @@ class _Learner:
             ):
                 continue
             if is_usable[span].any():
-                is_used[span], is_trend = True, column in dates and self.settings.holds_trends
+                is_used[span], is_trend = True, column in dates and self.settings.clips_trends
                 lines.append(
                     line_of(column, span, means, extent, clip or ((low, high) if is_trend else reach))
                 )
@@ -142,7 +142,7 @@ class _Learner:
         assert summary
         share = np.maximum(1 - summary.moments.weight[position] / self.profile.weight, 0)
         self.scalings.append(Scaling.unscaled(share, share, summary.missing[position]))
-        return Missing(column, is_clipped=self.settings.clip or self.settings.holds_lines)
+        return Missing(column, is_clipped=self.settings.clip or self.settings.clips_lines)
 
     def _named(self, counts: Counts) -> Counts:
         counts = counts.tidy()
