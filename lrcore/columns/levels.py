@@ -17,6 +17,7 @@ KEY_SEPARATOR = "\x1f"
 # A spreadsheet or a data frame may respell these: 3 as 3.0, true as TRUE.
 RESPELT = r"^-?(0|[1-9][0-9]*)\.0+$|^(True|TRUE|False|FALSE)$"
 _OWN_CODES = 128
+_NUMBERS_A_ROW = 2  # over a wider range, hashing is cheaper than counting
 _RESPELT = re.compile(RESPELT)
 _WHOLE_BAND = re.compile(r"([(\[]-?\d+)(\.0)?(, -?\d+)(?(2)\.0)([)\]])")
 
@@ -27,6 +28,7 @@ class Levels:
 
     codes: np.ndarray
     names: pa.Array
+    is_distinct: bool = False  # known to have neither
 
     def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.codes, weights, len(self.names))
@@ -37,6 +39,8 @@ class Levels:
 
     def distinct(self) -> "Levels":
         """The same rows, with each name there once and used."""
+        if self.is_distinct:
+            return self
         used = np.flatnonzero(self.totals())
         coded = self.names.take(used).dictionary_encode()
         renumbered = np.zeros(len(self.names), np.int32)
@@ -93,14 +97,20 @@ def _spelt_all(values: pa.Array, name: str) -> pa.Array:
     return pc.replace_with_mask(values, unusual, pa.array(respelt, pa.large_string()))
 
 
-def _small_whole_numbers(array: pa.Array) -> Levels | None:
-    """Labels such as 0 and 1 are their own codes, which spares hashing them."""
+def _close_whole_numbers(array: pa.Array) -> Levels | None:
+    """Numbers that lie close together need no hashing, and labels such as 0 and 1 are their own codes."""
     if not pa.types.is_integer(array.type) or array.null_count or not len(array):
         return None
     values = array.to_numpy()
-    if (high := int(values.max())) >= _OWN_CODES or values.min() < 0:
+    low, high = int(values.min()), int(values.max())
+    if low >= 0 and high < _OWN_CODES:
+        return Levels(values.astype(np.int32), pa.array(map(str, range(high + 1)), pa.large_string()))
+    if high - low > _NUMBERS_A_ROW * len(values) or high > np.iinfo(np.int64).max:
         return None
-    return Levels(values.astype(np.int32), pa.array(map(str, range(high + 1)), pa.large_string()))
+    places, is_used = np.subtract(values, low, dtype=np.int64), np.zeros(high - low + 1, bool)
+    is_used[places] = True
+    codes = (is_used.cumsum(dtype=np.int32) - 1).take(places)
+    return Levels(codes, pa.array(np.flatnonzero(is_used) + low).cast(pa.large_string()), is_distinct=True)
 
 
 def to_levels(cells: Cells) -> Levels:
@@ -112,7 +122,7 @@ def to_levels(cells: Cells) -> Levels:
     if not pa.types.is_dictionary(array.type):
         if len(array) < 32 and is_text(array.type):
             return Levels(np.arange(len(array)), _spelt_all(array, cells.name))
-        if levels := _small_whole_numbers(array):
+        if levels := _close_whole_numbers(array):
             return levels
         array = array.dictionary_encode()
     codes, names = array.indices, _spelt_all(array.dictionary, cells.name)

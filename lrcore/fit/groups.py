@@ -32,9 +32,26 @@ def select(state: State, groups: np.ndarray | slice) -> State:
     return each_array(lambda values: values.take(groups, axis=-1, mode="clip"), state)
 
 
-def _side_by_side(*arrays: np.ndarray) -> np.ndarray:
-    shape = np.broadcast_shapes(*(values.shape[:-1] for values in arrays))
-    return np.concatenate([np.broadcast_to(values, (*shape, values.shape[-1])) for values in arrays], axis=-1)
+def _put(state: State, groups: slice, part: State) -> None:
+    each_array(lambda whole, own: np.copyto(whole[..., groups], own), state, part)
+
+
+def _writable_copy(state: State, groups: np.ndarray, like: State) -> State:
+    """Of these groups, with room for the other's arrays, where a single row may stand for many."""
+
+    def copy(values: np.ndarray, other: np.ndarray) -> np.ndarray:
+        shape = np.broadcast_shapes(values.shape[:-1], other.shape[:-1])
+        return np.broadcast_to(values, (*shape, values.shape[-1])).take(groups, axis=-1, mode="clip")
+
+    return each_array(copy, state, like)
+
+
+def _add_into(total: Any, state: Any, groups: np.ndarray) -> None:
+    """Merge these groups with the first ones of the total, in strips that stay in the processor's cache."""
+    step = max(1, _STRIP_CELLS // _cells(select(state, slice(1))))
+    for start in range(0, len(groups), step):
+        strip = slice(start, min(start + step, len(groups)))
+        _put(total, strip, select(state, groups[strip]) + select(total, strip))
 
 
 def pooled(state: Any, groups: int) -> Any:
@@ -62,12 +79,10 @@ class Grouped(Generic[State]):
         new = np.flatnonzero(is_new)
         count = len(self.keys) + len(new)
         refuse_too_many(count, _cells(self.state) // len(self.keys), self.memory)
-        # Merging makes many passes over its arrays, so it goes in strips that stay in the processor's cache.
-        strips = np.array_split(shared, 1 + _cells(self.state) // _STRIP_CELLS)
-        ours: Any = self.state
-        parts = [select(ours, strip) + select(other.state, places[strip]) for strip in strips]
-        keys = pa.concat_arrays([self.keys.take(shared), self.keys.take(alone), other.keys.take(new)])
-        state = each_array(_side_by_side, *parts, select(self.state, alone), select(other.state, new))
+        state = _writable_copy(other.state, np.concatenate([places[shared], new, places[alone]]), self.state)
+        _add_into(state, self.state, shared)
+        _put(state, slice(count - len(alone), count), select(self.state, alone))
+        keys = pa.concat_arrays([self.keys.take(shared), other.keys.take(new), self.keys.take(alone)])
         return Grouped(keys, state, self.memory)
 
     def keyed(self, records: FitRecords, columns: int, means: np.ndarray) -> FitRecords:

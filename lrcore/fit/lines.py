@@ -56,9 +56,12 @@ class Lines:
         products = (groups.dot(values, target.weighted) - x.weight * x.rest * y.rest) * varies
         slope = ratio(products, x.squares)
         residual = y.squares - slope * products
-        if (residual < _NEARLY_EXACT * y.squares).any():
-            errors = target.centred - groups.spread(slope) * values - groups.spread(y.rest - slope * x.rest)
-            residual = groups.dot(errors * errors, weights)
+        if (is_close := (residual < _NEARLY_EXACT * y.squares).any(axis=0)).any():
+            own, close = groups.among(is_close)
+            errors = target.centred[:, own] - close.spread(slope) * values[:, own]
+            errors -= close.spread(y.rest - slope * x.rest)
+            squares = close.dot(errors * errors, None if weights is None else weights[:, own])
+            residual = np.where(is_close, squares, residual)
         return cls(rows, x, y, tile.extent, products, residual, y_missing)
 
     @classmethod
@@ -72,13 +75,14 @@ class Lines:
         return ratio(self.products, self.x.squares) * self.extent.varies
 
     def __add__(self, other: "Lines") -> "Lines":
-        (x_gap, between), (y_gap, _) = self.x.gap(other.x), self.y.gap(other.y)
+        (x_gap, between), (y_gap, y_between) = self.x.gap(other.x), self.y.gap(other.y)
+        x, y = self.x.joined(other.x, x_gap, between), self.y.joined(other.y, y_gap, y_between)
         extent, y_missing = self.extent + other.extent, self.y_missing + other.y_missing
         x_gap = x_gap * extent.varies
-        x, products = self.x + other.x, self.products + other.products + between * x_gap * y_gap
+        products = self.products + other.products + between * x_gap * y_gap
         slope = ratio(products, x.squares)
         # Each side's own error, plus the cost of bending it to the common line: sums lose no digits.
         residual = self.residual + other.residual + between * (y_gap - slope * x_gap) ** 2
         for side in (self, other):
             residual += side.x.squares * (ratio(side.products, side.x.squares) - slope) ** 2
-        return Lines(self.rows + other.rows, x, self.y + other.y, extent, products, residual, y_missing)
+        return Lines(self.rows + other.rows, x, y, extent, products, residual, y_missing)

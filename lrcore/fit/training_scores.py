@@ -39,6 +39,6 @@ def with_scores_of(model: Model, sample: RowSample | None) -> Model:
     scorer = model
     if isinstance(model.groups, FitRecords):  # unpacking them all could take longer than fitting them
         keys = pa.concat_arrays([to_keys(table, model.by).names for table in sample.tables])
-        scorer = replace(model, groups=model.groups.among(keys))
+        scorer = replace(model, groups=replace(model.groups, errors=None).among(keys))
     margins = np.vstack([Margins(scorer, table).total() for table in sample.tables])
     return with_scores(model, model.family.mean(margins))

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 _PROBES = 256
 _LONG_ROW = 16_384
@@ -42,6 +46,13 @@ class Groups:
     def _ones(self) -> np.ndarray:
         return np.ones((1, self.rows))
 
+    @cached_property
+    def _adder(self) -> "csc_array":
+        """Its products let other threads run, where `np.bincount` often does not."""
+        from scipy.sparse import csc_array
+
+        return csc_array((self._ones[0], self.codes, np.arange(self.rows + 1)), (self.count, self.rows))
+
     def extreme(self, operation: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
         if self.codes is None:
             return operation.reduce(values, axis=1, keepdims=True, initial=start)
@@ -55,7 +66,8 @@ class Groups:
         """Sums of products. None stands for ones."""
         if self.codes is not None:
             products = values if factors is None else values * factors
-            return np.array([np.bincount(self.codes, row, self.count) for row in products])
+            sums = [self._adder @ row for row in products]
+            return sums[0][None] if len(sums) == 1 else np.array(sums)
         factors = self._ones if factors is None else factors
         # Unlike `@`, `np.dot` lets other threads run even when its result is small.
         if len(factors) == 1:
@@ -66,7 +78,14 @@ class Groups:
 
     def spread(self, by_group: np.ndarray) -> np.ndarray:
         """Back to one value a row."""
-        return by_group if self.codes is None else by_group.take(self.codes, axis=1, mode="clip")
+        return by_group if self.codes is None else by_group.take(self.codes, axis=1, mode="wrap")
+
+    def among(self, is_chosen: np.ndarray) -> "tuple[slice | np.ndarray, Groups]":
+        """The rows of some groups, and the same groups with those rows alone."""
+        if self.codes is None:
+            return slice(None), self
+        rows = np.flatnonzero(is_chosen.take(self.codes, mode="wrap"))
+        return rows, Groups(self.sizes * is_chosen, self.codes[rows])
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         if self.codes is None:
@@ -119,14 +138,16 @@ class Moments:
         return distance, self.weight * ratio(other.weight, self.weight + other.weight)
 
     def __add__(self, other: "Moments") -> "Moments":
-        distance, between = self.gap(other)
-        weight, is_empty = self.weight + other.weight, self.weight == 0
-        return Moments(
-            weight,
-            np.where(is_empty, other.centre, self.centre),
-            np.where(is_empty, other.rest, self.rest + distance * ratio(other.weight, weight)),
-            self.squares + other.squares + between * distance**2,
-        )
+        return self.joined(other, *self.gap(other))
+
+    def joined(self, other: "Moments", distance: np.ndarray, between: np.ndarray) -> "Moments":
+        """Given their `gap`."""
+        weight = self.weight + other.weight
+        centre, rest = self.centre, self.rest + distance * ratio(other.weight, weight)
+        if not self.weight.all():
+            is_empty = self.weight == 0
+            centre, rest = np.where(is_empty, other.centre, centre), np.where(is_empty, other.rest, rest)
+        return Moments(weight, centre, rest, self.squares + other.squares + between * distance**2)
 
 
 @dataclass(frozen=True)
