@@ -27,7 +27,8 @@ def sales():
 
 
 def columns_of(frame):
-    return {name: frame[name].tolist() for name in frame}
+    regions = [None if pd.isna(region) else region for region in frame.region]
+    return {name: frame[name].tolist() for name in frame} | {"region": regions}
 
 
 @pytest.mark.parametrize(
