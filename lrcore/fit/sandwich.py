@@ -27,6 +27,7 @@ from lrcore.validation import NO_FOLD
 FEW_CLUSTERS = 30
 MOST_SUMS_BYTES = 128 << 20  # of clusters' sums in one pass
 _COPIES = 8  # of them, while threads merge
+_TERMS_AT_ONCE = 8  # whose sums fill a line of the processor's cache
 
 
 def every_term(design: Design) -> Projected:
@@ -84,11 +85,16 @@ def _cluster_sums(fitted: Fitted, most: int, first: int, last: int, rows: Exampl
     if not (is_wanted := (places >= start) & (places < start + len(keys))).all():
         block, places = block.take(np.flatnonzero(is_wanted)), places[is_wanted] - start
     design, slopes = block.design, fitted.slopes(block) * block.row_weights
-    dense = np.ascontiguousarray(design.scaled_dense().T)
     sums = np.empty((len(keys), design.width, len(slopes)))
     for output, own in enumerate(slopes):
         adder = csc_array((own, places, np.arange(block.rows + 1)), shape=(len(keys), block.rows))
-        sums[:, : design.first_sparse, output] = adder @ dense
+        sums[:, 0, output] = totals = adder @ np.ones(block.rows)
+        for start in range(0, len(design.dense), _TERMS_AT_ONCE):
+            span = slice(start, min(start + _TERMS_AT_ONCE, len(design.dense)))
+            dense = np.array([adder @ values for values in design.dense[span]])
+            dense *= design.scale[span, None]
+            dense += design.shift[span, None] * totals
+            sums[:, 1:, output][:, span] = dense.T
         if design.sparse is not None:
             sums[:, design.first_sparse :, output] = (adder.tocsr() @ design.sparse).toarray()
     return ClusterSums(most, last, [(keys, sums.reshape(len(keys), -1))])
