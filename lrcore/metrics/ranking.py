@@ -40,11 +40,24 @@ class _Above:
         self._above = np.append(np.cumsum(weights[order][::-1])[::-1], 0.0)
         self.total = float(self._above[0])
 
-    def strictly(self, scores: np.ndarray) -> np.ndarray:
-        return self._above[np.searchsorted(self._ends, scores, side="right")]
+    def around(self, scores: np.ndarray) -> "_Rivals":
+        places = np.searchsorted(self._ends, scores)
+        or_at = self._above[places]
+        # Searching is most of the work, so only ties search twice.
+        tied = np.flatnonzero(np.append(self._ends, np.nan)[places] == scores)
+        places[tied] = np.searchsorted(self._ends, scores[tied], side="right")
+        return _Rivals(self._above[places], or_at, self.total)
 
     def or_at(self, scores: np.ndarray) -> np.ndarray:
-        return self._above[np.searchsorted(self._ends, scores, side="left")]
+        return self._above[np.searchsorted(self._ends, scores)]
+
+
+class _Rivals(NamedTuple):
+    """The weight above each of some scores."""
+
+    strictly: np.ndarray
+    or_at: np.ndarray
+    total: float
 
 
 class _Class(NamedTuple):
@@ -87,6 +100,13 @@ class Ranking:
     def _is_exact(self) -> bool:
         return all(own.possibly is own.surely for own in self._classes)
 
+    @cached_property
+    def _rivals(self) -> tuple[_Rivals, _Rivals]:
+        """The negatives above each positive, at the most and at the least."""
+        negative, positive = self._classes
+        most = negative.possibly.around(positive.spans.low)
+        return most, most if self._is_exact else negative.surely.around(positive.spans.high)
+
     @property
     def auc(self) -> float | None:
         """None unless both classes are present."""
@@ -97,15 +117,14 @@ class Ranking:
         if not negative.weight or not positive.weight:
             return Bounded()
 
-        def area(scores: np.ndarray, rivals: _Above) -> float:
-            outranked = (rivals.strictly(scores) + rivals.or_at(scores)) / (2 * rivals.total)
+        def area(rivals: _Rivals) -> float:
+            outranked = (rivals.strictly + rivals.or_at) / (2 * rivals.total)
             return float(np.average(1 - outranked, weights=positive.spans.weight))
 
-        least = area(positive.spans.low, negative.possibly)
-        return Bounded.between(least, least if self._is_exact else area(positive.spans.high, negative.surely))
+        return Bounded.between(*map(area, self._rivals))
 
     def _average_precision(self) -> Bounded:
-        negative, positive = self._classes
+        _, positive = self._classes
         if not positive.weight:
             return Bounded()
         low, high, weights = positive.spans
@@ -114,10 +133,12 @@ class Ranking:
             precision = np.divide(right, right + wrong, out=np.ones(len(right)), where=wrong > 0)
             return float(np.average(precision, weights=weights))
 
-        least = most = mean_precision(positive.surely.or_at(high), negative.possibly.or_at(low))
-        if not self._is_exact:
-            most = mean_precision(positive.possibly.or_at(low), negative.surely.or_at(high))
-        return Bounded.between(least, most)
+        if positive.possibly is positive.surely:  # its scores are distinct, so their order tells all
+            surely = possibly = np.cumsum(weights[::-1])[::-1]
+        else:
+            surely, possibly = positive.surely.or_at(high), positive.possibly.or_at(low)
+        most, least = self._rivals
+        return Bounded.between(mean_precision(surely, most.or_at), mean_precision(possibly, least.or_at))
 
     @cached_property
     def curve(self) -> Curve:
