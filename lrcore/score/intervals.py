@@ -1,6 +1,6 @@
 """The interval around each score, from the covariance of the model's coefficients."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from lrcore.score.margins import Margins
 from lrcore.terms.term import side_by_side
 
 _STRIP_CELLS = 1 << 18  # which stay in the processor's cache
+_BANDS = 3  # of a triangular matrix: more would skip more zeros, but in products too thin to be fast
 
 
 def interval_fields(model: Model) -> list[tuple[str, pa.DataType]]:
@@ -41,6 +42,19 @@ def _covariance_of(model: Model) -> Covariance:
     raise UsageError(f"--interval needs the covariance of the coefficients. {reason}")
 
 
+def _folded(matrices: np.ndarray) -> np.ndarray:
+    """Upper triangles that have the same quadratic forms."""
+    return np.triu(matrices) + np.triu(matrices.swapaxes(-1, -2), 1)
+
+
+def _quadratic_forms(triangle: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of each column of values, with a 1 above it for the intercept."""
+    first, triangle, products = triangle[0], triangle[1:, 1:], np.empty_like(values)
+    for start, stop in pairwise(len(values) * band // _BANDS for band in range(_BANDS + 1)):
+        np.matmul(triangle[start:stop, start:], values[start:], out=products[start:stop])
+    return first[0] + first[1:] @ values + np.einsum("tr,tr->r", products, values)
+
+
 class Intervals:
     """They are symmetric in the margin or, among several classes, in each one's log-odds."""
 
@@ -53,7 +67,8 @@ class Intervals:
         covariance, present = _covariance_of(whole), set(map(id, model.encoding.terms))
         kept = np.array([id(term) in present for term in whole.encoding.terms], bool)[whole.encoding.owners]
         places = np.flatnonzero(np.r_[True, kept])
-        self._matrix = np.ascontiguousarray(covariance.matrix[places][:, :, places].transpose(1, 3, 0, 2))
+        matrices = covariance.matrix[places][:, :, places].transpose(1, 3, 0, 2)
+        self._matrix = np.ascontiguousarray(_folded(matrices))
         self._centre, self.noise = covariance.centre[kept[: len(covariance.centre)]], covariance.noise
         tail, freedom = (1 + level) / 2, covariance.freedom
         self._reach = special.stdtrit(freedom, tail) if freedom else special.ndtri(tail)
@@ -61,9 +76,6 @@ class Intervals:
     def _margin_covariances(self, model: Model, parts: Margins) -> np.ndarray:
         """(rows, outputs, outputs)."""
         block, outputs, first = parts.block, len(self._matrix), 1 + len(self._centre)
-        dense = np.ones((first, block.rows))
-        for span, tile in parts.line_tiles():
-            np.subtract(tile, self._centre[span, None], out=dense[1:][span])
         sparse = None
         if others := model.encoding.others:
             from scipy.sparse import csr_array, hstack
@@ -73,17 +85,15 @@ class Intervals:
             ]
             sparse = csr_array(hstack(matrices, format="csr"), dtype=float)
         covariances = np.empty((block.rows, outputs, outputs))
-        step = max(1, _STRIP_CELLS // self._matrix.shape[2])
-        for start in range(0, block.rows, step):
-            rows = slice(start, start + step)
-            own, rest = dense[:, rows], None if sparse is None else sparse[rows]
+        for rows, dense in parts.line_strips(max(1, _STRIP_CELLS // self._matrix.shape[2])):
+            dense -= self._centre[:, None]
+            rest = None if sparse is None else sparse[rows]
             for one, other in combinations_with_replacement(range(outputs), 2):
                 matrix = self._matrix[one, other]
-                products = matrix[:first, :first] @ own
+                total = _quadratic_forms(matrix[:first, :first], dense)
                 if rest is not None:
-                    products += (rest @ (matrix[first:, :first] + matrix[:first, first:].T)).T
-                total = np.einsum("tr,tr->r", products, own)
-                if rest is not None:
+                    across = rest @ matrix[:first, first:].T
+                    total += across[:, 0] + np.einsum("rt,tr->r", across[:, 1:], dense)
                     total += np.asarray(rest.multiply(rest @ matrix[first:, first:]).sum(axis=1)).ravel()
                 covariances[rows, one, other] = covariances[rows, other, one] = total
         return covariances

@@ -76,15 +76,31 @@ class Margins:
                     span,
                     ((tile < seen[0, :, None]) | (tile > seen[1, :, None])) & np.isfinite(tile),
                 )
-            if encoding.limits:
-                np.clip(tile, encoding.limits[0][span, None], encoding.limits[1][span, None], out=tile)
-            if not np.isfinite([low, high]).all():
-                missing = ~np.isfinite(tile)
-                np.copyto(tile, encoding.fill[span, None], where=missing)
+            if (missing := self._mend(tile, span, np.isfinite([low, high]).all())) is not None:
                 self._count(self.tally.missing, span, missing)
             yield span, tile
         for column in encoding.inner_numbers:
             at_least(self.tally.missing, column, np.count_nonzero(~np.isfinite(self.block.numbers(column))))
+
+    def line_strips(self, step: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """The same values, for all lines and a few rows at a time. A strip may be overwritten."""
+        columns = list(map(self.block.numbers, self.coefficients.encoding.line_columns))
+        for start in range(0, self.block.rows, step):
+            rows = slice(start, min(start + step, self.block.rows))
+            strip = np.concatenate([np.empty((0, rows.stop - start)), *(own[:, rows] for own in columns)])
+            self._mend(strip, slice(None), np.isfinite(strip).all())
+            yield rows, strip
+
+    def _mend(self, values: np.ndarray, span: slice, is_finite: np.bool_) -> np.ndarray | None:
+        """Clip and fill in place, and give the cells that were filled."""
+        encoding = self.coefficients.encoding
+        if encoding.limits:
+            np.clip(values, encoding.limits[0][span, None], encoding.limits[1][span, None], out=values)
+        if is_finite:
+            return None
+        missing = ~np.isfinite(values)
+        np.copyto(values, encoding.fill[span, None], where=missing)
+        return missing
 
     def _count(self, counts: Counter[str], span: slice, cells: np.ndarray) -> None:
         """A vector counts as often as its worst position."""

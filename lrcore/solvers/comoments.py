@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from lrcore.terms.design import Design
 
 _LONG_RUN = 64  # from here a matrix product for each group beats elementwise products for all
+_STRIP_CELLS, _LEAST_STRIP = 1 << 17, 2048
+
+
+def _gram(*parts: np.ndarray) -> np.ndarray:
+    """Of the parts one above another, in strips of rows that are fetched from memory once."""
+    width = sum(map(len, parts))
+    total, step = np.zeros((width, width)), max(_LEAST_STRIP, _STRIP_CELLS // width)
+    for start in range(0, parts[0].shape[1], step):
+        strip = np.concatenate([part[:, start : start + step] for part in parts])
+        total += np.dot(strip, strip.T)
+    return total
 
 
 @dataclass(frozen=True)
@@ -42,14 +53,11 @@ class Comoments:
     def of_design(cls, target: np.ndarray, design: "Design", weights: np.ndarray | None) -> "Comoments":
         """One group: the target, then the terms. Dense ones come centred, and sparse ones never are."""
         weight = np.array([[design.rows if weights is None else weights.sum()]], float)
-        roots, dense = np.ones(design.rows), design.dense
-        if weights is not None:
-            roots = np.sqrt(weights)
-            dense = dense * roots
+        roots = np.ones(design.rows) if weights is None else np.sqrt(weights)
         centre = np.average(target, weights=weights)
         leading = np.array([roots, (target - centre) * roots])  # the first of these gives each term's sum
-        across = np.column_stack([np.dot(dense, row) for row in leading])
-        products = np.block([[leading @ leading.T, across.T], [across, np.dot(dense, dense.T)]])
+        dense = design.dense if weights is None else design.dense * roots
+        products = _gram(leading, dense)
         if design.sparse is not None:
             matrix = design.sparse.astype(np.float64)
             matrix.data *= np.repeat(roots, np.diff(matrix.indptr))
