@@ -37,6 +37,9 @@ class Classes(Family):
     def mean(self, margins: np.ndarray) -> np.ndarray:
         return probabilities(margins)
 
+    def reported(self, mean_loss: float) -> float:
+        return mean_loss
+
     def totals(
         self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None
     ) -> ClassTotals:

@@ -31,11 +31,11 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """As it stands, for a target that is a quantity."""
+    """Its defaults suit a quantity whose loss is half the unit deviance."""
 
     name: ClassVar[str]  # in the model file
     link: ClassVar[str]  # from the prediction to the margin: identity, log or logit
-    loss_name: ClassVar[str] = "RMSE"  # of what `reported` gives
+    loss_name: ClassVar[str] = "deviance"  # of what `reported` gives
     has_fixed_dispersion: ClassVar[bool] = False  # whether the mean alone gives the variance
     is_least_squares: ClassVar[bool] = False  # whether the loss is half the squared error
     can_separate: ClassVar[bool] = False  # whether, with no penalty, the loss may have no minimum
@@ -109,7 +109,7 @@ class Family(ABC):
 
     def reported(self, mean_loss: float) -> float:
         """A mean loss as the leaderboard shows it."""
-        return mean_loss
+        return 2 * mean_loss
 
     def totals(
         self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None

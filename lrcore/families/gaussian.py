@@ -11,7 +11,7 @@ from lrcore.families.family import EXP_LIMIT, Derivatives, Family
 class Gaussian(Family):
     """Least squares: the loss is half the squared error."""
 
-    name, link = "gaussian", "identity"
+    name, link, loss_name = "gaussian", "identity", "RMSE"
     is_least_squares = is_quadratic = True
 
     def derivatives(
@@ -36,7 +36,7 @@ class Gaussian(Family):
 class LogGaussian(Family):
     """Least squares on exp(margin), for a target such as a price, whose effects multiply."""
 
-    name, link = "log gaussian", "log"
+    name, link, loss_name = "log gaussian", "log", "RMSE"
     is_least_squares = True
     reported = Gaussian.reported
 

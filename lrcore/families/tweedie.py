@@ -39,7 +39,7 @@ def _log_series(targets: np.ndarray, power: float, dispersion: np.ndarray) -> np
 class Tweedie(Family):
     """The loss is half the unit deviance. With a power between 1 and 2, it suits costs that are often 0."""
 
-    name, link, loss_name = "tweedie", "log", "deviance"
+    name, link = "tweedie", "log"
 
     power: float = DEFAULT_POWER
 
@@ -110,9 +110,6 @@ class Tweedie(Family):
     def penalty_unit(self, mean: float, variance: float) -> float:
         """The dispersion with no model."""
         return (variance / mean**2 or 1) * mean ** (2 - self.power)
-
-    def reported(self, mean_loss: float) -> float:
-        return 2 * mean_loss
 
     def totals(
         self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None
