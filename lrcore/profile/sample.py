@@ -11,7 +11,7 @@ def block_random(seed: int, key: tuple[int, ...], purpose: int) -> np.random.Gen
 
 
 # Purposes.
-SAMPLING, DEALING, SHUFFLING, RESAMPLING, THINNING = range(5)
+SAMPLING, DEALING, SHUFFLING, RESAMPLING, THINNING, PAIRING = range(6)
 
 
 def capacity(terms: int) -> int:

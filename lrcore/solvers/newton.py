@@ -23,9 +23,11 @@ EXACT = 1e-12  # where the Hessian gives standard errors
 def tolerance(rows: int, coefficients: int) -> float:
     """It loosens smoothly as passes get dearer, and stays far below the coefficients' sampling error.
 
-    It reaches 1e-8 at 500,000 rows, or 1e-7 at 20,000 coefficients.
+    It reaches 1e-8 at 500,000 rows, or 1e-7 at 20,000 coefficients. With very many of both it reaches 5e-6,
+    unless that would leave more than about 1% of the sampling error, whose decrement is coefficients / rows.
     """
-    return max(1e-10, min(1e-8, 2e-14 * rows), min(1e-7, 5e-12 * coefficients))
+    of_both = min(5e-6, 2e-17 * rows * coefficients, 1e-4 * coefficients / rows)
+    return max(1e-10, min(1e-8, 2e-14 * rows), min(1e-7, 5e-12 * coefficients), of_both)
 
 
 def judging_tolerance(rows: int, coefficients: int) -> float:
@@ -78,11 +80,15 @@ class Newton:
         for state in states:
             if problem.constraints and not state.at:  # a start. Steps keep to the constraints themselves
                 state.trial = problem.constraints.feasible(state.trial)
-        with_diagonals = self.hessian.uses_diagonals and any(state.moved > STALE for state in states)
+        with_diagonals = self.hessian.uses_diagonals and any(
+            min(state.moved, state.decrement) > STALE for state in states
+        )
         hessian_of = (states.index(measured), self.hessian.space) if measured else None
         points, folds = np.array([state.trial for state in states]), [state.fold for state in states]
         objective = Objective(problem.family, points, np.array(folds, np.int8), with_diagonals, hessian_of)
-        sums, result = self.passes.run(objective, also)
+        sums, result, pairs = self.passes.run(objective, also, self.hessian.pair_counter(states))
+        if pairs is not None:
+            self.hessian.take_pairs(pairs)
         moved = []
         for number, state in enumerate(states):
             if state.observe(problem, sums.totals[number], sums.gradients[number]):
@@ -107,7 +113,7 @@ class Newton:
         self, moved: Sequence[SolverState], reference: SolverState, from_pass: np.ndarray | None
     ) -> None:
         if reference in moved and (from_pass is not None or self.hessian.is_stale(reference)):
-            self.hessian.estimate(reference, from_pass)
+            self.hessian.estimate(reference, from_pass, self.hessian.can_link(moved))
         for state in moved:
             state.preconditioner = self.hessian.preconditioner(state)
             state.moved = state.moved if state is reference else 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from lrcore.solvers.preconditioner.matrix import Preconditioner, cholesky_solve, damped_cholesky
 
 MOST_SOLVED_DIRECTLY = 1200  # coefficients, whose matrix is still quick to factor
-_FIRST_TAIL_SCALE = 0.5  # until a secant tells how far the tails overshoot
+_FIRST_TAIL_SCALE = 0.8  # until a secant tells how far the tails overshoot
 LONGEST_MOVE = 2.0  # of one scaled coefficient in one step
 # The lasso's inner problem needs no exact answer, since the next pass corrects it.
 SWEEPS, _ROUNDS = 40, 5

@@ -79,7 +79,19 @@ class Design:
 
     def take(self, rows: slice | np.ndarray) -> "Design":
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
-        return replace(self, dense=dense, sparse=None if self.sparse is None else self.sparse[rows])
+        return replace(self, dense=dense, sparse=None if self.sparse is None else _rows_of(self.sparse, rows))
+
+
+def _rows_of(matrix: csr_array, rows: slice | np.ndarray) -> csr_array:
+    """SciPy would test each entry of a run of rows, which is several times slower than copying it."""
+    if not isinstance(rows, slice) or rows.step:
+        return matrix[rows]
+    start, stop, _ = rows.indices(matrix.shape[0])
+    starts = matrix.indptr[start : stop + 1]
+    own = slice(starts[0], starts[-1])
+    return csr_array(
+        (matrix.data[own], matrix.indices[own], starts - starts[0]), (stop - start, matrix.shape[1])
+    )
 
 
 @lru_cache(maxsize=4)

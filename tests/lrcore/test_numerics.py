@@ -15,6 +15,7 @@ from lrcore.solvers.objective import Objective
 from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
 from lrcore.solvers.preconditioner.low_rank import Spectrum
 from lrcore.solvers.preconditioner.matrix import CoarseMatrix, Preconditioner
+from lrcore.solvers.preconditioner.tails import Tails
 from lrcore.solvers.problem import Problem, Ridge
 from lrcore.terms.design import Design
 from lrcore.validation import NO_FOLD
@@ -101,8 +102,11 @@ def test_solving_with_the_curvature_undoes_multiplying_by_it(seed, classes, samp
     grams = Objective(family(points.shape[2]), points[:1], np.array([NO_FOLD]), hessian_of=(0, coarse))(
         examples
     ).hessian
-    matrix = CoarseMatrix.penalised(coarse, grams, Ridge(ridge), np.ones((TERMS, 1), bool), 1e-12)
-    curvature = Preconditioner(coarse, matrix, diagonal, correction)
+    tails = Tails.of(coarse, diagonal, ridge)
+    matrix = CoarseMatrix.penalised(
+        coarse, grams, Ridge(ridge * tails.shape), np.ones((TERMS, 1), bool), 1e-12
+    )
+    curvature = Preconditioner(coarse, matrix, tails, correction)
     vector, everything = points[1], curvature.among(np.arange(points[1].size))
     product = everything.times(vector.ravel())
     np.testing.assert_allclose(everything.matrix() @ vector.ravel(), product, atol=1e-8)

@@ -82,17 +82,21 @@ class CoarseSpace:
         ones[self.unslotted] = 0
         return csc_array((ones, self.slots, np.arange(terms + 1)), shape=(self.size, terms))
 
-    def project(self, design: Design) -> "Projected":
+    def project(self, design: Design, basis: csr_array | None = None) -> "Projected":
+        """A basis, (terms, slots), gives the sparse slots other directions than the sums of their terms."""
         dense = np.ones((1, design.rows), design.dtype) if self.wide else design.scaled_dense()
         dense_slots, matrix = len(dense), design.sparse
         if matrix is not None:
-            columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
-            entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
-            matrix = csr_array(entries, shape=(design.rows, self.size - dense_slots))
+            if basis is None:
+                columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
+                entries = matrix.data.astype(design.dtype), columns, matrix.indptr.copy()
+                matrix = csr_array(entries, shape=(design.rows, self.size - dense_slots))
+            else:
+                matrix = matrix @ basis[design.first_sparse :, dense_slots:].astype(design.dtype)
             # A dense product does some hundreds of multiplications in the time that a sparse one does one.
             if matrix.shape[1] * design.rows < 20 * matrix.nnz:
                 dense, matrix = np.vstack([dense, matrix.toarray().T]), None
-            else:
+            elif basis is None:
                 matrix.sum_duplicates()
         return Projected(dense, matrix, self.is_coupled)
 

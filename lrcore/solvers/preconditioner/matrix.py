@@ -1,7 +1,6 @@
 """A model of the objective's Hessian that is cheap to invert: full among slots, diagonal within tails.
 
-A vector's coordinate in a shared slot is the curvature-weighted mean of its tail, and only what differs from
-that mean meets the diagonal. The two parts are then orthogonal, so each can be inverted on its own.
+The two parts are orthogonal, as `tails.py` explains, so each can be inverted on its own.
 """
 
 from collections.abc import Sequence
@@ -10,9 +9,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array
 
 from lrcore.solvers.preconditioner.coarse_space import LEAST_CURVATURE, CoarseSpace
 from lrcore.solvers.preconditioner.low_rank import LowRankCorrection
+from lrcore.solvers.preconditioner.tails import Tails
 from lrcore.solvers.problem import Ridge
 
 _LEAST_TAIL_SCALE = 0.3  # one odd secant must not stall the tails
@@ -53,6 +54,7 @@ class CoarseMatrix:
     def penalised(
         cls, space: CoarseSpace, grams: np.ndarray, ridge: Ridge, is_free: np.ndarray, damping: float
     ) -> "CoarseMatrix":
+        """Within a tail, `ridge` is weighted by the slot's direction."""
         shape = space.size, len(grams) * grams.shape[1] // space.size
         free, added = (
             _blocks(np.broadcast_to(space.adder @ part, shape), grams)
@@ -86,55 +88,42 @@ class CoarseMatrix:
         return _by_slot(product, len(by_slot))
 
 
+@dataclass(frozen=True, eq=False)
 class Preconditioner:
-    def __init__(
-        self,
-        space: CoarseSpace,
-        coarse: CoarseMatrix,
-        diagonal: np.ndarray,
-        correction: LowRankCorrection | None = None,
-    ) -> None:
-        """`diagonal` is the penalised Hessian's, (terms, outputs). Only the tails' part is used."""
-        self.space, self.coarse, self._correction = space, coarse, correction
-        if space.has_tail:
-            diagonal = diagonal + LEAST_CURVATURE
-            self.tail = diagonal * space.is_tail[:, None]
-            self._inverse = space.is_tail[:, None] / diagonal
-            self._totals = space.adder @ diagonal
-            self._is_shared = (space.adder @ space.is_tail > 0)[:, None]
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        """Each term's weight in its slot's coordinate."""
-        shares = np.where(self.space.is_tail[:, None], self.tail / self._totals[self.space.slots], 1)
-        shares[self.space.unslotted] = 0
-        return shares
+    space: CoarseSpace
+    coarse: CoarseMatrix
+    tails: Tails | None = None
+    correction: LowRankCorrection | None = None
+    moves: csr_array | None = None  # of `Links`, if the other parts are in their coordinates
 
     def _solve_tails(self, vector: np.ndarray) -> np.ndarray:
-        result, wide = vector * self._inverse, self.space.unslotted
-        if self._correction:
-            result[wide] -= self._correction.relief(vector[wide])
+        assert self.tails
+        result, wide = vector * self.tails.inverse, self.space.unslotted
+        if self.correction:
+            result[wide] -= self.correction.relief(vector[wide])
         return result
 
+    def _linked(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient if self.moves is None else gradient - self.moves.T @ gradient
+
     def solve(self, vector: np.ndarray, tail_scale: float = 1.0) -> np.ndarray:
-        if not self.space.has_tail:
+        if not self.tails:
             return self.coarse.solve(vector)
-        sums = self.space.adder @ vector
-        by_slot = self.coarse.solve(sums) - tail_scale * self._is_shared * sums / self._totals
+        vector = self._linked(vector)
+        sums = self.space.adder @ (self.tails.shape * vector)
+        by_slot = self.coarse.solve(sums) - tail_scale * self.tails.yields * sums
         result = self._solve_tails(vector)
         result *= tail_scale
-        by_term = by_slot.astype(result.dtype).take(self.space.slots, axis=0)
-        by_term[self.space.unslotted] = 0
-        result += by_term
-        return result
+        result += self.tails.shape * by_slot.take(self.space.slots, axis=0)
+        return result if self.moves is None else result - self.moves @ result
 
     def tail_scale(self, change: np.ndarray) -> float:
         """From a secant: how far to shorten the tails' steps, which overshoot if levels occur together."""
-        sums = self.space.adder @ change
+        assert self.tails
+        change = self._linked(change)
+        sums = self.space.adder @ (self.tails.shape * change)
         coarse = np.vdot(sums, self.coarse.solve(sums))
-        tails = np.vdot(change, self._solve_tails(change)) - np.vdot(
-            sums, self._is_shared * sums / self._totals
-        )
+        tails = np.vdot(change, self._solve_tails(change)) - np.vdot(sums, self.tails.yields * sums)
         return float(np.clip((1 - coarse) / max(tails, 1e-300), _LEAST_TAIL_SCALE, 1))
 
     def inverse_from(self, first: int) -> list[np.ndarray]:
@@ -149,18 +138,19 @@ class Preconditioner:
 
     def among(self, chosen: np.ndarray) -> "Restricted":
         """For these positions of the flattened coefficients."""
+        assert self.moves is None
         outputs = len(self.coarse.grams) * self.coarse.grams.shape[1] // self.space.size
         slots = self.space.slots[chosen // outputs] * outputs + chosen % outputs
-        if not self.space.has_tail:
-            return Restricted(self.coarse, outputs, slots, np.ones(len(chosen)), np.zeros(len(chosen)))
-        shares, tail = self.shares.ravel()[chosen], self.tail.ravel()[chosen]
+        if not (tails := self.tails):
+            return Restricted(self.coarse, outputs, slots, np.ones(len(chosen)), *np.zeros((2, len(chosen))))
+        shares, tail, shape = (part.ravel()[chosen] for part in (tails.shares, tails.diagonal, tails.shape))
         places = np.flatnonzero((chosen >= outputs) & (chosen < (1 + self.space.wide) * outputs))
         correction = (
-            self._correction.among(places, *np.divmod(chosen[places] - outputs, outputs))
-            if self._correction
+            self.correction.among(places, *np.divmod(chosen[places] - outputs, outputs))
+            if self.correction
             else []
         )
-        return Restricted(self.coarse, outputs, slots, shares, tail, correction)
+        return Restricted(self.coarse, outputs, slots, shares, tail, tail * shape, correction)
 
 
 @dataclass(frozen=True)
@@ -172,22 +162,17 @@ class Restricted:
     slots: np.ndarray  # positions in the flattened (slots, outputs)
     shares: np.ndarray
     tail: np.ndarray
+    overlap: np.ndarray  # the tail's diagonal times its slot's direction, which the coarse matrix has already
     correction: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # places, and F, where F @ F.T is added there
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         grams = self.coarse.grams
         means = np.bincount(self.slots, self.shares * vector, len(grams) * grams.shape[1])
         product = self.coarse.times(means.reshape(-1, self.outputs)).ravel()
-        product = self.shares * product[self.slots] + self.tail * (
-            vector - self._is_slotted * means[self.slots]
-        )
+        product = self.shares * product[self.slots] + self.tail * vector - self.overlap * means[self.slots]
         for places, factor in self.correction:
             product[places] += factor @ (vector[places] @ factor)
         return product
-
-    @cached_property
-    def _is_slotted(self) -> np.ndarray:
-        return self.shares > 0
 
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
         """Each coefficient's matrix, and its place there."""
@@ -198,7 +183,7 @@ class Restricted:
     def diagonal(self) -> np.ndarray:
         matrices, places = self._places()
         coarse = self.coarse.grams[matrices, places, places] * (1 + self.coarse.damping)
-        diagonal = self.shares**2 * coarse + self.tail * (1 - self.shares) + LEAST_CURVATURE
+        diagonal = self.shares**2 * coarse + self.tail - self.overlap * self.shares + LEAST_CURVATURE
         for places, factor in self.correction:
             diagonal[places] += np.einsum("td,td->t", factor, factor)
         return diagonal
@@ -209,8 +194,7 @@ class Restricted:
             matrices[:, None] == matrices
         )
         matrix = (
-            self.shares[:, None] * coarse
-            - (self.tail * self._is_slotted)[:, None] * (self.slots[:, None] == self.slots)
+            self.shares[:, None] * coarse - self.overlap[:, None] * (self.slots[:, None] == self.slots)
         ) * self.shares
         for places, factor in self.correction:
             matrix[np.ix_(places, places)] += factor @ factor.T

@@ -9,6 +9,7 @@ from glum import GeneralizedLinearRegressor
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
 
 import lrspark
 from lrcore.columns.block import TableBlock
@@ -89,6 +90,22 @@ def test_ridge_matches_scikit_learn(train, l2, levels):
     assert "inference" not in model.details
     assert model_objective(table, model, weights) <= value * (1 + 1e-7)
     assert np.abs(chances(table, model) - theirs[:, 1]).mean() < 1e-4
+
+
+@pytest.mark.parametrize("strays", [0, 0.2])
+def test_levels_that_occur_together_reach_the_optimum_in_few_passes(strays):
+    table, random = classified(24_000, numbers=0, levels=(2000,)), np.random.default_rng(4)
+    items = pd.factorize(table.c0)[0]
+    for place, count in enumerate((1500, 1000, 600, 300, 100, 20), 1):
+        codes = np.where(random.random(len(table)) < strays, random.permutation(items), items)
+        table[f"c{place}"] = [f"v{code}" for code in random.integers(count, size=2000)[codes]]
+    model = lrspark.train_logistic(table, "y", l2=3e-5, shape="lines", sample_rows=12_000)
+    encoder = OneHotEncoder(feature_name_combiner="{}={}".format)
+    terms = encoder.fit_transform(table.drop(columns="y"))
+    peer = LogisticRegression(C=1 / (3e-5 * len(table)), solver="newton-cg", tol=1e-9).fit(terms, table.y)
+    ours = pd.Series(model.coefficients)[encoder.get_feature_names_out()]
+    np.testing.assert_allclose(ours, peer.coef_[0], atol=2e-3)
+    assert model.details["passes"] <= 25
 
 
 @pytest.mark.parametrize(("classes", "levels"), [(3, ()), (7, (5, 9)), (4, (400,)), (40, (30,))])
