@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from lrcore.columns.cells import NULL_TOKENS
 from lrcore.columns.names import folded
@@ -21,6 +22,7 @@ _WHOLE = re.compile(rb"\d{1,18}")
 _NAMES_ROWS = re.compile(r"(?i)(.*[_ .])?(id|no|nr|row|index|#)")
 _UNDIVIDED = b"\x1f"  # stands for the separator of a single column
 _SEARCHED_ROWS = 100
+_NEARBY_ROWS = 10  # that a possible header is compared with
 
 
 @dataclass(frozen=True)
@@ -85,20 +87,33 @@ def _best_reading(head: bytes, options: ReadOptions, quoting: str) -> "_Reading 
     best = max(readings, key=lambda reading: reading.merit)
     if best.widths[best.first] == 1 and not given:  # one column: a comma in it is likelier a decimal mark
         best = read(_UNDIVIDED)
-    is_ragged = best.rules.separator == b"\t" and best.merit[2] < 1
-    if given == b" " or (not given and b" " in head and (is_ragged or not all(best.merit[:2]))):
+    is_ragged = best.rules.separator == b"\t" and best.merit.share_alike < 1
+    if given == b" " or (not given and b" " in head and (is_ragged or not all(best.merit.plausibility))):
         gaps = (1, 2, 0) if _PADDING.search(_QUOTED.sub(b"q", head)) else (0,)
-        spaced = max((read(b" ", gap) for gap in gaps), key=_regularity)
-        is_better = spaced.merit[:2] > best.merit[:2] or (
-            spaced.merit[2] == 1 and _regularity(spaced) > _regularity(best)
+        spaced = max((read(b" ", gap) for gap in gaps), key=lambda reading: reading.merit.regularity)
+        is_better = spaced.merit.plausibility > best.merit.plausibility or (
+            spaced.merit.share_alike == 1 and spaced.merit.regularity > best.merit.regularity
         )
         if given or (is_better and spaced.is_table_of_values()):
             return spaced
     return best
 
 
-def _regularity(reading: "_Reading") -> tuple[int, bool, float]:
-    return reading.merit[:3]
+class _Merit(NamedTuple):
+    """How well a separator explains the first rows, the weightiest sign first."""
+
+    names_found: int
+    has_columns: bool
+    share_alike: float  # of the rows, that are as wide as the header
+    width: int
+
+    @property
+    def plausibility(self) -> tuple[int, bool]:
+        return self.names_found, self.has_columns
+
+    @property
+    def regularity(self) -> tuple[int, bool, float]:
+        return *self.plausibility, self.share_alike
 
 
 class _Reading:
@@ -119,7 +134,7 @@ class _Reading:
         matched, self.first = self._first_with_names() if options.names else self._header()
         width = self.widths[self.first] + self.has_row_names(self.first)
         alike = 1 + self.widths[self.first + 1 :].count(width)
-        self.merit = (matched, width > 1, alike / len(self.widths), width)
+        self.merit = _Merit(matched, width > 1, alike / len(self.widths), width)
 
     def _has_content(self, row: bytes) -> bool:
         first = row.lstrip(b' \t"' + self.rules.separator)[:1]
@@ -147,7 +162,11 @@ class _Reading:
     def has_row_names(self, index: int) -> bool:
         """As R writes a table: every row has one more cell than the header, and those cells all differ."""
         width = self.widths[index] + 1
-        if self._options.names or width != self.usual_width or width - 1 in self.widths[index + 1 :][:10]:
+        if (
+            self._options.names
+            or width != self.usual_width
+            or width - 1 in self.widths[index + 1 :][:_NEARBY_ROWS]
+        ):
             return False
         names, below = self.names(index), self._below(index, width)
         labels = [cells[0].strip() for cells in below]
@@ -165,13 +184,13 @@ class _Reading:
 
     def is_table_of_values(self) -> bool:
         """Prose has spaces too, but no column of numbers and no quoted names."""
-        below = self._below(self.first, self.merit[3])
+        below = self._below(self.first, self.merit.width)
         has_numbers = any(
             2 * sum(map(bool, map(NUMBER.fullmatch, cells))) > len(cells)
             for cells in zip(*below, strict=True)
         )
         return 2 * len(below) >= len(self.rows) - self.first - 1 and (
-            has_numbers or self.merit[0] > 0 or b'" "' in self.rows[self.first][1]
+            has_numbers or self.merit.names_found > 0 or b'" "' in self.rows[self.first][1]
         )
 
     def lacks_header(self) -> bool:
@@ -224,7 +243,7 @@ class _Reading:
         return best_rank[0], best
 
     def _spans_table(self, index: int) -> bool:
-        below = range(index + 1, min(index + 10, len(self.rows)))
+        below = range(index + 1, min(index + _NEARBY_ROWS, len(self.rows)))
         table = max(
             (self._extent(each) for each in below if self.widths[each] == self.usual_width), default=0
         )
