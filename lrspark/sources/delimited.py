@@ -15,12 +15,12 @@ from lrspark.sources.decimals import decimal_mark, may_hold_decimal_commas
 from lrspark.sources.dialect import is_in_doubt
 from lrspark.sources.grammar import holds
 from lrspark.sources.header import Header
-from lrspark.sources.lines import FENCE, closing_lines, is_blank, is_note, is_subtotal, may_hold_subtotal
+from lrspark.sources.lines import closing_lines, is_note, is_subtotal, may_hold_subtotal
 from lrspark.sources.options import UNQUOTED
 from lrspark.sources.part import Piece, untyped
 from lrspark.sources.quoting import QuotedText
 from lrspark.sources.skipped import Skipped, shown
-from lrspark.sources.text import BadRow, TextPart, check_utf8
+from lrspark.sources.text import FENCE, BadRow, TextPart, check_utf8, is_blank
 
 HEAD_BYTES = 1 << 16
 SAMPLED_ROWS = 1000

@@ -10,10 +10,11 @@ from lrcore.columns.cells import NULL_TOKENS
 from lrcore.columns.names import folded
 from lrcore.errors import DataError
 from lrspark.sources.grammar import Grammar, grammar
-from lrspark.sources.lines import FENCE, NUMBER, SEPARATORS, is_blank, texts
+from lrspark.sources.lines import NUMBER, SEPARATORS, texts
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import refuse_too_wide
 from lrspark.sources.skipped import shown
+from lrspark.sources.text import FENCE, is_blank
 
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _QUOTED = re.compile(rb'"[^"]*"')

@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.json
 
 from lrspark.sources.file import File
-from lrspark.sources.lines import FENCE, is_blank
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, refuse_too_wide, untyped
 from lrspark.sources.scans import Scan, Scanner
 from lrspark.sources.skipped import NOTE, Skipped, shown
 from lrspark.sources.stores import retrying_short_reads
-from lrspark.sources.text import BadRow, Text, TextPart, check_utf8, last_line_end, open_text
+from lrspark.sources.text import FENCE, BadRow, Text, TextPart, check_utf8, is_blank, last_line_end, open_text
 
 Path = tuple[str, ...]
 Seen = dict[Path, frozenset[str]]  # the kinds of value met at each key

@@ -9,11 +9,10 @@ import pyarrow as pa
 from pyarrow import csv
 
 from lrspark.sources.file import File
-from lrspark.sources.lines import FENCE, is_blank
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
 from lrspark.sources.skipped import COMMENT, NOTE, Skipped, shown
-from lrspark.sources.text import BadRow, TextPart, first_failing, open_text
+from lrspark.sources.text import FENCE, BadRow, TextPart, first_failing, is_blank, open_text
 
 # Spark's layout of a vector. Type 0 is sparse.
 VECTOR = pa.struct(

@@ -1,4 +1,4 @@
-"""The lines of a CSV file that are not rows of data: blanks, notes, units and totals."""
+"""The lines of a CSV file that are not rows of data: notes, units and totals."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from lrspark.sources.text import last_line_end
 
 SEPARATORS = (b"\t", b";", b",", b"|")  # a tie goes to the one that is rarer inside cells
 NUMBER = re.compile(rb"\s*[-+]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?\s*")
-FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
 _MARKED_NOTE = re.compile(rb'\s*"?(?:source|note)s? ?:', re.IGNORECASE)
 _LETTER = re.compile(rb"[A-Za-z\x80-\xff]{2}")
 _UNIT = re.compile(r"[(\[][^\d()\[\]]{1,12}[)\]]|[$€£¥%]|°[CF]|EUR|USD|GBP|[kcm]?[gm]|kWh|m[²³]|years|days")
@@ -29,11 +28,6 @@ _SUBTOTALS = {
 _BESIDE_TOTALS = NULL_TOKENS | {"all", "–", "—"}
 _LONGEST_FIGURE = 60
 _NEIGHBOURS_BYTES = 1 << 16
-
-
-def is_blank(line: bytes) -> bool:
-    """Nothing but spaces, or DOS's end mark."""
-    return line.strip() in (b"", b"\x1a")
 
 
 def texts(cells: Sequence[bytes]) -> list[str]:

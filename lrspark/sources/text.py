@@ -20,6 +20,7 @@ CHUNK_BYTES = 4 << 20
 LONGEST_LINE = 256 << 20
 _INFLATION = 4  # a typical ratio of compression, to weigh a file that cannot be cut
 LINE_END = re.compile(rb"[\r\n]")
+FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")  # Markdown's, around pasted data
 
 
 class BadRow(Exception):
@@ -28,6 +29,11 @@ class BadRow(Exception):
     def __init__(self, message: str, offset: int) -> None:
         super().__init__(message)
         self.offset = offset
+
+
+def is_blank(line: bytes) -> bool:
+    """Nothing but spaces, or DOS's end mark."""
+    return line.strip() in (b"", b"\x1a")
 
 
 def check_utf8(chunk: bytes) -> None:
