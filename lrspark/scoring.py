@@ -18,7 +18,6 @@ from lrcore.score.scorer import Scorer
 from lrspark.engines.local import LocalSource, local_threads
 from lrspark.engines.source import Source, WriteRequest
 from lrspark.hosting import LOG
-from lrspark.output.guard import refuse_within_delta
 from lrspark.sources.memory import (
     cells_of_row,
     column_names,
@@ -118,8 +117,6 @@ def check_output(output: str | None, overwrite: bool, append: bool, is_on_spark:
         raise UsageError("--append adds rows to a table only. Give --output table:NAME, or a new path.")
     if append and overwrite:
         raise UsageError("Give --append or --overwrite, not both.")
-    if output and not is_table:
-        refuse_within_delta(output)
     if is_table and not is_on_spark:
         raise UsageError(
             f"The output {output} needs Spark's catalog. Give --master, or in Python, a Spark DataFrame or "
@@ -127,11 +124,22 @@ def check_output(output: str | None, overwrite: bool, append: bool, is_on_spark:
         )
 
 
+def _approve_output(request: Request, output: str, tally: Tally | None, replaces: bool) -> None:
+    if tally is not None:
+        request.approve(tally)
+    if replaces and not (tally and tally.rows):
+        raise DataError(
+            f"The input has no rows, so {output} was left as it is. "
+            "Check the input, or delete the output if it should be empty."
+        )
+
+
 def write_scores(
     request: Request, source: Source, output: str, overwrite: bool, append: bool
 ) -> dict[str, Any]:
     LOG.info("Data: %s", source.description, extra={"always": True})
-    writing = WriteRequest(request.scorer(source.schema), output, overwrite, request.approve, append)
+    approve = partial(_approve_output, request, output)
+    writing = WriteRequest(request.scorer(source.schema), output, overwrite, approve, append)
     tally = source.write(writing) or Tally()
     return {
         "rows": tally.rows,

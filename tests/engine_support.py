@@ -32,7 +32,7 @@ class Doubler:
         return rows.table.select(self.kept).append_column("twice", twice), rows.table.num_rows
 
 
-def write(source, output, overwrite=False, keep=None, approve=lambda tally: None):
+def write(source, output, overwrite=False, keep=None, approve=lambda tally, replaces: None):
     return source.write(WriteRequest(Doubler(source.schema, keep), str(output), overwrite, approve))
 
 

@@ -169,7 +169,7 @@ class LocalSource:
         total = None
         inputs = [] if self._in_memory else [*self._searched, *self._data.paths]
         with (
-            single_file(request.output, request.overwrite, inputs, layout.extension) as sink,
+            single_file(request.output, request.overwrite, inputs, layout.extension) as (sink, replaces),
             local_threads(),
         ):
             blocks = self.rows(request.scorer.columns, numbers=request.scorer.numbers).map(scored)
@@ -177,6 +177,5 @@ class LocalSource:
                 for encoded, tally in results:
                     append(encoded)
                     total = merge(total, tally)
-            if total is not None:
-                request.approve(total)
+            request.approve(total, replaces)
         return total

@@ -19,7 +19,8 @@ class WriteRequest:
     scorer: "Scorer"
     output: str
     overwrite: bool
-    approve: "Callable[[Tally], None]"  # sees the tally before the output is published, and may raise
+    # Before anything is published, this sees the tally and whether an output would be replaced. It may raise.
+    approve: "Callable[[Tally | None, bool], None]"
     append: bool = False  # to a table
 
 

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local, renames_folders
@@ -15,6 +15,7 @@ from lrspark.sources.options import TABLE
 
 SUCCESS = "_SUCCESS"
 STAGING = ".lrspark-"  # and a token
+_LOGS = {"_delta_log": "the Delta table", ".hoodie": "the Hudi table"}
 _OURS = re.compile(r"\.?(part-\d+-[0-9a-f]+-scored\..+|_SUCCESS(\.crc)?|DS_Store)")
 
 
@@ -40,11 +41,19 @@ def refuse_table_log(document: str) -> None:
         raise UsageError(f"{document} lies within a table's log. Write it elsewhere.")
 
 
-def refuse_within_delta(output: str) -> None:
-    """Delta would not show the rows, and its vacuum would delete them. A store's folders are not searched."""
-    for folder in Path(canonical(output)).parents if is_local(output) else ():
-        if os.path.isdir(folder / "_delta_log"):
-            raise UsageError(f"The output {output} lies within the Delta table {folder}. Write it elsewhere.")
+def _folders_above(path: str) -> Iterator[str]:
+    while "/" in path and not (path := path.rpartition("/")[0]).endswith((":", ":/")):
+        yield path
+
+
+def refuse_within_table(output: str, exists: Callable[[str], object]) -> None:
+    """A table with a log would not show the rows, and its cleaning would delete them."""
+    for folder in _folders_above(canonical(output)):
+        for marker, table in _LOGS.items():
+            # Access is often granted to the output's own folder and nothing above it.
+            with suppress(OSError):
+                if exists(f"{folder}/{marker}"):
+                    raise UsageError(f"The output {output} lies within {table} {folder}. Write it elsewhere.")
 
 
 def refuse_replacing(document: str, inputs: Iterable[str], exists: bool) -> None:
@@ -84,7 +93,8 @@ def published_names(storage: Storage, folder: str) -> list[str]:
     return [name for name in storage.names(folder) if not name.startswith(STAGING)]
 
 
-def refuse_existing(storage: Storage, output: str, overwrite: bool) -> None:
+def refuse_existing(storage: Storage, output: str, overwrite: bool) -> bool:
+    """Returns whether there is anything to replace."""
     kind = storage.kind(output)
     if kind == "other":
         raise UsageError(f"The output {output} is a device or a pipe. Give the path of a file.")
@@ -98,3 +108,4 @@ def refuse_existing(storage: Storage, output: str, overwrite: bool) -> None:
                 f"The folder {output} holds {name!r}, which lrspark did not write, so --overwrite will "
                 "not delete it. Choose another output, or remove the folder yourself."
             )
+    return kind == "file" or bool(names)

@@ -11,7 +11,15 @@ from typing import Literal
 import pyarrow as pa
 
 from lrcore.errors import LrsparkError, UsageError
-from lrspark.output.guard import STAGING, SUCCESS, part_name, published_names, refuse_existing, refuse_overlap
+from lrspark.output.guard import (
+    STAGING,
+    SUCCESS,
+    part_name,
+    published_names,
+    refuse_existing,
+    refuse_overlap,
+    refuse_within_table,
+)
 from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
 from lrspark.sources.stores import is_denied
 
@@ -58,6 +66,7 @@ class Staging:
     output: str
     overwrite: bool
     folder: str
+    replaces: bool
 
     @staticmethod
     def open(
@@ -67,10 +76,13 @@ class Staging:
             raise UsageError("The output path is empty. Give the path of a file or folder.")
         refuse_overlap(output, inputs)
         output = canonical(output)
-        beside = Staging(storage, output, overwrite, hidden_beside(output))
-        within = Staging(storage, output, overwrite, f"{output}/{STAGING}{token()}")
+        hidden = hidden_beside(output)
         with explaining(output):
-            refuse_existing(storage, output, overwrite)
+            replaces = refuse_existing(storage, output, overwrite)
+            if form != "file":  # a model or a report has no rows for a table to hide
+                refuse_within_table(output, storage.kind)
+            beside = Staging(storage, output, overwrite, hidden, replaces)
+            within = Staging(storage, output, overwrite, f"{output}/{STAGING}{token()}", replaces)
             if form == "file" or renames_folders(output) or storage.kind(output) == "file":
                 return beside._made()
             # On an object store, a role may have no right to anything outside the output's own prefix.
@@ -146,6 +158,7 @@ class Staging:
             if kind != "file":
                 self.storage.make_folder(self.output)
             self._move_into(self.output, parts)
+            self._refuse_newcomers({*old, *parts.values(), SUCCESS})
         except BaseException:
             self._delete_within(parts.values())
             if SUCCESS in old:
@@ -155,6 +168,14 @@ class Staging:
             self.storage.delete(self.output)
         self._delete_within(old)
         self.storage.write(f"{self.output}/{SUCCESS}", b"")
+
+    def _refuse_newcomers(self, known: set[str]) -> None:
+        """Each run looks once it has copied, so of two that would mix their parts, one or both give way."""
+        if not known.issuperset(published_names(self.storage, self.output)):
+            raise LrsparkError(
+                f"Another run is writing {self.output} too, so this one's rows were withdrawn. "
+                "Run it again once the other has ended."
+            )
 
     def create(self, name: str) -> pa.NativeFile:
         storage = ArrowStorage()
@@ -186,12 +207,15 @@ def _names_a_folder(output: str, extension: str) -> bool:
 @contextmanager
 def single_file(
     output: str, overwrite: bool, inputs: Iterable[str], extension: str = ""
-) -> Iterator[pa.NativeFile]:
-    """A stream that becomes `output`, or the one part in that folder, if the block ends without an error."""
+) -> Iterator[tuple[pa.NativeFile, bool]]:
+    """A stream that becomes `output`, or the one part in that folder, if the block ends without an error.
+
+    With it comes whether it would replace anything.
+    """
     form: Form = "folder" if _names_a_folder(output, extension) else "file if allowed"
     with staged(ArrowStorage(), output, overwrite, inputs, form) as staging:
         with explaining(output), staging.create(UNFINISHED) as sink:
-            yield sink
+            yield sink, staging.replaces
         if form == "folder" or staging.is_within_output:
             staging.publish_parts({UNFINISHED: part_name(0, token(), extension)})
         else:

@@ -14,6 +14,7 @@ import lrspark
 from flaky_store import proxying, s3_environment
 from lrspark.documents import read_text, write_text
 from lrspark.engines.spark.access import ABOUT_STORES, ignored_settings, site_settings
+from lrspark.output.storage import ArrowStorage
 from lrspark.sources import file, stores
 from lrspark.sources.stores import StorageError
 
@@ -103,6 +104,32 @@ def test_a_folder_is_written_under_its_own_prefix_and_leftovers_do_not_block_it(
     assert slope("s3a://flaky/scores") == pytest.approx(2)
     with pytest.raises(lrspark.UsageError, match="already exists"):
         lrspark.score(model, TABLE, output="s3a://flaky/scores/")
+
+
+def test_scores_are_not_written_within_a_table_in_a_store(lake):
+    lake.client.put_object(Bucket="flaky", Key="logged/_delta_log/0.json", Body=b"{}")
+    model = lrspark.train_simple(TABLE, "y", features=["x"])
+    with pytest.raises(lrspark.UsageError, match="within the Delta table s3://flaky/logged"):
+        lrspark.score(model, TABLE, output="s3://flaky/logged/day=1")
+
+
+def test_two_runs_that_publish_at_once_do_not_mix_their_parts(lake, monkeypatch):
+    model, move = lrspark.train_simple(TABLE, "y", features=["x"]), ArrowStorage.move
+
+    def score(rows):
+        lrspark.score(model, TABLE.slice(0, rows), output="s3://flaky/raced/", overwrite=True)
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        score(3)
+        move(*arguments)
+
+    score(4)
+    monkeypatch.setattr(ArrowStorage, "move", overtaken)
+    with pytest.raises(lrspark.LrsparkError, match="Another run is writing"):
+        score(2)
+    assert lrspark.score(model, "s3://flaky/raced", prefix="again_").num_rows == 3
+    assert lake.client.head_object(Bucket="flaky", Key="raced/_SUCCESS")
 
 
 @pytest.mark.parametrize(

@@ -10,16 +10,20 @@ from typing import Any
 from lrcore.columns.names import folded, listed
 from lrcore.errors import LrsparkError, UsageError
 from lrspark.engines.source import WriteRequest
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.failures import SPARK_ERRORS, explained, reason
 from lrspark.engines.spark.plans import input_tables, quoted
+from lrspark.engines.spark.table_files import TableFiles, staging_apart
 from lrspark.output.guard import refuse_overlap
 from lrspark.output.publish import token
+from lrspark.output.storage import keep_access
 from lrspark.sources.options import TABLE
 
 _LOG = logging.getLogger("lrspark")
 _TRANSACTIONAL = ("delta", "iceberg")  # these replace a table in one commit, and keep its history
 _ROUNDABLE = ("double", "float", "decimal", "timestamp")
-_KEPT_FORMATS = ("parquet", "orc", "avro", *_TRANSACTIONAL)  # those that need no options
+_SELF_DESCRIBING = ("parquet", "orc", "avro")
+_KEPT_FORMATS = (*_SELF_DESCRIBING, *_TRANSACTIONAL)  # those that need no options
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,15 @@ class _Existing:
     def is_sparks_own(self) -> bool:
         return self.catalog == "spark_catalog"
 
-    def sibling(self, name: str, in_full: bool = True) -> str:
-        return ".".join(map(quoted, [*[self.catalog] * in_full, *self.namespace, name]))
+    @property
+    def provider(self) -> str:
+        return self.details.get("Provider", "").lower()
+
+    def in_own_catalog(self, name: str) -> str:
+        return ".".join(map(quoted, [*self.namespace, name]))
+
+    def sibling(self, name: str) -> str:
+        return f"{quoted(self.catalog)}.{self.in_own_catalog(name)}"
 
 
 class TableOutput:
@@ -77,6 +88,10 @@ class TableOutput:
                 f"{listed(scored)}. To append, make them agree with --keep, --prefix or --reasons."
             )
 
+    @property
+    def replaces(self) -> bool:
+        return self._old is not None and not self._appends
+
     def write(self, scored: Any) -> None:
         own = {folded(name): quoted(name) for name in scored.columns}
         with explained(f"writing table {self._name}"):
@@ -87,7 +102,8 @@ class TableOutput:
             elif self._appends:
                 by_name = scored.select([own[folded(name)] for name in self._old.columns])
                 self._refuse_rounding(by_name)
-                by_name.write.insertInto(self._name)
+                with staging_apart(self._spark, self._old.in_own_catalog(self._old.name)):
+                    by_name.write.insertInto(self._name)
             else:
                 names = {folded(name): name for name in scored.columns}
                 partitions = [names[key] for key in map(folded, self._old.partitions) if key in names]
@@ -104,27 +120,52 @@ class TableOutput:
 
     def _replace(self, old: _Existing, scored: Any, partitions: list[str]) -> None:
         """Spark's own overwrite of a plain table deletes it before the job starts."""
-        provider = old.details.get("Provider", "").lower()
-        writer = scored.write.format(provider) if provider in _KEPT_FORMATS else scored.write
+        writer = scored.write.format(old.provider) if old.provider in _KEPT_FORMATS else scored.write
         writer = writer.partitionBy(partitions) if partitions else writer
-        if provider in _TRANSACTIONAL:
+        if old.provider in _TRANSACTIONAL:
             writer.saveAsTable(self._name, mode="overwrite", overwriteSchema="true")
             return
-        draft, previous = (f"lrspark_{role}_{token()}" for role in ("draft", "previous"))
+        draft = f"lrspark_draft_{token()}"
         try:
             writer.saveAsTable(old.sibling(draft))
-            self._rename(old, old.name, previous)
-            try:
-                self._find_partitions(old, previous, old.partitions)
-                self._rename(old, draft, old.name)
-            except BaseException:
-                self._restore(old, previous)
-                raise
+            if backend(self._spark).hadoop and old.is_sparks_own:
+                files, new = (TableFiles(self._spark, old.in_own_catalog(each)) for each in (old.name, draft))
+                keep_access(files.folder, new.folder)
+                if self._could_hold(old, draft) and files.move_in_one_step():
+                    self._refill(old, files, new)
+                    return
+            self._swap_names(old, draft, partitions)
         finally:
             with suppress(*SPARK_ERRORS):
                 self._spark.sql(f"DROP TABLE IF EXISTS {old.sibling(draft)}")
+
+    def _could_hold(self, old: _Existing, draft: str) -> bool:
+        """Whether the draft's files would mean the same in the old table, which owns its folder."""
+        own, new = (dict(self._spark.table(old.sibling(each)).dtypes) for each in (old.name, draft))
+        is_plain = old.provider in _SELF_DESCRIBING and "Num Buckets" not in old.details
+        return own == new and is_plain and old.details.get("Type") == "MANAGED"
+
+    def _refill(self, old: _Existing, files: TableFiles, new: TableFiles) -> None:
+        """The catalog's entry stays, and with it the grants, which Spark can neither read nor give."""
+        files.take_from(new)
+        if old.partitions:
+            self._spark.sql(f"MSCK REPAIR TABLE {self._name} SYNC PARTITIONS")
+        if "Statistics" in old.details:
+            self._spark.sql(f"ANALYZE TABLE {self._name} COMPUTE STATISTICS NOSCAN")
+        self._spark.catalog.refreshTable(self._name)
+
+    def _swap_names(self, old: _Existing, draft: str, partitions: list[str]) -> None:
+        previous = f"lrspark_previous_{token()}"
+        self._rename(old, old.name, previous)
+        try:
+            self._find_partitions(old, previous, old.partitions)
+            self._rename(old, draft, old.name)
+        except BaseException:
+            self._restore(old, previous)
+            raise
         self._find_partitions(old, old.name, partitions)
         self._spark.sql(f"DROP TABLE {old.sibling(previous)}")
+        _LOG.warning("Table %s was made anew, without the old one's grants and properties.", self._name)
         if old.details.get("Type") == "EXTERNAL":
             location = old.details.get("Location")
             _LOG.warning("Table %s is now a managed table. Its old files stay in %s.", self._name, location)
@@ -140,7 +181,7 @@ class TableOutput:
             ) from error
 
     def _rename(self, old: _Existing, source: str, target: str) -> None:
-        self._spark.sql(f"ALTER TABLE {old.sibling(source)} RENAME TO {old.sibling(target, in_full=False)}")
+        self._spark.sql(f"ALTER TABLE {old.sibling(source)} RENAME TO {old.in_own_catalog(target)}")
 
     def _find_partitions(self, old: _Existing, name: str, partitions: list[str]) -> None:
         """Spark's in-memory catalog moves a renamed table's folder, but leaves its partitions' old paths."""

@@ -18,8 +18,9 @@ from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks, on_executor
 from lrspark.engines.spark.catalog import TableOutput
 from lrspark.engines.spark.channels import Batches
+from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.frames import arrow_type
-from lrspark.engines.spark.hadoop import hadoop_uri
+from lrspark.engines.spark.hadoop import escaped, hadoop_uri
 from lrspark.engines.spark.places import arrow_reaches, qualified
 from lrspark.engines.spark.plans import input_tables
 from lrspark.engines.spark.runtime import Broadcast, settings
@@ -27,7 +28,7 @@ from lrspark.engines.spark.scoring import spark_field
 from lrspark.engines.spark.tasks import Pass, partition_number
 from lrspark.output import delimited
 from lrspark.output.formats import Delimited, Format, Parquet, format_for
-from lrspark.output.guard import part_name, refuse_overlap
+from lrspark.output.guard import part_name, refuse_overlap, refuse_within_table
 from lrspark.output.publish import Staging, staged, token
 from lrspark.output.storage import ArrowStorage, explaining
 from lrspark.sources.options import TABLE
@@ -47,21 +48,23 @@ def write_scores(
     fields = (with_record(f, records[f.name]) if f.name in records else f for f in request.scorer.schema)
     if request.output.startswith(TABLE):
         table = TableOutput(spark, request, inputs, () if frame is None else input_tables(frame))
-        return _through_spark(blocks, request, Parquet(pa.schema(fields)), table.write)
+        return _through_spark(blocks, request, Parquet(pa.schema(fields)), table.write, table.replaces)
     place = qualified(spark, request.output)
     layout = format_for(place, pa.schema(fields))
     if arrow_reaches(spark, place, "write"):
         return _through_arrow(blocks, request, layout, place, inputs)
     if not (hadoop := backend(spark).hadoop):
         refuse_overlap(place, inputs)
+        refuse_within_table(place, partial(_is_on_server, spark))
         if request.overwrite:
             raise UsageError(
                 f"Spark Connect cannot replace {place} safely, since it would delete the old output "
                 "first. Write to a new path, without --overwrite."
             )
-        return _through_spark(blocks, request, layout, partial(_save, layout, place))
+        return _through_spark(blocks, request, layout, partial(_save, layout, place), replaces=False)
     with staged(hadoop, place, request.overwrite, inputs) as staging:
-        tally = _through_spark(blocks, request, layout, partial(_save, layout, f"{staging.folder}/written"))
+        save = partial(_save, layout, f"{staging.folder}/written")
+        tally = _through_spark(blocks, request, layout, save, staging.replaces)
         with explaining(place):
             names = sorted(
                 name for name in hadoop.names(f"{staging.folder}/written") if name.startswith("part-")
@@ -70,6 +73,12 @@ def write_scores(
             {f"written/{name}": part_name(n, token(), layout.extension) for n, name in enumerate(names)}
         )
     return tally
+
+
+def _is_on_server(spark: Any, place: str) -> bool:
+    with suppress(*SPARK_ERRORS):
+        return backend(spark).matches(escaped(place))
+    return False
 
 
 def _through_arrow(
@@ -82,8 +91,7 @@ def _through_arrow(
             blocks.origin, (*blocks.steps, request.scorer), partial(_write_partition, staging, layout)
         )
         names, tally = blocks.run(writing, "write_scores") or ([], None)
-        if tally is not None:
-            request.approve(tally)
+        request.approve(tally, staging.replaces)
         names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
         call(partial(staging.publish_parts, {name: name for name in names}))
     finally:
@@ -93,14 +101,13 @@ def _through_arrow(
 
 
 def _through_spark(
-    blocks: SparkBlocks, request: WriteRequest, layout: Format, save: Callable[[Any], None]
+    blocks: SparkBlocks, request: WriteRequest, layout: Format, save: Callable[[Any], None], replaces: bool
 ) -> Tally | None:
     """Spark's writer returns nothing from its tasks, so the tally takes a pass of its own."""
     spark, feed, count = blocks.spark, blocks.feed, blocks.partitions
     schema = types.StructType().add("c0", "string") if isinstance(layout, Delimited) else _sent(layout)
     tally = blocks.map(request.scorer).fold(operator.itemgetter(1))
-    if tally is not None:
-        request.approve(tally)
+    request.approve(tally, replaces)
     with blocks.running("writing scores"), settings(spark, _GREGORIAN):
         frame = feed.frame if isinstance(feed, Batches) else spark.range(0, count, 1, count)
         work = backend(spark).broadcast((Pass(blocks.origin, (*blocks.steps, request.scorer)), layout))

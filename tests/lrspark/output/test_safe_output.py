@@ -81,7 +81,7 @@ def test_scores_follow_the_inputs_decimal_commas(opened, tmp_path, name, separat
     (tmp_path / "in.csv").write_text("x;price\n1;1,5\n2;1.234,25\n3;1,234\n")
     model = lrspark.train_simple(pa.table({"x": [0, 1, 2], "y": [0.125, 0.375, 0.625]}), "y")
     source = opened(tmp_path / "in.csv")
-    source.write(WriteRequest(Scorer(model, source.schema), str(tmp_path / name), False, lambda tally: None))
+    source.write(WriteRequest(Scorer(model, source.schema), str(tmp_path / name), False, lambda *_: None))
     assert content(tmp_path / name).startswith(b"x;price;prediction\n1;1,5;0,37".replace(b";", separator))
     for column, expected in ("price", [1.5, 1234.25, 1.234]), ("prediction", [0.375, 0.625, 0.875]):
         same = lrspark.train_simple(pa.table({column: [0, 1], "y": [0, 1]}), "y")
@@ -91,14 +91,27 @@ def test_scores_follow_the_inputs_decimal_commas(opened, tmp_path, name, separat
 
 def test_no_rows_give_a_valid_output(opened, tmp_path):
     (tmp_path / "in.csv").write_text("id,x\n")
-    assert write(opened(tmp_path / "in.csv"), tmp_path / "out", approve=pytest.fail) is None
+    assert write(opened(tmp_path / "in.csv"), tmp_path / "out") is None
     assert pq.read_table(tmp_path / "out").column_names == ["id", "x", "twice"]
     write(opened(tmp_path / "in.csv"), tmp_path / "out.csv")
     assert content(tmp_path / "out.csv") == b"id,x,twice\n"
 
 
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.spark)])
+def test_no_rows_replace_nothing(engine, request, data, tmp_path):
+    spark = request.getfixturevalue("spark") if engine == "spark" else None
+    model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [1, 3, 2]}), "y")
+    (tmp_path / "in.csv").write_text("id,x\n")
+    lrspark.score(model, data, output=tmp_path / "out")
+    before = tree(tmp_path)
+    with pytest.raises(DataError, match=r"no rows, so .*out was left as it is"):
+        lrspark.score(model, tmp_path / "in.csv", output=tmp_path / "out", overwrite=True, spark=spark)
+    assert tree(tmp_path) == before
+    assert lrspark.score(model, tmp_path / "in.csv", output=tmp_path / "new", overwrite=True)["rows"] == 0
+
+
 def test_a_failed_or_refused_run_changes_nothing(opened, data, tmp_path):
-    def refuse(tally):
+    def refuse(tally, _):
         raise DataError(f"{tally} rows are too few")
 
     write(opened(data), tmp_path / "out")
@@ -179,7 +192,7 @@ def test_a_killed_run_leaves_the_old_output_and_nothing_visible(tmp_path):
     program = """
 import os, sys
 from lrspark.output.publish import single_file
-with single_file(sys.argv[1], True, []) as sink:
+with single_file(sys.argv[1], True, []) as (sink, _):
     sink.write(b"new")
     os._exit(9)
 """
@@ -219,7 +232,7 @@ def test_document_errors_name_the_cause(tmp_path):
 def test_replaced_output_stays_private(opened, data, tmp_path):
     output, seen = tmp_path / "scores", []
 
-    def note_staging(_):
+    def note_staging(*_):
         seen.extend(folder.stat().st_mode & 0o077 for folder in tmp_path.glob(".scores*"))
 
     write(opened(data), output)

@@ -6,6 +6,7 @@ import pytest
 
 import lrspark
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.engines.spark.runtime import settings
 
 ROWS = pa.table({"id": [0, 1, 2, 3], "day": list("aabb"), "x": [0.0, 1.0, 2.0, None], "y": [1.0, 3, 5, 7]})
 
@@ -60,6 +61,7 @@ def test_a_table_is_made_added_to_and_kept_from_harm(spark, model, path, lake):
         (UsageError, "make them agree", lambda: score(keep=["id"], append=True)),
         (DataError, "max-missing", lambda: score(overwrite=True, max_missing=0)),
         (UsageError, "also the input", lambda: score(f"table:{name.upper()}", prefix="new_", overwrite=True)),
+        (DataError, "no rows", lambda: score(spark.read.parquet(path).limit(0), overwrite=True)),
         (UsageError, "also the input", lambda: score(view, prefix="new_", overwrite=True)),
     ):
         with pytest.raises(error, match=words):
@@ -91,7 +93,43 @@ def test_appending_never_rounds_a_score(spark, model, path, lake):
     assert not spark.table(f"{lake}.narrow").count()
 
 
+@pytest.mark.spark
+def test_a_table_that_keeps_its_columns_keeps_its_entry(spark, model, path, lake, tmp_path):
+    name, folder = f"{lake}.scored", tmp_path / "lake/scored"
+    spark.sql(
+        f"CREATE TABLE {name} (prediction double COMMENT 'of y', id bigint, day string) USING parquet "
+        "PARTITIONED BY (day) TBLPROPERTIES (team = 'risk')"
+    )
+    spark.sql(f"INSERT INTO {name} VALUES (0, -1, 'a'), (0, -2, 'gone')")
+    folder.chmod(0o700)
+    lrspark.score(model, path, output=f"table:{name}", keep=["id", "day"], overwrite=True, spark=spark)
+    assert sorted((row.id, row.day) for row in spark.table(name).collect()) == list(enumerate("aabb"))
+    assert spark.sql(f"SHOW TBLPROPERTIES {name} (team)").first().value == "risk"
+    assert spark.table(name).schema["prediction"].metadata["comment"] == "of y"
+    assert (list(folder.parent.iterdir()), folder.stat().st_mode & 0o777) == ([folder], 0o700)
+
+
+@pytest.mark.spark
+def test_an_append_neither_takes_nor_deletes_what_another_has_staged(spark, model, path, lake, tmp_path):
+    spark.sql(f"CREATE TABLE {lake}.scored (id bigint, prediction double) USING parquet")
+    staged = tmp_path / "lake/scored/_temporary/0/task_1_0001_m_000000/part-00000.parquet"
+    staged.parent.mkdir(parents=True)
+    pq.write_table(pa.table({"id": [-1], "prediction": [0.0]}), staged)
+    lrspark.score(model, path, output=f"table:{lake}.scored", keep=["id"], append=True, spark=spark)
+    assert sorted(row.id for row in spark.table(f"{lake}.scored").collect()) == [0, 1, 2, 3]
+    assert staged.exists()
+    assert [entry.name for entry in staged.parents[2].iterdir()] == ["0"]
+
+
 def test_scores_are_not_written_among_a_delta_tables_files(model, path, tmp_path):
     (tmp_path / "table/_delta_log").mkdir(parents=True)
     with pytest.raises(UsageError, match="within the Delta table"):
         lrspark.score(model, path, output=tmp_path / "table/day=c/scores.parquet")
+
+
+@pytest.mark.spark
+def test_nor_are_they_where_only_hadoop_reaches(spark, model, path, tmp_path):
+    (tmp_path / "table/_delta_log").mkdir(parents=True)
+    mount = {"fs.viewfs.mounttable.tables.link./mount": tmp_path.as_uri()}
+    with settings(spark, mount), pytest.raises(UsageError, match="within the Delta table"):
+        lrspark.score(model, path, output="viewfs://tables/mount/table/day=c", spark=spark)
