@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 
@@ -17,6 +18,7 @@ except ModuleNotFoundError:  # pyspark-client has no JVM
 SPARK_ERRORS = (Py4JError, PySparkException)
 
 _MISSING = re.compile(r"No module named '(\w+)'")
+_UNREAD_FILE = re.compile(r"(?:error while reading|cannot be converted in) file (\S+)\.\s")
 _OUR_STORAGE_ERROR = re.compile(r"\blrspark\.sources\.\w+\.\w*Storage\w*: (.*)")
 _OUTAGE = re.compile(  # in the words of Java, of Hadoop's connectors and of the stores' clients
     r"(?:Throttled|Timeout|Connect|Socket|UnknownHost|NoHttpResponse|Standby|Retriable|GSS|Sasl)Exception"
@@ -59,5 +61,7 @@ def explained(doing: str) -> Iterator[None]:
         if ours := _OUR_STORAGE_ERROR.findall(str(error)):
             raise StorageError(ours[-1]) from error
         cause = reason(error)
+        if (file := _UNREAD_FILE.search(str(error))) and file[1] not in cause:
+            cause = f"{unquote(file[1])} cannot be read: {cause}"
         remedy = "Give Spark more memory" if "Memory" in cause else "Run with --debug for the whole trace"
         raise LrsparkError(f"Spark failed while {doing}: {cause}. {remedy}.") from error

@@ -58,7 +58,7 @@ def _frame(
             raise UsageError(
                 f"Only Spark can read {what}, since {cause}. Leave out --reader arrow."
             ) from None
-        _LOG.info("Spark reads the rows, since %s.", cause)
+        _LOG.info("Spark reads the rows, since %s.", cause, extra={"always": True})
         return through_spark
 
 

@@ -121,6 +121,14 @@ def test_an_append_neither_takes_nor_deletes_what_another_has_staged(spark, mode
     assert [entry.name for entry in staged.parents[2].iterdir()] == ["0"]
 
 
+@pytest.mark.spark
+def test_a_tables_damaged_file_is_named(spark, model, lake, tmp_path):
+    spark.sql(f"CREATE TABLE {lake}.cut (x double) USING parquet")
+    (tmp_path / "lake/cut/half.parquet").write_bytes(b"PAR1" + bytes(100))
+    with pytest.raises(LrsparkError, match=r"cut/half\.parquet"):
+        lrspark.score(model, f"table:{lake}.cut", output=tmp_path / "out", spark=spark)
+
+
 def test_scores_are_not_written_among_a_delta_tables_files(model, path, tmp_path):
     (tmp_path / "table/_delta_log").mkdir(parents=True)
     with pytest.raises(UsageError, match="within the Delta table"):
