@@ -29,8 +29,8 @@ def visits(rows=12_000):
     return pa.table({"visit_id": np.arange(rows), "day": days, "x": x, "page": page, "click": click})
 
 
-def test_the_nightly_job_goes_from_a_table_to_a_scored_table(tmp_path):
-    table, warehouse = visits(), tmp_path / "site-warehouse"
+def test_the_nightly_job_replaces_its_day_in_a_scored_table(tmp_path):
+    table, output = visits(), tmp_path / f"scores/day={DAY}"
     today = table.filter(pc.field("day") == DAY).drop_columns("click")
     statements = []
     for name, rows in ("events", table), ("visits", table.drop_columns("click")):
@@ -41,7 +41,7 @@ def test_the_nightly_job_goes_from_a_table_to_a_scored_table(tmp_path):
         "master": "local[2]",
         "driver.host": LOOPBACK,
         "ui.enabled": "false",
-        "sql.warehouse.dir": warehouse,
+        "sql.warehouse.dir": tmp_path / "warehouse",
     }
     env = environment(
         SPARK_CONF_DIR=site_settings(tmp_path, site),
@@ -49,7 +49,10 @@ def test_the_nightly_job_goes_from_a_table_to_a_scored_table(tmp_path):
         PYSPARK_PYTHON=sys.executable,
         DAY=DAY,
         MODELS=tmp_path / "models",
+        SCORES=output.parent,
     )
+    earlier = lrspark.train_logistic(table, "click", features=["x"], l2=0)
+    lrspark.score(earlier, today, keep=["visit_id"], output=output)
     succeeded([SPARK_HOME / "bin/spark-sql", "-e", ";".join(statements)], tmp_path, env)
 
     for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/nightly.md").read_text(), re.DOTALL):
@@ -57,6 +60,8 @@ def test_the_nightly_job_goes_from_a_table_to_a_scored_table(tmp_path):
 
     path = tmp_path / f"models/click-{DAY}.json"
     assert lrspark.load(path).describe()["rows"] == 90 * 100
-    scores = pq.read_table(warehouse / "scores").sort_by("visit_id")
-    assert scores.select(["visit_id", "day"]).to_pylist() == today.select(["visit_id", "day"]).to_pylist()
-    np.testing.assert_allclose(scores["probability"], lrspark.score(lrspark.load(path), today)["probability"])
+    query = f"SELECT visit_id, probability FROM scores WHERE day = '{DAY}' ORDER BY visit_id"
+    printed = succeeded([SPARK_HOME / "bin/spark-sql", "-S", "-e", query], tmp_path, env)
+    ids, probabilities = np.loadtxt(printed.splitlines(), unpack=True)
+    assert ids.tolist() == today["visit_id"].to_pylist()
+    np.testing.assert_allclose(probabilities, lrspark.score(lrspark.load(path), today)["probability"])

@@ -150,9 +150,9 @@ class TableOutput:
         files.take_from(new)
         if old.partitions:
             self._spark.sql(f"MSCK REPAIR TABLE {self._name} SYNC PARTITIONS")
-        if "Statistics" in old.details:
-            self._spark.sql(f"ANALYZE TABLE {self._name} COMPUTE STATISTICS NOSCAN")
         self._spark.catalog.refreshTable(self._name)
+        if "Statistics" in old.details:
+            self._spark.sql(f"ANALYZE TABLE {self._name} COMPUTE STATISTICS")
 
     def _swap_names(self, old: _Existing, draft: str, partitions: list[str]) -> None:
         previous = f"lrspark_previous_{token()}"

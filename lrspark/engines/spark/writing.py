@@ -90,7 +90,7 @@ def _through_arrow(
         writing = Pass(
             blocks.origin, (*blocks.steps, request.scorer), partial(_write_partition, staging, layout)
         )
-        names, tally = blocks.run(writing, "write_scores") or ([], None)
+        names, tally = blocks.run(writing, "write_scores", f"writing {place}") or ([], None)
         request.approve(tally, staging.replaces)
         names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
         call(partial(staging.publish_parts, {name: name for name in names}))

@@ -101,10 +101,13 @@ def test_a_table_that_keeps_its_columns_keeps_its_entry(spark, model, path, lake
         "PARTITIONED BY (day) TBLPROPERTIES (team = 'risk')"
     )
     spark.sql(f"INSERT INTO {name} VALUES (0, -1, 'a'), (0, -2, 'gone')")
+    spark.sql(f"ANALYZE TABLE {name} COMPUTE STATISTICS")
     folder.chmod(0o700)
     lrspark.score(model, path, output=f"table:{name}", keep=["id", "day"], overwrite=True, spark=spark)
     assert sorted((row.id, row.day) for row in spark.table(name).collect()) == list(enumerate("aabb"))
     assert spark.sql(f"SHOW TBLPROPERTIES {name} (team)").first().value == "risk"
+    details = {row[0]: row[1] for row in spark.sql(f"DESCRIBE EXTENDED {name}").collect()}
+    assert details["Statistics"].endswith(" 4 rows")
     assert spark.table(name).schema["prediction"].metadata["comment"] == "of y"
     assert (list(folder.parent.iterdir()), folder.stat().st_mode & 0o777) == ([folder], 0o700)
 
