@@ -35,8 +35,8 @@ class Result:
 def compete(ensemble: Ensemble, entrants: Sequence[Penalty]) -> list[Member]:
     """The rivals among these penalties: the best member of each, polished. With --no-polish, all members."""
     rivals: list[Member] = []
-    for wave in ensemble.waves(entrants, is_search=True):
-        members = ensemble.train_by_sgd(wave, is_search=True)
+    for wave in ensemble.waves(entrants):
+        members = ensemble.train_by_sgd(wave)
         if ensemble.settings.polish:
             # The held-out rows pull every optimum much the same way, so one probe shows where to refit.
             probe = ensemble.start_on_all_rows(members, wave[len(wave) // 2], is_final=False)
@@ -142,8 +142,8 @@ def choose(lines: Ensemble, given: Sequence[Penalty]) -> Result:
 def fit_each(ensemble: Ensemble, given: Sequence[Penalty]) -> list[Result]:
     """Every penalty is kept, so members compete only for the best start."""
     winners = []
-    for wave in ensemble.waves(given, is_search=False):
-        members = ensemble.train_by_sgd(wave, is_search=False)
+    for wave in ensemble.waves(given):
+        members = ensemble.train_by_sgd(wave)
         finals = [
             ensemble.start_on_all_rows(members, penalty, is_final=True)
             for penalty in wave

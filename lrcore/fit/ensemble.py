@@ -28,7 +28,7 @@ from lrcore.solvers.state import SolverState
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.scaling import Scaling
 
-_RATES = (0.1, 0.3, 1.0)  # of SGD. A search that will be polished does without the first
+_RATES = (0.1, 0.3, 1.0)  # of SGD. Members that will be polished do without the first
 _FORGETTING = 3e-7  # a tolerance that leaves a fold no trace of a start that saw its held-out rows
 _COEFFICIENTS_AT_ONCE = 16_000_000  # of all the members that share a pass
 _BYTES_A_TERM = 500  # its name, counts, scaling and curvature
@@ -62,22 +62,23 @@ class Ensemble:
         other.ready(self.null_loss, other.encoded.sample)
         return other
 
-    def _rates(self, is_search: bool) -> tuple[float, ...]:
-        return _RATES[1:] if is_search and self.settings.polish else _RATES
+    @property
+    def _rates(self) -> tuple[float, ...]:
+        return _RATES[1:] if self.settings.polish else _RATES
 
-    def waves(self, penalties: Sequence[Penalty], is_search: bool) -> list[Sequence[Penalty]]:
+    def waves(self, penalties: Sequence[Penalty]) -> list[Sequence[Penalty]]:
         """All penalties at once, unless their coefficients would crowd the memory."""
         start, memory = self.problem.start, self.context.memory
-        each = start.size * self.plan.folds * len(self._rates(is_search)) * max(1, self.settings.bootstrap)
+        each = start.size * self.plan.folds * len(self._rates) * max(1, self.settings.bootstrap)
         fixed, remedy = len(start) * _BYTES_A_TERM, "Lower --max-levels, or exclude columns."
         memory.require(fixed + each * _BYTES_A_COEFFICIENT, f"{start.size:,} coefficients", remedy)
         size = max(1, int(min(_COEFFICIENTS_AT_ONCE, (memory.room - fixed) / _BYTES_A_COEFFICIENT)) // each)
         return [penalties[first : first + size] for first in range(0, len(penalties), size)]
 
-    def train_by_sgd(self, penalties: Sequence[Penalty], is_search: bool) -> list[Member]:
+    def train_by_sgd(self, penalties: Sequence[Penalty]) -> list[Member]:
         """One pass an epoch. The members come by penalty, and then by rising rate."""
         settings, folds = self.settings, range(self.plan.folds)
-        rates, resamples = self._rates(is_search), range(1, settings.bootstrap + 1) or [0]
+        rates, resamples = self._rates, range(1, settings.bootstrap + 1) or [0]
         members = [
             Member(penalty, [], rate, resample)
             for penalty, rate, resample in product(penalties, rates, resamples)
@@ -87,9 +88,10 @@ class Ensemble:
         ]
         schedule, points = Schedule(*map(np.array, zip(*rows, strict=True))), self.problem.start[None]
         epochs = settings.epochs or (1 if settings.polish else 10)
+        table_rows = self._size[0] if settings.polish and not settings.epochs else None
         for number in range(epochs):
             self.context.progress(f"SGD: epoch {number + 1} of {epochs}, {len(members)} members")
-            epoch = Epoch(self.problem, points, schedule, settings.seed, number)
+            epoch = Epoch(self.problem, points, schedule, settings.seed, number, table_rows)
             weighted, weights = (
                 self.passes.run(epoch)[0] if np.isfinite(self.null_loss) else self._survey(epoch)
             )

@@ -13,7 +13,10 @@ from lrcore.solvers.objective import member_groups
 from lrcore.solvers.problem import Problem
 from lrcore.terms.design import Design
 
-_STEPS = 16  # in a block: fewer end far from the optimum, and more gain little
+_STEPS = 8  # in a block: fewer end far from the optimum, and more gain little
+_GROWTH = 4  # of the batches whose iterates are averaged, over those that only lead there
+# A start for polishing gains nothing from more rows than these, unless its batches would be small and noisy.
+_ROWS_A_COEFFICIENT, _LEAST_SHARE = 40_000, 0.25
 _LEAST_BATCH = 32  # rows, below which a gradient is mostly noise
 _WHITENED, _WHITENING_ROWS = 64, 2048  # directions, and the rows that find them, at little cost
 _PROBED = 256  # rows of a batch, which tell the loss's mean curvature
@@ -81,25 +84,40 @@ class Epoch:
     schedule: Schedule
     seed: int
     number: int
+    table_rows: int | None = None  # given if the result is only a start, for which some of them may do
 
     def __call__(self, block: Examples) -> tuple[np.ndarray, np.ndarray]:
         """Each member's coefficients times its training weight, and that weight."""
         random = block_random(self.seed, (*block.key, self.number), SHUFFLING)
         design, count = block.design, len(self.schedule.rates)
-        # A step costs as much as the model is large, which must not outweigh the rows it learns from.
-        entries = design.dense.size + (0 if design.sparse is None else design.sparse.nnz)
-        steps = max(1, min(_STEPS, block.rows // _LEAST_BATCH, max(2, entries // (4 * design.width))))
-        edges = np.linspace(0, block.rows, steps + 1).astype(int)
-        batches = [slice(edges[batch], edges[batch + 1]) for batch in random.permutation(steps)]
-        pieces = [(rows, block.take(rows)) for rows in batches]
+        pieces = [(rows, block.take(rows)) for rows in self._batches(design, random)]
         geometry = _Geometry(design, self.problem, random)
         weights, places = self._weights(block)
         averages = np.empty((count, *self.start.shape[1:]))
-        for group in member_groups(count, max(block.rows // steps, design.width) * self.start.shape[2]):
+        for group in member_groups(count, max(pieces[-1][1].rows, design.width) * self.start.shape[2]):
             averages[group] = self._descend(group, pieces, weights, places[group], geometry)
         totals = weights.sum(axis=1, dtype=float)[places]
         averages *= totals[:, None, None]
         return averages, totals
+
+    @property
+    def _caution(self) -> int:
+        """Softmax's outputs pull on each other, so each takes half a step, and there are twice as many."""
+        return 1 if self.start.shape[2] == 1 else 2
+
+    def _batches(self, design: Design, random: np.random.Generator) -> list[slice]:
+        """Stretches of the block, in a random order but for the small ones coming first."""
+        # A step costs as much as the model is large, which must not outweigh the rows it learns from.
+        entries = design.dense.size + (0 if design.sparse is None else design.sparse.nnz)
+        affordable = max(2, entries // (4 * design.width))
+        steps = max(1, min(_STEPS * self._caution, design.rows // (2 * _LEAST_BATCH), affordable))
+        sizes = np.where(np.arange(steps) < steps // 2, 1, _GROWTH)
+        order, share = random.permutation(steps), 1.0
+        edges = np.r_[0, sizes[order].cumsum()] * design.rows // sizes.sum()
+        if self.table_rows:
+            share = np.clip(_ROWS_A_COEFFICIENT * self.problem.start.size / self.table_rows, _LEAST_SHARE, 1)
+        ends = edges[:-1] + np.ceil(share * np.diff(edges)).astype(int)
+        return [slice(edges[place], ends[place]) for place in np.argsort(order)]
 
     def _weights(self, block: Examples) -> tuple[np.ndarray, np.ndarray]:
         """The distinct sets of row weights, and which of them each member uses."""
@@ -139,7 +157,7 @@ class Epoch:
             slopes = family.derivatives(margins, batch.targets).slope
             assert probed is not None
             spread = probed.mean(axis=2).max(axis=1)[:, None, None]
-            seen = spread * (1 if outputs == 1 else 2) + 1 / batch.rows
+            seen = spread * self._caution + 1 / batch.rows
             curvature = seen if curvature is None else (curvature + seen) / 2
             slopes *= shares
             gradient = batch.sums(slopes, out=np.empty_like(points))

@@ -73,8 +73,8 @@ def test_without_polish_the_model_is_the_best_sgd_member(settings):
 
 def test_each_resample_is_a_member_of_its_own():
     board = lrspark.train_logistic(TABLE, "y", l2=1e-3, bootstrap=4).details["leaderboard"]
-    assert sorted(entry["resample"] for entry in board) == sorted([1, 2, 3, 4] * 3)
-    assert len({entry["sgd_loss"] for entry in board}) == 12
+    assert sorted(entry["resample"] for entry in board) == sorted([1, 2, 3, 4] * 2)
+    assert len({entry["sgd_loss"] for entry in board}) == 8
 
 
 @pytest.mark.parametrize("sample_rows", [500, 50_000])
