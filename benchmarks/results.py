@@ -4,8 +4,8 @@ from statistics import geometric_mean
 
 MODELS = {"lines": "Lines", "sklearn": "scikit-learn", "lightgbm": "LightGBM", "ebm": "EBM"}
 SMALL_ROWS = 1000
-RACES = "Case", "Peer", "Peer, s", "Ours, s", "Ratio", "Target", "Runs", "Passes", "Check"
-ALONE = "Case", "Ours, s", "Target", "Runs", "Passes", "Result"
+RACES = "Case", "Peer", "Peer, s", "Ours, s", "Ratio", "Runs", "Passes", "Check"
+ALONE = "Case", "Ours, s", "Runs", "Passes", "Result"
 
 
 def seconds(value):
@@ -13,7 +13,7 @@ def seconds(value):
 
 
 def cells(name, row):
-    """What misses its target, or fails its check, is in bold."""
+    """A loss to the peer is in bold."""
     ratio = row.peer_seconds / row.seconds if row.peer_seconds else None
     shown = {
         "Case": f"`{name}`",
@@ -21,16 +21,20 @@ def cells(name, row):
         "Peer, s": seconds(row.peer_seconds),
         "Ours, s": seconds(row.seconds),
         "Ratio": ratio and f"{ratio:.{1 if ratio >= 3 else 2}f}x",
-        "Target": row.target,
         "Runs": row.runs,
         "Passes": row.passes,
         "Check": row.quality,
         "Result": row.quality,
     }
-    if row.met is False:
-        missed = next(column for column in ("Ratio", "Result", "Ours, s") if shown[column])
-        shown[missed] = f"**{shown[missed]}**"
+    if ratio and ratio < 1:
+        shown["Ratio"] = f"**{shown['Ratio']}**"
     return shown
+
+
+def miss(name, row):
+    own = cells(name, row)
+    found = (own["Ratio"] or "").strip("*") or (own["Ours, s"] and f"{own['Ours, s']} s")
+    return f"Missed {row.target or 'its check'}: {name} {found} {row.quality}"
 
 
 def table(columns, rows):
@@ -48,39 +52,28 @@ def section(title, rows):
     return "\n\n".join([f"## {title}", *tables])
 
 
-def _beside(found, recorded, form):
-    shown = [
-        template.format(format(value, form))
-        for template, value in (("{}", found), ("({})", recorded))
-        if value
-    ]
-    return " ".join(shown)
+def _loss(own, model):
+    """As measured or, where the peer was not run, as recorded with the tables."""
+    return own["losses"].get(model) or own["reference"].get(model)
 
 
-def _ratios(tables, model, source):
-    """Our loss over the model's, from `losses` or `reference`, for each table that has one."""
-    return {
-        name: own["losses"]["ours"] / own[source][model]
-        for name, own in tables.items()
-        if model in own[source]
-    }
+def _ratios(tables, model):
+    """Our loss over the model's, for each table that has one."""
+    return {name: own["losses"]["ours"] / loss for name, own in tables.items() if (loss := _loss(own, model))}
 
 
 def _mean_ratio(tables, model):
-    ratios = (_ratios(tables, model, source).values() for source in ("losses", "reference"))
-    return _beside(*(own and geometric_mean(own) for own in ratios), ".3f")
+    ratios = _ratios(tables, model).values()
+    return f"{geometric_mean(ratios):.3f}" if ratios else ""
 
 
-def _worst(tables, source):
-    name, ratio = max(_ratios(tables, "lines", source).items(), key=lambda pair: pair[1])
+def _worst(tables):
+    name, ratio = max(_ratios(tables, "lines").items(), key=lambda pair: pair[1])
     return f"{name}, {ratio - 1:+.1%}"
 
 
 def _losses(name, own):
-    peers = {
-        title: _beside(own["losses"].get(key), own["reference"].get(key), ".5g")
-        for key, title in MODELS.items()
-    }
+    peers = {title: f"{loss:.5g}" if (loss := _loss(own, key)) else "" for key, title in MODELS.items()}
     return {"Table": name, "Rows": f"{own['rows']:,}", "Ours": f"{own['losses']['ours']:.5g}", **peers}
 
 
@@ -95,8 +88,6 @@ def quality_section(rows):
     notes = [f"`{name}` {row.quality}" for name, row in rows.items() if not row.details]
     for title, is_small in (f"of {SMALL_ROWS:,} rows or more", False), (f"under {SMALL_ROWS:,} rows", True):
         if part := {name: own for name, own in usual.items() if (own["rows"] < SMALL_ROWS) == is_small}:
-            notes.append(
-                f"Worst table {title} against lines: {_worst(part, 'losses')} ({_worst(part, 'reference')})."
-            )
-    legend = "Test log loss, or RMSE. Figures in brackets use the losses recorded in `reference.csv`."
+            notes.append(f"Worst table {title} against lines: {_worst(part)}.")
+    legend = "Test log loss, or RMSE."
     return "\n\n".join(["## Real tables", legend, table(list(means), body), "\n".join(notes)])

@@ -1,6 +1,6 @@
 """Runs lrspark and its peers on the same files and cores, from files to result, and prints tables.
 
-Progress goes to standard error, and the tables of docs/performance.md to standard output.
+Progress and missed targets go to standard error, and the tables of docs/performance.md to standard output.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from fnmatch import fnmatch
 from functools import cache
 from importlib.metadata import distributions
@@ -34,7 +34,7 @@ import cases_serving
 import cases_spark
 import cases_tables
 from measure import ENOUGH_SECONDS, Clock, Row
-from results import quality_section, section
+from results import miss, quality_section, section
 
 import lrspark
 
@@ -134,6 +134,22 @@ def matches(name, pattern):
     return fnmatch(name, pattern) or fnmatch(name, f"{pattern}/*")
 
 
+def show(rows, context):
+    """Returns the exit status."""
+    print(
+        context["machine"] + ("" if context["scale"] == 1 else f" Rows are scaled by {context['scale']:g}.")
+    )
+    for title, cases in SECTIONS.items():
+        if own := {name: rows[name] for name in cases if name in rows}:
+            print(f"\n{section(title, own)}")
+    if own := {name: rows[name] for name in cases_default.TABLES if name in rows}:
+        print(f"\n{quality_section(own)}")
+    for name, row in rows.items():
+        if row.met is False:
+            print(miss(name, row), file=sys.stderr)
+    return int(any(row.quality.startswith("FAILED") for row in rows.values()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -151,7 +167,12 @@ def main():
     )
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--json", type=Path, help="a list to which each result is appended")
+    parser.add_argument("--show", type=Path, help="print the tables of such a list, and run nothing")
     options = parser.parse_args()
+    if options.show:
+        entries = json.loads(options.show.read_text())
+        names = [each.name for each in fields(Row)]
+        return show({own["case"]: Row(*map(own.get, names)) for own in entries}, entries[-1])
     for pattern in options.patterns:
         if not any(matches(name, pattern) for name in CASES):
             parser.error(f"No case matches {pattern!r}. See --list.")
@@ -169,13 +190,7 @@ def main():
             if options.json:
                 append(options.json, {"case": name, **asdict(row), "case_seconds": seconds, **context})
     print(f"All took {(time.perf_counter() - start) / 60:.1f} minutes.", file=sys.stderr)
-    print(context["machine"] + ("" if options.scale == 1 else f" Rows are scaled by {options.scale:g}."))
-    for title, cases in SECTIONS.items():
-        if own := {name: rows[name] for name in cases if name in rows}:
-            print(f"\n{section(title, own)}")
-    if own := {name: rows[name] for name in cases_default.TABLES if name in rows}:
-        print(f"\n{quality_section(own)}")
-    return int(any(row.quality.startswith("FAILED") for row in rows.values()))
+    return show(rows, context)
 
 
 if __name__ == "__main__":
