@@ -136,9 +136,8 @@ def matches(name, pattern):
 
 def show(rows, context):
     """Returns the exit status."""
-    print(
-        context["machine"] + ("" if context["scale"] == 1 else f" Rows are scaled by {context['scale']:g}.")
-    )
+    scale = context["scale"]
+    print(context["machine"] + ("" if scale == 1 else f" Rows are scaled by {scale:g}."))
     for title, cases in SECTIONS.items():
         if own := {name: rows[name] for name in cases if name in rows}:
             print(f"\n{section(title, own)}")
