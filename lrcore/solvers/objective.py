@@ -73,7 +73,8 @@ class Objective:
             if diagonals is not None and curvatures is not None:
                 curvatures *= weights
                 squares = block.design.sparse_square_sums(curvatures.reshape(-1, block.rows))
-                diagonals[group] = by_member(squares, len(slopes))
+                with np.errstate(over="ignore"):  # only on a step so long that it is rejected
+                    diagonals[group] = by_member(squares, len(slopes))
             slopes *= weights
             block.sums(slopes, out=gradients[group])
         hessian = None
