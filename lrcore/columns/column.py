@@ -14,7 +14,7 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.layout import transposed
 from lrcore.columns.levels import to_levels
-from lrcore.columns.numbers import to_booleans, to_numbers
+from lrcore.columns.numbers import to_booleans, to_numbers, without_unit
 from lrcore.errors import DataError
 
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
@@ -31,6 +31,7 @@ class Column:
     date_format: str | None = None
     width: int = 1  # of a dense vector
     zone: str | None = None  # of the times in training: NO_ZONE, a Spark session's, or None for UTC
+    unit: str | None = None  # that may follow a number written as text, as in 9.8 GB
 
     @property
     def is_dense(self) -> bool:
@@ -58,6 +59,8 @@ class Column:
             return transposed(to_dense(cells, self.width))
         if self.kind == DATETIME:
             return to_milliseconds(cells, self.date_format, self.zone)[None]
+        if self.unit:
+            cells = without_unit(cells, self.unit)
         return (to_booleans if self.kind == BOOLEAN else to_numbers)(cells)[None]
 
     def parse(self, cells: Cells) -> Any:
@@ -87,7 +90,7 @@ class Column:
         if "between" in entry:
             return Gap.of(*(Column.from_json(end, DATETIME) for end in entry["between"]))
         column = cls(**entry)
-        given = [text for text in (column.date_format, column.zone) if text is not None]
+        given = [text for text in (column.date_format, column.zone, column.unit) if text is not None]
         is_text = all(isinstance(text, str) for text in (column.name, column.kind, *given))
         if not is_text or kind not in (None, column.kind):
             raise ValueError("a column's name or kind is not as written")

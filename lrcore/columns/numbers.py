@@ -97,6 +97,13 @@ def read_numbers(texts: pa.Array, decimal: str, with_booleans: bool = True) -> t
     return values, rows[np.isnan(values[rows])]
 
 
+def without_unit(cells: Cells, unit: str) -> Cells:
+    array = cells.decoded()
+    if not is_text(array.type):
+        return cells
+    return replace(cells, array=pc.replace_substring_regex(array, rf"\s*\Q{unit}\E\s*$", ""))
+
+
 def to_booleans(cells: Cells) -> np.ndarray:
     """As `to_numbers`, with the words that are true or false only in a column of booleans."""
     array = cells.decoded()

@@ -17,16 +17,14 @@ from lrcore.columns.names import Names, listed
 from lrcore.context import RunContext
 from lrcore.errors import DataError, UsageError
 from lrcore.formula import Formula, parse_formula
-from lrcore.profile.decision import FEWEST_VARIED
 from lrcore.profile.evidence import Evidence
 from lrcore.profile.formula import columns_of, implied_kinds
 from lrcore.profile.roles import LEFT_OUT, Roles, default_weight, notice_left_out
-from lrcore.settings import Settings
+from lrcore.settings import LINES, Settings
 
 _NO_NAME = "no name in the header, as with a saved row index (keep one with --features)"
 _HOLDS_OUT = "it chooses the held-out rows (to fit it too, list it in --features with the others)"
 _UNNAMED = re.compile(r"_c\d+|__index_level_\d+__")
-_MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>([^\W\d_]|°)([^\W\d_]|/)*)")
 _NUMBERED = (kinds.SERIAL, kinds.CODE)
 
 
@@ -45,6 +43,15 @@ def _refuse_target_among(inputs: Iterable[str], roles: Roles) -> None:
         raise UsageError(f"The target {roles.target!r} cannot also be an input.")
 
 
+def _may_fit_calendar(roles: Roles, names: Names, settings: Settings) -> bool:
+    """Of the time that holds rows out. Its hour, weekday and season recur on later rows."""
+    if not (settings.holdout_time and roles.holdout) or settings.features or settings.formula:
+        return False
+    spoken_for = map(names.get, [*settings.exclude, *settings.increasing, *settings.decreasing])
+    is_free = roles.holdout.name not in {*spoken_for, *replace(roles, holdout=None).names}
+    return is_free and settings.richest_shape != LINES
+
+
 def _candidates(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> list[str]:
     """The columns that may become features."""
     names = Names(available)
@@ -52,7 +59,11 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     _refuse_target_among(asked, roles)
     excluded = {names[name] for name in settings.exclude}
     if not asked:
-        if roles.holdout and roles.holdout.name not in excluded:
+        if (
+            roles.holdout
+            and roles.holdout.name not in excluded
+            and not _may_fit_calendar(roles, names, settings)
+        ):
             notice_left_out(context, [roles.holdout.name], _HOLDS_OUT)
         excluded.update(roles.names)
         # Unless no column has a name, as in Spark's reading of a file with no header.
@@ -91,18 +102,6 @@ def _formula(roles: Roles, available: list[str], settings: Settings, context: Ru
     return formula
 
 
-def _measurement_in(texts: pa.Array) -> str | None:
-    """One of the values, if they are many different numbers that share a unit, such as "9.8 GB"."""
-    if len(texts) < FEWEST_VARIED:
-        return None
-    units = set()
-    for text in texts.to_pylist():
-        if not (measured := _MEASUREMENT.fullmatch(text)):
-            return None
-        units.add(measured["unit"])
-    return pc.min(texts).as_py() if len(units) == 1 else None
-
-
 def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: set[str]) -> None:
     pairs = {name: lookalikes(Cells(name, texts)) for name, texts in values.items() if name in used}
     if alike := {name: pair for name, pair in pairs.items() if pair}:
@@ -111,10 +110,14 @@ def _notice_spellings(context: RunContext, values: dict[str, pa.Array], used: se
             f"Levels in {listed(alike)} look alike, such as {one!r} and {other!r}, and are kept apart. "
             "If they mean the same, spell them in one way."
         )
-    if found := {name: value for name, texts in values.items() if (value := _measurement_in(texts))}:
+
+
+def _notice_units(context: RunContext, values: dict[str, pa.Array]) -> None:
+    if values:
+        example = pc.min(next(iter(values.values()))).as_py()
         context.notice(
-            f"Values in {listed(found)} have a unit, as in {next(iter(found.values()))!r}, so they are not "
-            "read as numbers. Remove the unit to fit them as numbers."
+            f"Read {listed(values)} as numbers with a unit, as in {example!r} "
+            "(keep one's levels with --categorical)."
         )
 
 
@@ -145,6 +148,7 @@ class RoleAssigner:
             drops_incomplete=settings.missing == "drop",
         )
         self._time = names[settings.holdout_time] if settings.holdout_time else None
+        self._may_fit_calendar = _may_fit_calendar(self.roles, names, settings)
         self._formula = formula = _formula(self.roles, schema.names, settings, context)
         if formula:
             self._candidates = list(dict.fromkeys(factor.column for factor in formula.factors))
@@ -177,11 +181,16 @@ class RoleAssigner:
         column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
         return column if column.kind in (NUMERIC, DATETIME) else None
 
+    def _calendar(self, decided: dict[str, Column]) -> Column | None:
+        column = decided[self._time] if self._time and self._may_fit_calendar else None
+        return column if column and column.kind == DATETIME else None
+
     def assign(self, roles: Roles, decided: dict[str, Column]) -> Roles:
-        columns = self._features(decided)
+        columns, calendar = self._features(decided), self._calendar(decided)
         return replace(
             roles,
-            columns=columns,
+            columns=(*columns, calendar) if calendar else columns,
+            calendar=calendar,
             formula=columns_of(self._formula, columns) if self._formula else None,
             holdout=self._time_column(self._time, decided) if self._time else roles.holdout,
         )
@@ -198,7 +207,15 @@ class RoleAssigner:
                 f"{decided[self._time].kind}. If it holds dates, give their pattern, such as "
                 "--date-format '%Y-%m'."
             )
+        if self._calendar(decided):
+            context.notice(
+                f"Only the hour, weekday and season of {self._time!r} may be fitted, since it chooses the "
+                "held-out rows (for its trend too, list it in --features with the others)."
+            )
+        elif self._time and self._may_fit_calendar:
+            notice_left_out(context, [self._time], _HOLDS_OUT)
         left_out, used, numbered, values = defaultdict(list), set(), defaultdict(list), {}
+        measured = {}
         for name in self._inferred:
             feature, kind = self._feature(name, decided), decided[name].kind
             if isinstance(feature, str):
@@ -209,6 +226,8 @@ class RoleAssigner:
                 used.add(name)
             if kind in (CATEGORICAL, kinds.IDENTIFIER) and (distinct := evidence[name].distinct):
                 values[name] = distinct.commonest_first()
+            if decided[name].unit and (distinct := evidence[name].distinct):
+                measured[name] = distinct.texts
         for reason, names in left_out.items():
             notice_left_out(context, names, reason)
         if names := numbered[CATEGORICAL]:
@@ -222,3 +241,4 @@ class RoleAssigner:
                 "Leave it out with --exclude, or confirm it with --numeric."
             )
         _notice_spellings(context, values, used)
+        _notice_units(context, measured)

@@ -1,6 +1,7 @@
 """The one place where a column's kind is decided, from its name, its type and the evidence of its cells."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcore.columns.booleans import are_booleans
+from lrcore.columns.cells import Cells, blank_missing
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, SPARSE, TEXT, VECTOR, Column
 from lrcore.columns.date_forms import decide_pattern, decide_zone
 from lrcore.columns.kinds import CODE, EMPTY, IDENTIFIER, SERIAL, UNSUPPORTED
+from lrcore.columns.numbers import without_unit
 from lrcore.profile.distinct import Distinct
 from lrcore.profile.evidence import Evidence, Vectors
 
@@ -25,6 +28,7 @@ _NEARLY_ALL = 0.9
 _ROWS_OF_TEXT = 10_000  # phrases repeat more as rows grow, so their variety is judged in a draw of so many
 _WIDEST_DENSE_VECTOR, _FILLED_IF_DENSE = 4096, 0.25  # positions of a Spark vector, and their share in use
 _PHRASE = r"\S\s+\S+\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{5}"
+_MEASUREMENT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>([^\W\d_]|°)([^\W\d_]|/)*)")
 _CODE_NAME = re.compile(
     r"(^| )(id|uid|uuid|guid|key|code|sku|fips|zip|(zip|post|postal)code"
     r"|(user|customer|client|account|member|patient|item|product|order|store|session|event|row)id)$"
@@ -76,6 +80,17 @@ def _is_text(evidence: Evidence, distinct: Distinct) -> bool:
     return bool(np.mean(pc.match_substring_regex(distinct.texts, _PHRASE).to_pylist()) > 0.5)
 
 
+def _shared_unit(distinct: Distinct) -> str | None:
+    """If the values are many different numbers with one unit, such as "9.8 GB"."""
+    if len(distinct.rows) < FEWEST_VARIED:
+        return None
+    if not (measured := _MEASUREMENT.fullmatch(distinct.commonest_first()[0].as_py())):
+        return None
+    bare = blank_missing(without_unit(Cells("", distinct.texts), measured["unit"]).array)
+    are_numbers = replace(distinct, texts=bare).is_number.sum() == len(bare) - bare.null_count
+    return measured["unit"] if are_numbers else None
+
+
 def _vector_column(field: pa.Field, rows: int, vectors: Vectors) -> Column:
     is_list = not pa.types.is_struct(getattr(field.type, "storage_type", field.type))
     [(usual, its_rows)] = vectors.lengths.most_common(1) or [(0, 0)]
@@ -123,4 +138,7 @@ def decide(field: pa.Field, evidence: Evidence, date_format: str | None) -> Colu
     if dates and (pattern := decide_pattern(dates, evidence.known, name, date_format)):
         return Column(name, DATETIME, pattern, zone=decide_zone(dates, evidence.known, pattern))
     kind = _kind_of_values(field, evidence)
+    may_measure = kind in (CATEGORICAL, IDENTIFIER) and not (is_declared or is_named_as_code(name))
+    if may_measure and evidence.distinct and (unit := _shared_unit(evidence.distinct)):
+        return Column(name, NUMERIC, unit=unit)
     return Column(name, kind) if kind else None

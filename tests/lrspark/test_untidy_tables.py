@@ -113,3 +113,44 @@ def test_effects_that_multiply_are_not_said_to_bend(tmp_path, capsys):
         ["train", "linear", path, "--target=y", "--shape=curves", f"--model={tmp_path}/model.json"]
     )
     assert "only in that effects multiply" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("decimal", "separator"), [(".", ","), (",", ";")])
+def test_numbers_with_one_unit_are_numbers(loans, tmp_path, decimal, separator):
+    plain = loans[["debt", "risk"]].copy()
+    plain.loc[3, "debt"] = np.nan
+    written = [f"{value} km/l".replace(".", decimal) for value in plain.debt]
+    path = saved(plain.assign(debt=written), tmp_path, decimal=decimal, sep=separator)
+    lrspark.save(lrspark.train_linear(path, "risk", l2=0), tmp_path / "model.json")
+    model, expected = lrspark.load(tmp_path / "model.json"), lrspark.train_linear(plain, "risk", l2=0)
+    assert model.coefficients == pytest.approx(expected.coefficients)
+    assert lrspark.train_simple(path, "risk").coefficients["debt"] == pytest.approx(
+        model.coefficients["debt"]
+    )
+    for cell in 2, "2", "2km/l":
+        assert lrspark.score(model, {"debt": cell})["prediction"] == pytest.approx(
+            expected.intercept + 2 * expected.coefficients["debt"]
+        )
+    with pytest.raises(lrspark.DataError, match="'2 mpg'"):
+        lrspark.score(model, {"debt": "2 mpg"})
+
+
+def daily(weekend):
+    days = pd.date_range("2024-01-01", periods=ROWS)
+    noise = np.random.default_rng(0).normal(size=ROWS)
+    return pd.DataFrame({"day": days, "sales": weekend * (days.day_of_week > 4) + noise})
+
+
+def test_the_time_that_holds_rows_out_keeps_its_weekday(tmp_path):
+    lrspark.save(lrspark.train_linear(daily(10), "sales", holdout_time="day"), tmp_path / "model.json")
+    model = lrspark.load(tmp_path / "model.json")
+    later = pd.DataFrame({"day": pd.to_datetime(["2030-01-04", "2030-01-05", None])})
+    assert list(lrspark.score(model, later).prediction[:2]) == pytest.approx([0, 10], abs=0.5)
+    assert lrspark.evaluate(model, later)["missing"] == {"day": 1}
+    assert "weekday(day)" in lrspark.report(model) and "day" not in model.coefficients
+
+
+@pytest.mark.parametrize(("weekend", "options"), [(0, {}), (10, {"exclude": "day"}), (10, {"l2": 0.1})])
+def test_otherwise_scoring_does_not_need_that_time(weekend, options):
+    model = lrspark.train_linear(daily(weekend), "sales", holdout_time="day", **options)
+    assert not model.describe()["columns"]
