@@ -101,7 +101,9 @@ class Reader:
         self._doubts_labels, self._is_announced = has_classes, False
         for name, field in self._fields.items():
             column = column_of_type(field, self._date_format)
-            if column and not (column.kind == NUMERIC and is_named_as_code(name)):
+            # Numbers may turn out to be codes or, which must be known before rows are dropped, all missing.
+            needs_values = is_named_as_code(name) or assigner.roles.drops_incomplete
+            if column and not (column.kind == NUMERIC and needs_values):
                 self._columns[name] = column
             else:
                 self._in_doubt[name] = True

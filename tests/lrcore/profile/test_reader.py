@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import lrspark
@@ -50,3 +51,13 @@ def test_text_is_found_behind_runs_or_a_stock_answer(stock_answers):
     assert lrspark.train_logistic(table, "y", l2=0.01).describe()["columns"] == {"note": "text"}
     chosen = lrspark.train_logistic(table, "y", l2=0.01, categorical="note")
     assert chosen.describe()["columns"] == {"note": "categorical"}
+
+
+def test_an_empty_column_of_numbers_is_left_out_before_incomplete_rows_are():
+    x = np.arange(12_000.0)
+    late = pa.array(x % 7, mask=x < 11_000)  # empty in the first rows alone
+    table = pa.table({"x": x, "late": late, "empty": x * np.nan, "y": 2 * x + x % 7})
+    model = lrspark.train_linear(table, "y", missing="drop", l2=0)
+    assert model.fit.rows == 1000
+    assert np.allclose([model.coefficients["x"], model.coefficients["late"]], [2, 1])
+    assert list(model.coefficients) == ["x", "late"]
