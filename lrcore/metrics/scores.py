@@ -86,6 +86,8 @@ def _merged(runs: tuple[Points, ...]) -> Points:
     if len(runs) == 1:
         return runs[0]
     scores, weights = map(np.concatenate, zip(*runs, strict=True))
+    if (weights == 1).all():  # sorting values is several times faster than finding their order
+        return _distinct(np.sort(scores), weights)
     order = np.argsort(scores, kind="stable")  # the stable sort makes use of sorted runs
     return _distinct(scores[order], weights[order])
 
@@ -121,8 +123,10 @@ def _pool(points: Points, pooled: Spans) -> tuple[Points, Spans]:
     """
     one = np.uint64(1)
     spans = _joined(Spans(points.score, points.score, points.weight), pooled)
-    order = np.argsort(spans.low, kind="stable")
-    spans = _taken(spans, order)
+    is_point = np.arange(len(spans.low)) < len(points.score)
+    if len(pooled.low):
+        order = np.argsort(spans.low, kind="stable")
+        spans, is_point = _taken(spans, order), is_point[order]
     low = _keys(spans.low)
 
     above = np.cumsum(spans.weight[::-1])[::-1]
@@ -134,7 +138,7 @@ def _pool(points: Points, pooled: Spans) -> tuple[Points, Spans]:
     free_bits[wide] |= _filled(low[wide] ^ _keys(spans.high[wide]))
     cells = (low & ~free_bits) | (free_bits >> one)  # a cell's middle key names it, whatever its width
 
-    heavy = (order < len(points.score)) & (spans.weight > RESOLUTION * above)
+    heavy = is_point & (spans.weight > RESOLUTION * above)
     light = np.flatnonzero(~heavy)
     light = light[np.argsort(cells[light], kind="stable")]
     starts = _starts(cells[light])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from lrcore.columns.block import Block, tiles
+from lrcore.columns.block import Block
 from lrcore.columns.column import Column
 from lrcore.columns.levels import MISSING, positions
 from lrcore.families import Family
@@ -31,8 +31,8 @@ _OF_CHANCE, _OF_SIZE, _OF_SPREAD = 1e-4, 1e-13, 1e-7
 
 def _number_counts(values: np.ndarray, edges: Any) -> np.ndarray:
     """Bins end at their edge."""
-    known = np.count_nonzero(~np.isnan(values))
-    return np.diff([0, *(np.count_nonzero(values <= edge) for edge in edges), known, len(values)])
+    up_to = values <= np.array([*edges, np.inf])[:, None]
+    return np.diff([0, *map(np.count_nonzero, up_to), len(values)])
 
 
 def dense_bins(columns: list[Column], sample: Sample, encoding: Encoding) -> dict[str, Any]:
@@ -110,9 +110,8 @@ def _rounded(counts: np.ndarray) -> list[float]:
 def bin_counts(encoding: Encoding, bins: dict[str, Any], block: Block) -> dict[str, np.ndarray]:
     """One block's rows in each stored bin. Numbers count as they are, even beyond a line's limits."""
     counts: dict[str, np.ndarray] = {}
-    terms = [name for line in encoding.lines for name in line.names()]
-    for span, tile in tiles(block, encoding.line_columns):
-        for name, values in zip(terms[span], tile, strict=True):
+    for line in encoding.lines:
+        for name, values in zip(line.names(), block.numbers(line.column), strict=True):
             if name in bins:
                 counts[name] = _number_counts(values, bins[name]["edges"])
     for column in dict.fromkeys(column for term in encoding.terms for column in term.inputs):
