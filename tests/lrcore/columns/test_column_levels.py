@@ -143,3 +143,13 @@ def test_names_match_loosely_only_where_that_is_unambiguous():
         names["X"]
     with pytest.raises(DataError, match="Did you mean 'income'"):
         names["incme"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "low"), [("int8", -128), ("int32", 2000), ("int64", -(2**63)), ("uint64", 2**64 - 256)]
+)
+def test_close_whole_numbers_keep_their_spelling_at_the_ends_of_their_type(kind, low):
+    values = [low + step for step in (255, 0, 7)] * 50
+    keys = to_keys(pa.table({"c": pa.array(values, kind)}), ("c",))
+    assert len(keys.names) == 3
+    assert keys.names.take(keys.codes).to_pylist() == list(map(str, values))
