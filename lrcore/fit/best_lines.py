@@ -13,18 +13,18 @@ from lrcore.fit.inference import (
 from lrcore.fit.lines import Lines
 from lrcore.fit.records import FitRecords
 from lrcore.model.covariance import MOST_COEFFICIENTS, Covariance
-from lrcore.profile.moments import Extent, Moments, ratio
+from lrcore.profile.moments import Moments, ratio
 from lrcore.profile.numbers import widened
 from lrcore.solvers.linear_algebra import is_exact_fit
 
 _TIE = 1e-10  # errors this close are equal, so the earlier column wins however the rows were split
+_SPREADS = 3  # from the mean, to the values whose rounding an exact fit still shows
 
 
 @dataclass(frozen=True)
 class SimpleTotals(MergedByField):
     rows: np.ndarray
     target: Moments
-    target_extent: Extent
     lines: Lines
 
 
@@ -34,14 +34,13 @@ class BestLines:
     def __init__(self, totals: SimpleTotals, terms: list[str]) -> None:
         lines = widened(totals.lines, len(terms))
         self.totals, self.terms = replace(totals, lines=lines), terms
-        self.total = totals.target.squares * totals.target_extent.varies
-        self.slope = lines.slope * totals.target_extent.varies
+        self.total, self.slope = totals.target.squares, lines.slope
         self.intercept = lines.y.centre - self.slope * lines.x.centre
         self.intercept += lines.y.rest - self.slope * lines.x.rest
-        self.error = np.where(lines.extent.varies, lines.residual + lines.y_missing.squares, self.total)
+        self.error = np.where(lines.x.varies, lines.residual + lines.y_missing.squares, self.total)
         self.error = np.minimum(self.error, self.total)
         self.r2 = ratio(self.total - self.error, self.total)
-        self.is_useful = lines.extent.varies & (self.r2 > 1e-14)
+        self.is_useful = lines.x.varies & (self.r2 > 1e-14)
         self.winners = self._winners()
 
     def _winners(self) -> np.ndarray:
@@ -96,7 +95,8 @@ class BestLines:
     @property
     def is_exact(self) -> np.ndarray:
         lines, won = self.totals.lines, self._won
-        reach = np.maximum(np.abs(won(lines.extent.low)), np.abs(won(lines.extent.high)))
+        spread = np.sqrt(ratio(won(lines.x.squares), won(lines.x.weight)))
+        reach = np.abs(won(lines.x.mean)) + _SPREADS * spread
         size = np.abs(won(lines.y.mean)) + np.abs(won(self.slope)) * reach
         return (self.winners >= 0) & is_exact_fit(ratio(won(lines.residual), won(lines.x.weight)), size)
 

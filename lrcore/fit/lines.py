@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrcore.profile.moments import Extent, Groups, Moments, ratio
+from lrcore.profile.moments import Groups, Moments, ratio
 from lrcore.profile.numbers import Tile
 
 _NEARLY_EXACT = 1e-3  # below this share of the target's squares, a subtraction would lose the error's digits
@@ -35,7 +35,6 @@ class Lines:
     rows: np.ndarray
     x: Moments
     y: Moments
-    extent: Extent
     products: np.ndarray
     residual: np.ndarray  # the squared error of the best line
     # Over the others:
@@ -51,9 +50,7 @@ class Lines:
             missing_weights = tile.missing * (1.0 if whole.weights is None else whole.weights)
             y_missing = Target.of(whole.values, missing_weights, groups).moments
         x, y = Moments.centring(values, weights, groups), target.moments
-        varies = tile.extent.varies
-        x = Moments(x.weight, x.centre, x.rest, x.squares * varies)
-        products = (groups.dot(values, target.weighted) - x.weight * x.rest * y.rest) * varies
+        products = groups.dot(values, target.weighted) - x.weight * x.rest * y.rest
         slope = ratio(products, x.squares)
         residual = y.squares - slope * products
         if (is_close := (residual < _NEARLY_EXACT * y.squares).any(axis=0)).any():
@@ -62,27 +59,25 @@ class Lines:
             errors -= close.spread(y.rest - slope * x.rest)
             squares = close.dot(errors * errors, None if weights is None else weights[:, own])
             residual = np.where(is_close, squares, residual)
-        return cls(rows, x, y, tile.extent, products, residual, y_missing)
+        return cls(rows, x, y, products, residual, y_missing)
 
     @classmethod
     def none(cls, groups: int) -> "Lines":
         """For a table with no attributes."""
         empty, moments = np.zeros((0, groups)), Moments.empty(0, groups)
-        return cls(empty, moments, moments, Extent(empty, empty), empty, empty, moments)
+        return cls(empty, moments, moments, empty, empty, moments)
 
     @property
     def slope(self) -> np.ndarray:
-        return ratio(self.products, self.x.squares) * self.extent.varies
+        return ratio(self.products, self.x.squares)
 
     def __add__(self, other: "Lines") -> "Lines":
         (x_gap, between), (y_gap, y_between) = self.x.gap(other.x), self.y.gap(other.y)
         x, y = self.x.joined(other.x, x_gap, between), self.y.joined(other.y, y_gap, y_between)
-        extent, y_missing = self.extent + other.extent, self.y_missing + other.y_missing
-        x_gap = x_gap * extent.varies
         products = self.products + other.products + between * x_gap * y_gap
         slope = ratio(products, x.squares)
         # Each side's own error, plus the cost of bending it to the common line: sums lose no digits.
         residual = self.residual + other.residual + between * (y_gap - slope * x_gap) ** 2
         for side in (self, other):
             residual += side.x.squares * (ratio(side.products, side.x.squares) - slope) ** 2
-        return Lines(self.rows + other.rows, x, y, extent, products, residual, y_missing)
+        return Lines(self.rows + other.rows, x, y, products, residual, self.y_missing + other.y_missing)

@@ -60,7 +60,7 @@ def _group_means(roles: Roles, encoding: Encoding, rows: Rows) -> Grouped[Moment
         return None
     keys, groups = groups_in(block, roles.by)
     weights, parts = None if block.weights is None else block.weights[None], []
-    for tile in checked_tiles(block.rows.table, encoding.line_columns, encoding.limits, groups):
+    for tile in checked_tiles(block.rows.table, encoding.line_columns, encoding.limits):
         parts.append((Moments.centring(tile.values, tile.clear_missing(weights), groups), len(tile.values)))
     return Grouped(keys, stacked(parts))
 
@@ -71,12 +71,11 @@ def _exact_dense(
     """The terms as read. Staging centres them on the block's mean, which costs a small group its digits."""
     if filling is None:
         yield from (
-            tile.values.copy()
-            for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits, groups)
+            tile.values.copy() for tile in checked_tiles(rows.table, stager.roles.dense, stager.limits)
         )
         return
     encoding, fills = filling.encoding, filling.fills(keys)
-    for tile in checked_tiles(rows.table, encoding.line_columns, encoding.limits, groups):
+    for tile in checked_tiles(rows.table, encoding.line_columns, encoding.limits):
         yield np.where(np.isnan(tile.values), groups.spread(fills[tile.span]), tile.values)
 
 

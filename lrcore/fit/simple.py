@@ -45,7 +45,7 @@ _NO_LIMIT = Memory()
 
 def summarise(
     roles: Roles, clip: Limits | None, seed: int, rows: Rows, memory: Memory = _NO_LIMIT
-) -> tuple[RowCounts, Any, Sample | None, RowSample | None]:
+) -> tuple[RowCounts, Any, Extent | None, Sample | None, RowSample | None]:
     terms = sum(column.width for column in roles.columns)
     height = 2 * block_rows(terms)
     if rows.table.num_rows > height and any(column.kind == VECTOR for column in roles.columns):
@@ -57,22 +57,23 @@ def summarise(
         return reduce(merge, (summarise(roles, clip, seed, piece, memory) for piece in pieces))
     block = labelled(roles, rows)
     if not block.counts.used:
-        return block.counts, None, None, None
+        return block.counts, None, None, None, None
     keys, groups = groups_in(block, roles.by)
     refuse_too_many(len(keys), 8 * terms, memory)
     values = (block.target if block.offsets is None else block.target - block.offsets)[None]
     target = Target.of(values, None if block.weights is None else block.weights[None], groups)
     sample, sampled = Sample.blank(terms, groups.rows, block_random(seed, rows.key, SAMPLING))
-    parts = []
+    parts, extent = [], Extent(*np.empty((2, terms, 1)))
     with block.rows.naming_origin():
-        for tile in checked_tiles(block.rows.table, roles.dense, clip, groups):
+        for tile in checked_tiles(block.rows.table, roles.dense, clip):
             tile.values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
+            extent.low[tile.span], extent.high[tile.span] = tile.extent.low, tile.extent.high
             parts.append((Lines.of(tile, target, groups), len(tile.values)))
     lines = stacked(parts) if parts else Lines.none(len(keys))
-    totals = SimpleTotals(groups.sizes, target.moments, Extent.of(values, groups), lines)
+    totals = SimpleTotals(groups.sizes, target.moments, lines)
     # Otherwise the winner's sampled values are enough to tell its scores.
     raw = RowSample.of(block.rows, terms, seed) if roles.by or roles.offset else None
-    return block.counts, Grouped(keys, totals, memory) if roles.by else totals, sample, raw
+    return block.counts, Grouped(keys, totals, memory) if roles.by else totals, extent, sample, raw
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,13 @@ def _with_dense_vectors(data: Data, known: dict[str, int], roles: Roles) -> Role
 
 
 def _encoding(
-    roles: Roles, sparse: set[str], winners: set[str], lines: Lines, clip: Limits | None
+    roles: Roles, sparse: set[str], winners: set[str], lines: Lines, extent: Extent, clip: Limits | None
 ) -> Encoding:
     spans = zip(roles.dense, spans_of(roles.dense), strict=True)
     used = [(column, span) for column, span in spans if winners.intersection(column.names())]
     return Encoding(
         tuple(
-            line_of(column, span, lines.x.mean[:, 0], lines.extent, clip)
+            line_of(column, span, lines.x.mean[:, 0], extent, clip)
             for column, span in used
             if column.name not in sparse
         ),
@@ -121,7 +122,7 @@ def _encoding(
 
 
 def _notice_choice(context: RunContext, fits: BestLines, overall: dict[str, Any], is_grouped: bool) -> None:
-    is_constant = ~fits.totals.lines.extent.varies[:, 0]
+    is_constant = ~fits.totals.lines.x.varies[:, 0]
     is_empty = fits.totals.lines.rows[:, 0] == 0
     for reason, flags in ((CONSTANT, is_constant & ~is_empty), (LEFT_OUT[EMPTY], is_empty)):
         notice_left_out(context, [fits.terms[term] for term in np.flatnonzero(flags)], reason)
@@ -150,9 +151,9 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
         lambda roles: partial(summarise, densify(roles), clip, settings.seed, memory=context.memory)
     )
     roles, sparse = densify(reader.roles), {column.name for column in reader.roles.sparse}
-    counts, found, sample, raw = summary or (RowCounts(), None, None, None)
+    counts, found, extent, sample, raw = summary or (RowCounts(), None, None, None, None)
     counts.check(roles.target, context)
-    assert found is not None and sample is not None
+    assert found is not None and extent is not None and sample is not None
 
     terms = [term for column in roles.dense for term in column.names()]
     totals = pooled(found.state, len(found.keys)) if roles.by else found
@@ -162,10 +163,10 @@ def train_simple(data: Data, settings: Settings, context: RunContext) -> Model:
     groups = found.keyed(each.records(), len(roles.by), targets.mean[0]) if roles.by else ()
     rival = group_means(each.total, targets.weight) if roles.by else {}
     _notice_choice(context, fits, overall, bool(roles.by))
-    notice_wild(context, roles.dense, sample, totals.lines.extent)
+    notice_wild(context, roles.dense, sample, extent)
 
     winners = {terms[term] for term in {*fits.winners.tolist(), *each.winners.tolist()} if term >= 0}
-    encoding = _encoding(roles, sparse, winners, totals.lines, clip)
+    encoding = _encoding(roles, sparse, winners, totals.lines, extent, clip)
     fit = Fit(
         rows=overall["rows"],
         best_line=BestLine(overall["attribute"], overall["slope"], fits.ranking()),

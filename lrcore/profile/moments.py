@@ -51,16 +51,8 @@ class Groups:
         """Its products let other threads run, where `np.bincount` often does not."""
         from scipy.sparse import csc_array
 
-        return csc_array((self._ones[0], self.codes, np.arange(self.rows + 1)), (self.count, self.rows))
-
-    def extreme(self, operation: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
-        if self.codes is None:
-            return operation.reduce(values, axis=1, keepdims=True, initial=start)
-        extremes = np.full((len(values), self.count), start)
-        with np.errstate(invalid="ignore"):
-            for own, row in zip(extremes, values, strict=True):
-                operation.at(own, self.codes, row)
-        return extremes
+        places = np.asarray(self.codes, np.int32), np.arange(self.rows + 1, dtype=np.int32)
+        return csc_array((self._ones[0], *places), (self.count, self.rows))
 
     def dot(self, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """Sums of products. None stands for ones."""
@@ -94,6 +86,15 @@ class Groups:
         return np.split(together, np.cumsum(self.sizes)[:-1], axis=1)
 
 
+def _about_zero(
+    values: np.ndarray, weights: np.ndarray | None, weight: np.ndarray, groups: Groups
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of values that lie around 0, and their squares about it."""
+    mean = ratio(groups.dot(values, weights), weight)
+    squares = groups.dot(values, values if weights is None else values * weights) - weight * mean**2
+    return mean, np.maximum(squares, 0)
+
+
 @dataclass(frozen=True)
 class Moments:
     """The mean is held as centre + rest: near 1e9, one double would round away the gap between two blocks."""
@@ -116,7 +117,10 @@ class Moments:
 
     @classmethod
     def centring(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Moments":
-        """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows)."""
+        """Summarise finite values, and subtract `centre` in place. Weights are (1 or columns, rows).
+
+        A constant is its own centre, so its squares are exactly 0, and stay so in merges.
+        """
         weight = groups.weights if weights is None else groups.dot(weights)
         if weights is None and groups.codes is None and groups.rows > 16 * _PROBES:
             # A centre need only be near the mean, since `rest` makes up the difference.
@@ -124,13 +128,22 @@ class Moments:
         else:
             centre = ratio(groups.dot(values, weights), weight)
         values -= groups.spread(centre)
-        rest = ratio(groups.dot(values, weights), weight)
-        squares = groups.dot(values, values if weights is None else values * weights) - weight * rest**2
-        return cls(weight, centre, rest, np.maximum(squares, 0))
+        rest, squares = _about_zero(values, weights, weight, groups)
+        if (is_off := weight * rest**2 > squares).any():
+            rows, off = groups.among(is_off.any(axis=0))
+            moved = centre + rest * is_off
+            values[:, rows] -= off.spread(moved - centre)
+            again = _about_zero(values[:, rows], None if weights is None else weights[:, rows], weight, off)
+            centre, (rest, squares) = moved, np.where(is_off, again, (rest, squares))
+        return cls(weight, centre, rest, squares)
 
     @property
     def mean(self) -> np.ndarray:
         return self.centre + self.rest
+
+    @property
+    def varies(self) -> np.ndarray:
+        return self.squares > 0
 
     def gap(self, other: "Moments") -> tuple[np.ndarray, np.ndarray]:
         """How far the other mean lies from this one, and the weight that this distance carries."""
@@ -150,21 +163,25 @@ class Moments:
         return Moments(weight, centre, rest, self.squares + other.squares + between * distance**2)
 
 
+def _extreme(operation: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
+    return operation.reduce(values, axis=1, keepdims=True, initial=start)
+
+
 @dataclass(frozen=True)
 class Extent:
-    """Least and greatest values, which tell a constant column exactly. Empty is (inf, -inf)."""
+    """Least and greatest values, over all groups: (columns, 1). Empty is (inf, -inf)."""
 
     low: np.ndarray
     high: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, groups: Groups) -> "Extent":
+    def of(cls, values: np.ndarray) -> "Extent":
         """NaN where a value is missing."""
-        return cls(groups.extreme(np.minimum, values, np.inf), groups.extreme(np.maximum, values, -np.inf))
+        return cls(_extreme(np.minimum, values, np.inf), _extreme(np.maximum, values, -np.inf))
 
     @classmethod
-    def of_known(cls, values: np.ndarray, groups: Groups) -> "Extent":
-        return cls(groups.extreme(np.fmin, values, np.inf), groups.extreme(np.fmax, values, -np.inf))
+    def of_known(cls, values: np.ndarray) -> "Extent":
+        return cls(_extreme(np.fmin, values, np.inf), _extreme(np.fmax, values, -np.inf))
 
     @property
     def varies(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lrcore.columns.block import Block, tiles
 from lrcore.columns.column import Column
 from lrcore.errors import BadValue
-from lrcore.profile.moments import Extent, Groups
+from lrcore.profile.moments import Extent
 
 Limits = tuple[np.ndarray, np.ndarray]
 
@@ -32,15 +32,13 @@ class Tile:
         return ~self.missing * (1.0 if weights is None else weights)
 
 
-def checked_tiles(
-    table: pa.Table | Block, columns: list[Column], limits: Limits | None, groups: Groups
-) -> Iterator[Tile]:
+def checked_tiles(table: pa.Table | Block, columns: list[Column], limits: Limits | None) -> Iterator[Tile]:
     for span, values in tiles(table, columns):
         if limits:
             np.clip(values, limits[0][span, None], limits[1][span, None], out=values)
-        extent, missing = Extent.of(values, groups), None
+        extent, missing = Extent.of(values), None
         if np.isnan(extent.low).any():
-            extent, missing = Extent.of_known(values, groups), np.isnan(values)
+            extent, missing = Extent.of_known(values), np.isnan(values)
         if max(extent.high.max(), -extent.low.min()) > LARGEST:
             term, row = np.unravel_index((np.abs(values) > LARGEST).argmax(), values.shape)
             name = [term for column in columns for term in column.names()][span.start + term]

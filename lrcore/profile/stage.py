@@ -207,7 +207,7 @@ class Stager:
             return dense, shift, scale, None, None
         sample, sampled = Sample.blank(width, rows, block_random(self.seed, block.rows.key, SAMPLING))
         groups, parts = Groups.whole(rows), []
-        for tile in checked_tiles(cells, columns, self.limits, groups):
+        for tile in checked_tiles(cells, columns, self.limits):
             values = tile.values
             values.take(sampled, axis=1, out=sample.values[tile.span], mode="clip")
             if prints:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lrcore.profile.moments import Extent, Groups, Moments
+from lrcore.profile.moments import Groups, Moments
 
 if TYPE_CHECKING:
     from lrcore.terms.design import Design
@@ -33,7 +33,6 @@ class Comoments:
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None, groups: Groups) -> "Comoments":
         """From (terms, rows), which is overwritten."""
-        varies = Extent.of(values, groups).varies
         moments = Moments.centring(values, None if weights is None else weights[None], groups)
         if weights is not None:
             values *= np.sqrt(weights)
@@ -46,8 +45,7 @@ class Comoments:
                 sums = groups.dot(values[term:], values[term : term + 1])
                 products[term, term:] = products[term:, term] = sums
         products -= moments.weight * moments.rest[:, None] * moments.rest
-        # Rounding must not make a constant look as if it varied.
-        return cls(groups.sizes, moments, products * (varies[:, None] & varies))
+        return cls(groups.sizes, moments, products)
 
     @classmethod
     def of_design(cls, target: np.ndarray, design: "Design", weights: np.ndarray | None) -> "Comoments":

@@ -155,3 +155,23 @@ def test_evaluation_totals(seed, cuts):
     expected = evaluator.present(evaluator(Rows(table)), RunContext())
     for total in merged(lambda part: evaluator(Rows(part)) if len(part) else None, table, cuts):
         assert_same(evaluator.present(total, RunContext()), expected)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("count", [1, 300])
+def test_constants_have_no_spread_at_all_and_their_neighbours_do(count, is_weighted):
+    random = np.random.default_rng(0)
+    constants = random.normal(size=count) * 10.0 ** random.integers(-30, 30, count)
+
+    def moments(rows):
+        codes = random.permutation(np.arange(rows) % count)
+        values = np.array([constants[codes]] * 2)
+        values[1, 0] = np.nextafter(values[1, 0], np.inf)
+        groups = Groups(np.bincount(codes)[None], codes) if count > 1 else Groups.whole(rows)
+        weights = random.uniform(0.1, 9, (1, rows)) if is_weighted else None
+        return Moments.centring(values, weights, groups), codes[0]
+
+    parts, nudged = zip(*map(moments, (400, 1000, 30_000)), strict=True)
+    total = reduce(merge, parts)
+    assert (total.mean[0] == constants).all() and not total.squares[0].any()
+    assert set(np.flatnonzero(total.varies[1])) == set(nudged)
