@@ -11,6 +11,7 @@ from lrcore.errors import LrsparkError, UsageError
 from lrspark.cli.config import read_config
 from lrspark.cli.parser import build_parsers
 from lrspark.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
+from lrspark.engines.resources import reserve_little
 
 _INTERRUPTED = 130
 _REQUIRED = {
@@ -76,6 +77,8 @@ def _deciding_master(master: str | None, is_job: bool) -> str | None:
 def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
     owns_process = arguments is None or is_job
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if owns_process:
+        reserve_little()
     debug = "--debug" in arguments
     arguments = [argument for argument in arguments if argument != "--debug"]
     try:

@@ -67,6 +67,21 @@ def _free_bytes() -> Iterator[int]:
             yield soft - used
 
 
+def reserve_little() -> None:
+    """A resource limit counts memory that is only reserved, of which Arrow and BLAS take hundreds of MB.
+
+    Both read these variables as they are loaded.
+    """
+    if sys.platform == "win32":
+        return
+    import resource
+
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    if any(cap != resource.RLIM_INFINITY for cap in caps):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def _room() -> int:
     stated = os.environ.get(MEMORY_VARIABLE)
     if stated and not stated.isdecimal():
