@@ -15,7 +15,7 @@ from lrcore.columns.column import Column, Gap
 from lrcore.families import Classes, Gaussian, LogGaussian
 from lrcore.model.fit import BestLine, Fit
 from lrcore.model.model import Model
-from lrcore.terms.axes import Choices, Cycle, Knots
+from lrcore.terms.axes import Choices, Cycle, Days, Knots
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line, Missing
@@ -130,6 +130,7 @@ def with_bends(random, encoding, is_smooth):
     knots += [Knots(gap, (-2e4, -1.0, 0.0, 0.5, 9e3)) for gap in gaps]
     parts = ("hour", 24), ("weekday", 7), ("season", 12)
     cycles = [Cycle(column, *part) for column in times for part in parts]
+    cycles += [Days(column, -3, *spans) for column in times for spans in ((1, 9), (364, 60))]
     choices = [Choices(term.column, term.levels[:5]) for term in encoding.others]
     kinds = knots, cycles, choices
     pairs = [(random.choice(one), random.choice(other)) for one in kinds for other in kinds]

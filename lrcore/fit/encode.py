@@ -111,6 +111,7 @@ def _problem(table: TrainingTable, encoding: Encoding, scaling: Scaling, setting
         np.r_[-1, encoding.owners].astype(int),
         np.r_[1, scaling.rows / profile.counts.used],
         tuple((1 + span.start, matrix) for span, matrix in own),
+        tuple(slice(1 + span.start, 1 + span.stop) for term, span in encoding if term.is_fine),
     ).under(constraints_of(encoding, scaling, settings, family))
 
 

@@ -15,7 +15,7 @@ from lrcore.model import scales
 from lrcore.model.listing import is_separated, settled_impacts
 from lrcore.model.model import Model
 from lrcore.model.scales import Scale
-from lrcore.terms.axes import Axis, Cycle, Knots
+from lrcore.terms.axes import Axis, Cycle, Days, Knots
 from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line, Missing
@@ -72,7 +72,7 @@ class Effects:
 
 
 def _key(axis: Axis) -> _Key:
-    return axis.column.name, axis.part if isinstance(axis, Cycle) else None
+    return axis.column.name, axis.part if isinstance(axis, Cycle | Days) else None
 
 
 def _keys(term: Term) -> list[_Key]:
@@ -130,7 +130,7 @@ class _Reader:
 
     def _scale(self, key: _Key) -> Scale | None:
         axes, bins = self.axes.get(key, []), (self.model.fit.profile or {}).get(key[0])
-        if cycles := [(axis, variances) for axis, variances in axes if isinstance(axis, Cycle)]:
+        if cycles := [(axis, variances) for axis, variances in axes if isinstance(axis, Cycle | Days)]:
             return scales.of_cycle(*max(cycles, key=lambda each: each[0].steps))
         for number in self.own[key]:
             term, span = self.terms[number], self.spans[number]

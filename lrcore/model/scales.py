@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lrcore.columns.column import BOOLEAN, DAY, Column, Gap
 from lrcore.columns.levels import KEY_SEPARATOR, MISSING, Levels
-from lrcore.terms.axes import PERIODS, Cycle, Knots
+from lrcore.terms.axes import Cycle, Days, Knots
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line
 from lrcore.terms.term import Term, evaluation
@@ -80,10 +80,8 @@ def of_levels(
     return Scale(term.name, term.column, np.array(points, object), _normalised(shares), labels)
 
 
-def of_cycle(axis: Cycle, variances: np.ndarray) -> Scale:
-    days, start = PERIODS[axis.part]
-    middles = ((np.arange(axis.steps) + 0.5) * days / axis.steps - start) * DAY
-    return Scale(axis.name, axis.column, middles, _normalised(variances), axis.labels(), is_cycle=True)
+def of_cycle(axis: Cycle | Days, variances: np.ndarray) -> Scale:
+    return Scale(axis.name, axis.column, axis.middles, _normalised(variances), axis.labels(), is_cycle=True)
 
 
 def _binned_shares(points: np.ndarray, rough: np.ndarray, bins: dict[str, Any]) -> np.ndarray:

@@ -76,6 +76,8 @@ class HessianEstimator:
             return True
         if not self._is_cheap:
             return reference.moved > _STALE_IF_DEAR
+        if self.problem.own_penalties and (self._has_all_rows or self.problem.fine):
+            return reference.moved > STALE  # a pass costs far less, or the slow part is outside the estimate
         return reference.moved > STALE or self._has_all_rows or reference.is_slow
 
     def keep_for(self, states: Sequence[SolverState]) -> None:

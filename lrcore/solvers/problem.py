@@ -41,6 +41,7 @@ class Problem:
     density: np.ndarray  # (coefficients,): the share of rows in which each one's column is not 0
     # For each term with a penalty of its own: its first coefficient, and the penalty's matrix.
     own_penalties: tuple[tuple[int, coo_array], ...] = ()
+    fine: tuple[slice, ...] = ()  # the coefficients of those terms whose penalty is only a diagonal
     constraints: Constraints | None = None
     _ridges: dict[Penalty, Ridge] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -50,7 +51,14 @@ class Problem:
         is_tied = np.zeros(len(self.owners), bool)
         for first, matrix in self.own_penalties:
             is_tied[first : first + matrix.shape[0]] = True
-        return is_tied
+        return is_tied & ~self.is_fine
+
+    @cached_property
+    def is_fine(self) -> np.ndarray:
+        is_fine = np.zeros(len(self.owners), bool)
+        for span in self.fine:
+            is_fine[span] = True
+        return is_fine
 
     def without(self, coefficients: np.ndarray) -> "Problem":
         is_free = self.is_free.copy()

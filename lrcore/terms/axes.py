@@ -1,8 +1,8 @@
 """Axes: the points along a column at which a curve, or one side of a pair, has a coefficient."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,9 @@ from lrcore.terms.term import Entry
 # For each part of the calendar: its period in days, and how far into it 1970 began.
 PERIODS = {"hour": (1.0, 0.0), "weekday": (7.0, 3.0), "season": (365.2425, 0.0)}
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+SPANS = {1: "day", 7: "week", 91: "quarter", 364: "year"}
+MOST_SPANS = 12_000
+_LASTING_DAYS, _FARTHEST_DAY = 91, 10**11
 _CYCLE_MEMORY = 0.15  # the share of a cycle over which its effect is expected to last
 _LEVEL_VARIANCE = 0.3  # of a curve's mean height, beside 1 for its bends
 
@@ -34,7 +37,7 @@ class Axis(ABC):
     def labels(self) -> list[str]:
         """One for each point."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.labels())
 
@@ -42,12 +45,13 @@ class Axis(ABC):
     def entries(self) -> list[Entry]:
         """A row's weight on the points. Where its value is missing or unknown, it has none."""
 
-    @abstractmethod
     def covariance(self) -> np.ndarray:
         """How alike the effects at the points are expected to be."""
+        return np.eye(self.size)
 
     def to_json(self) -> dict[str, Any]:
-        own = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        own = {name: list(value) if isinstance(value, tuple) else value for name, value in values}
         return own | {"kind": self.kind, "column": self.column.to_json()}
 
     @classmethod
@@ -110,6 +114,11 @@ class Cycle(Axis):
     def name(self) -> str:
         return f"{self.part}({self.column.name})"
 
+    @property
+    def middles(self) -> np.ndarray:
+        days, start = PERIODS[self.part]
+        return ((np.arange(self.steps) + 0.5) * days / self.steps - start) * DAY
+
     def labels(self) -> list[str]:
         if self.part == "weekday":
             return list(_WEEKDAYS)
@@ -136,6 +145,50 @@ class Cycle(Axis):
 
 
 @dataclass(frozen=True)
+class Days(Axis):
+    """The days, or runs of whole weeks, that training saw.
+
+    What marks a day or a week passes, so no other has weight. A longer span's effect holds beyond the ends.
+    """
+
+    kind = "days"
+
+    first: int  # in days from 1970
+    length: int  # of a step, in days
+    steps: int
+
+    @property
+    def part(self) -> str:
+        return SPANS[self.length]
+
+    @property
+    def name(self) -> str:
+        return f"{self.part}({self.column.name})"
+
+    @property
+    def middles(self) -> np.ndarray:
+        return (self.first + (np.arange(self.steps) + 0.5) * self.length) * DAY
+
+    def labels(self) -> list[str]:
+        starts = self.first + np.arange(self.steps) * self.length
+        return np.datetime_as_string(starts.astype("M8[D]")).tolist()
+
+    def entries(self) -> list[Entry]:
+        value, start = number(self.column), self.first * DAY
+        step = apply("floor", (if_known(value, value, start - DAY) - start) / (self.length * DAY))
+        is_within = clip(step + 1, 0, 1) - clip(step + (1 - self.steps), 0, 1)
+        weight = if_known(value, 1, 0) if self.length >= _LASTING_DAYS else is_within
+        return [Entry(clip(step, 0, self.steps - 1), weight)]
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        first, length, steps = (int(entry[key]) for key in ("first", "length", "steps"))
+        if length not in SPANS or not 0 < steps <= MOST_SPANS or abs(first) > _FARTHEST_DAY:
+            raise ValueError("a run of days is not as written")
+        return cls(Column.from_json(entry["column"], "datetime"), first, length, steps)
+
+
+@dataclass(frozen=True)
 class Choices(Axis):
     """Some levels of a categorical column."""
 
@@ -154,12 +207,9 @@ class Choices(Axis):
         [(place, _)], count = Categorical(self.column, self.levels).expression(), len(self.levels)
         return [Entry(item([*range(count), 0], place), item([1] * count + [0], place))]
 
-    def covariance(self) -> np.ndarray:
-        return np.eye(len(self.levels))
-
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
         return cls(Column.from_json(entry["column"], CATEGORICAL), tuple(map(str, entry["levels"])))
 
 
-AXES: dict[str, type[Axis]] = {axis.kind: axis for axis in (Knots, Cycle, Choices)}
+AXES: dict[str, type[Axis]] = {axis.kind: axis for axis in (Knots, Cycle, Days, Choices)}

@@ -29,6 +29,7 @@ class Smooth(Term):
     kind = "smooth"
 
     axes: tuple[Axis, ...]
+    is_fine: bool = False  # its cells are so many that each is penalised on its own
 
     @property
     def inputs(self) -> tuple[Column, ...]:
@@ -59,15 +60,19 @@ class Smooth(Term):
         return reduce(np.kron, (axis.covariance() for axis in self.axes))
 
     def penalty(self) -> "coo_array":
-        from scipy.sparse import coo_array
+        from scipy.sparse import coo_array, eye_array
 
+        if self.is_fine:
+            return eye_array(self.width, format="coo")
         return coo_array(reduce(np.kron, (np.linalg.inv(axis.covariance()) for axis in self.axes)))
 
     def to_json(self) -> dict[str, Any]:
-        return {"axes": [axis.to_json() for axis in self.axes]}
+        return {"axes": [axis.to_json() for axis in self.axes]} | ({"fine": True} if self.is_fine else {})
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
         if not 1 <= len(entry["axes"]) <= 2:
             raise ValueError("a term has neither one axis nor two")
-        return cls(tuple(AXES[axis["kind"]].from_json(axis) for axis in entry["axes"]))
+        return cls(
+            tuple(AXES[axis["kind"]].from_json(axis) for axis in entry["axes"]), entry.get("fine") is True
+        )

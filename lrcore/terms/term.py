@@ -92,6 +92,7 @@ def side_by_side(terms: Sequence["Term"], block: Block, dtype: Any = np.float64)
 class Term(ABC):
     kind: ClassVar[str]  # in the model file
     is_ragged: ClassVar[bool] = False  # whether rows differ in their number of entries
+    is_fine: bool = False  # whether it has a penalty of its own, and too many coefficients for the Hessian
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

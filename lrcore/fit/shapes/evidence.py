@@ -16,6 +16,7 @@ class Residuals:
     curvatures: np.ndarray
     strength_unit: float  # the penalty's strength that a precision of 1 stands for
     nats: float  # the summed loss
+    outputs: int  # with any that are not screened
 
 
 def log_bayes_factors(
@@ -27,8 +28,12 @@ def log_bayes_factors(
     slopes, hessian = slopes - explained @ (known.T @ slopes), hessian - explained @ across.T
     root = np.linalg.cholesky(covariance)
     information, turn = np.linalg.eigh(root.T @ hessian @ root)
-    scores, information = turn.T @ (root.T @ slopes), np.maximum(information, 0)
-    precisions = PRECISIONS[:, None]
+    return factors_of_independent(turn.T @ (root.T @ slopes), np.maximum(information, 0), PRECISIONS)
+
+
+def factors_of_independent(scores: np.ndarray, information: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """The same for coefficients that neither the rows nor the penalty tie together."""
+    precisions = precisions[:, None]
     return (scores**2 / (information + precisions) - np.log1p(information / precisions)).sum(axis=1) / 2
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from lrcore.columns.block import Block
 from lrcore.columns.column import DATETIME, DAY, LONGEST_DURATION, VECTOR, Column
 from lrcore.columns.levels import Levels
-from lrcore.terms.axes import PERIODS, Axis, Choices, Cycle, Knots
+from lrcore.terms.axes import MOST_SPANS, PERIODS, SPANS, Axis, Choices, Cycle, Days, Knots
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.numbers import Line
 
 _DIGITS = 5  # of a column's spread. A cache in float32 blurs the later ones
 _WILD_SPREADS = 10  # beyond the middle 80% of the distinct values, as placeholders such as -999 are
 _TAIL = 0.02  # of the rows at each end, which a line leaves to its curve
+_LEAST_SPANS = 8  # fewer could not be told from a trend
 # For each part of the calendar: the days that the rows must span, and its finest steps.
 _CALENDAR = {"hour": (2, 24), "weekday": (14, 7), "season": (60, 52)}
 
@@ -86,6 +87,18 @@ class NumberGrid:
         knots = np.unique([*inner, *self.body, *self.extent, self.values[0], self.values[-1]])
         return Knots(self.column, tuple(knots.tolist())) if len(knots) > 2 else None
 
+    def days(self) -> list[Days]:
+        """A date's days, and its longer spans, of which the last is whole, since it may be held."""
+        if not self.is_date:
+            return []
+        first, last = (int(end // DAY) for end in self.extent)
+        counts = {length: (last - first) // length + 1 for length in SPANS}
+        return [
+            Days(self.column, last + 1 - count * length, length, count)
+            for length, count in counts.items()
+            if _LEAST_SPANS <= count <= MOST_SPANS
+        ]
+
 
 def _middle(distinct: np.ndarray) -> tuple[float, float]:
     cut = min(-(-len(distinct) // 10), max(len(distinct) - 2, 0) // 2)
@@ -113,9 +126,12 @@ class LevelGrid:
     levels: Levels
 
     def axis(self, points: int) -> Axis:
-        """The commonest levels. It takes half as many again as a number does, since they share nothing."""
+        """It takes half as many again as a number does, since levels share nothing."""
+        return self.commonest(points * 3 // 2)
+
+    def commonest(self, count: int) -> Choices:
         rows = self.levels.totals()
-        common = np.argsort(-rows, kind="stable")[: points * 3 // 2]
+        common = np.argsort(-rows, kind="stable")[:count]
         return Choices(
             self.column, tuple(sorted(set(self.levels.names.take(common[rows[common] > 0]).to_pylist())))
         )

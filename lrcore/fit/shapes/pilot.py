@@ -95,6 +95,7 @@ class Pilot:
             curvatures[outputs] * (unit**2 / dispersion),
             dispersion / unit**2 / self.ensemble.encoded.table.profile.weight,
             loss / dispersion,
+            len(slopes),
         )
 
     def effect_sizes(self, grids: Sequence[Grid]) -> np.ndarray:
@@ -122,6 +123,11 @@ class Pilot:
         self.ensemble.newton.hessian.keep_for([state])
         self.ensemble.newton.minimise([state], "Tuning the shape on a sample", rounds=_MOST_ROUNDS)
         return replace(self, point=state.trial if state.has_converged else state.point), state
+
+    def forget_curvature(self) -> None:
+        """It takes far more memory than the sample, and only a fit on the same rows could use it again."""
+        if self.sample.rows < self.ensemble.encoded.table.profile.counts.used:
+            self.ensemble.ready(self.ensemble.null_loss, self.sample)
 
     def posterior(self, state: SolverState) -> Posterior:
         """For a fitted pilot."""

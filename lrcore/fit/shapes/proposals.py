@@ -11,6 +11,7 @@ from lrcore.families import Gaussian, LogGaussian
 from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member
 from lrcore.fit.shapes.evidence import PRECISIONS
+from lrcore.fit.shapes.fine import screen_fine
 from lrcore.fit.shapes.grids import Grid, NumberGrid, calendar_grids, grids_of
 from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, screen_pairs
@@ -20,6 +21,7 @@ from lrcore.terms.axes import Knots
 from lrcore.terms.directions import directions_among
 from lrcore.terms.extend import with_limits, with_terms, without_terms
 from lrcore.terms.smooth import Smooth
+from lrcore.validation import DATA, GROUP, TIME
 
 _MOST_COEFFICIENTS = 2400  # of curves and pairs, over all outputs: their Hessian is factored whole
 _CURVES_SHARE = 2 / 3  # of those, so that many curves leave room for pairs
@@ -93,7 +95,7 @@ def _extended(
     limits: dict[str, tuple[float, float]],
     shape: str,
 ) -> Pilot:
-    """The pilot with more terms, or another family, fitted and tuned."""
+    """The pilot with more terms, or another family, not yet fitted."""
     before, sample = pilot.ensemble, pilot.staged
     encoding, scaling = with_limits(before.encoded.encoding, before.encoded.scaling, limits, sample)
     encoding, scaling = with_terms(
@@ -113,7 +115,7 @@ def _extended(
         mean = float(np.exp(point[0, 0]))
         penalty = penalty._replace(l2=penalty.l2 * mean**2)
     penalty = penalty._replace(strengths=(*penalty.strengths, *(each.strength for each in candidates)))
-    return _tuned(Pilot(ensemble, ensemble.sample, penalty, point))
+    return Pilot(ensemble, ensemble.sample, penalty, point)
 
 
 def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
@@ -126,32 +128,38 @@ def _pruned(pilot: Pilot, kept: Sequence[int]) -> Pilot:
     return Pilot(ensemble, ensemble.sample, penalty, pilot.point[np.r_[True, remains]], pilot.freedom)
 
 
+def _retuned(pilot: Pilot, prunes: bool) -> tuple[Pilot, Sequence[int]]:
+    """Also the smooth terms to keep. The posterior ends here, since it is as large as the Hessian."""
+    pilot, state = pilot.fitted()
+    posterior = pilot.posterior(state)
+    pilot = pilot.retuned(posterior)
+    if not prunes:
+        return pilot, range(len(pilot.smooth_terms))
+    curves = [term.axes[0].column if len(term.axes) == 1 else None for term in pilot.smooth_terms]
+    asked = [number for number, column in enumerate(curves) if column in _asked(pilot)]
+    return pilot, sorted({*asked, *posterior.needed(_WORTH_A_TERM * pilot.residuals.nats)})
+
+
 def _tuned(pilot: Pilot) -> Pilot:
     """Fitted, less the terms that the others make needless, and with the most likely penalty on each."""
     for tuning in range(_TUNINGS):
-        pilot, state = pilot.fitted()
-        if not pilot.smooth_terms:
-            return pilot
-        posterior = pilot.posterior(state)
-        pilot = pilot.retuned(posterior)
-        if not tuning:
-            curves = [term.axes[0].column if len(term.axes) == 1 else None for term in pilot.smooth_terms]
-            asked = [number for number, column in enumerate(curves) if column in _asked(pilot)]
-            pilot = _pruned(pilot, sorted({*asked, *posterior.needed(_WORTH_A_TERM * pilot.residuals.nats)}))
-        del posterior, state  # each holds matrices as large as the Hessian
-    return pilot.fitted()[0]
+        if pilot.smooth_terms:
+            pilot = _pruned(*_retuned(pilot, prunes=not tuning))
+    pilot = pilot.fitted()[0]
+    pilot.forget_curvature()
+    return pilot
 
 
 def _tamed(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
     """With its lines flat before any wild values, if that is clearly better. One can swamp all residuals."""
     wild = {grid.column.name: grid.extent for grid in grids if isinstance(grid, NumberGrid) and grid.is_wild}
-    tamed = _extended(pilot, table, [], wild, CURVES) if wild else pilot
+    tamed = _tuned(_extended(pilot, table, [], wild, CURVES)) if wild else pilot
     return tamed if tamed.expected_loss < (1 - CLEAR_WIN) * pilot.expected_loss else pilot
 
 
 def _with_curves(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot:
     curves = _curves(pilot, grids)
-    curved = _extended(pilot, table, curves, _bodies(grids, curves), CURVES) if curves else pilot
+    curved = _tuned(_extended(pilot, table, curves, _bodies(grids, curves), CURVES)) if curves else pilot
     return curved if curved.smooth_terms else pilot
 
 
@@ -162,7 +170,7 @@ def _as_product(straight: Pilot, rival: Pilot, table: TrainingTable, grids: Sequ
         return None
     table = replace(table, family=LogGaussian())
     # The exponential would magnify a line that ran off, so all keep to their columns' bodies.
-    product = _with_curves(_extended(straight, table, [], _bodies(grids), CURVES), table, grids)
+    product = _with_curves(_tuned(_extended(straight, table, [], _bodies(grids), CURVES)), table, grids)
     gain = (1 - product.expected_loss / rival.expected_loss) * rival.residuals.nats
     return product if gain > _FOR_A_PRODUCT else None
 
@@ -172,8 +180,22 @@ def _with_pairs(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid], to_be
     pairs = _pairs(pilot, grids)
     if not pairs or pilot.expected_loss * (1 - pairs[0].evidence / pilot.residuals.nats) >= to_beat:
         return None
-    paired = _extended(pilot, replace(table, family=pilot.ensemble.problem.family), pairs, {}, PAIRS)
+    paired = _tuned(_extended(pilot, replace(table, family=pilot.ensemble.problem.family), pairs, {}, PAIRS))
     return paired if any(len(term.axes) == 2 for term in paired.smooth_terms) else None
+
+
+def _with_fine_terms(pilot: Pilot, table: TrainingTable, grids: Sequence[Grid]) -> Pilot | None:
+    """They are first fitted on all rows, since the sample has too few for each cell."""
+    ensemble = pilot.ensemble
+    directed = directions_among(ensemble.encoded.encoding.columns, ensemble.settings)
+    largest = (grids[place] for place in np.argsort(-pilot.effect_sizes(grids), kind="stable"))
+    free = [grid for grid in largest if all(source.name not in directed for source in grid.column.sources)]
+    fine = screen_fine(free, pilot.staged, pilot.residuals, table.profile.counts.used)
+    if not fine:
+        return None
+    terms = [*pilot.smooth_terms, *(each.term for each in fine)]
+    shape = PAIRS if any(len(term.axes) == 2 for term in terms) else CURVES
+    return _extended(pilot, replace(table, family=ensemble.problem.family), fine, {}, shape)
 
 
 def _with_asked_curves(pilot: Pilot, table: TrainingTable) -> Pilot:
@@ -185,7 +207,7 @@ def _with_asked_curves(pilot: Pilot, table: TrainingTable) -> Pilot:
         slight = Candidate(Smooth((grid.axis(_SLIGHT_CURVE_POINTS),)), stiffest, 0.0)
         curves += screen_curves([grid], pilot.staged, pilot.residuals, _room(pilot)) or [slight]
     # Each line goes on past its curve's ends, as it would without one.
-    return _extended(pilot, table, curves, {}, CURVES) if curves else pilot
+    return _tuned(_extended(pilot, table, curves, {}, CURVES)) if curves else pilot
 
 
 def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
@@ -210,4 +232,9 @@ def propose_shapes(lines: Ensemble, leader: Member, shape: str) -> list[Pilot]:
         )
         if paired := [pilot for pilot in tried if pilot]:
             proposals.append(min(paired, key=lambda pilot: pilot.expected_loss))
+        if fine := _with_fine_terms(proposals[-1] if proposals else simplest, table, grids):
+            # Fine terms serve rows like the sample's. Where others are held out, they must win their place.
+            if table.plan.lots_by not in (GROUP, TIME, DATA):
+                proposals = [each for each in proposals if each.ensemble.shape != fine.ensemble.shape]
+            proposals.append(fine)
     return proposals

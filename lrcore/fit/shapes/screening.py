@@ -17,7 +17,7 @@ from lrcore.terms.term import evaluation, in_strips
 CLEAR_WIN = 1e-3  # the share of the loss that a richer shape must save
 
 # Log Bayes factors: that a shape is worth trying at all, and then that a curve or a pair belongs in it.
-_FOR_A_SHAPE, _FOR_A_CURVE, _FOR_A_PAIR = 2.0, 0.0, 4.0
+_FOR_A_SHAPE, _FOR_A_CURVE, FOR_A_PAIR = 2.0, 0.0, 4.0
 # A term gets more points as its evidence grows, since the solver's work grows with the cube of them all.
 _STRONG, _OVERWHELMING = 15.0, 100.0
 _CURVE_POINTS, _PAIR_CELLS = (16, 32, 64), (48, 64, 128)
@@ -49,7 +49,7 @@ def _chosen(
         return []
     chosen = []
     for term, own in found:
-        if own.max() > (_FOR_A_CURVE if len(term.axes) == 1 else _FOR_A_PAIR) and term.width <= room:
+        if own.max() > (_FOR_A_CURVE if len(term.axes) == 1 else FOR_A_PAIR) and term.width <= room:
             chosen.append(
                 Candidate(
                     term, max(PRECISIONS[own.argmax()], _LOOSEST_START) * residuals.strength_unit, own.max()
@@ -59,14 +59,14 @@ def _chosen(
     return chosen
 
 
-def _weights(axis: Axis, block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
+def weights_on(axis: Axis, block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each row's points on the axis, and its weights on them."""
     values = evaluation(block)
     return [(values[place].astype(np.intp), values[weight]) for place, weight in axis.entries()]
 
 
 def _curve_factors(axis: Axis, is_wild: bool, block: Block, residuals: Residuals) -> np.ndarray:
-    entries, size = _weights(axis, block), axis.size
+    entries, size = weights_on(axis, block), axis.size
     known = np.ones((size, 1))
     if isinstance(axis, Knots) and not is_wild:  # wild values leave a line nothing to say about the rest
         known = np.column_stack([known, np.subtract(axis.knots, axis.knots[size // 2]) / np.ptp(axis.knots)])

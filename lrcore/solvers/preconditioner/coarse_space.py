@@ -42,7 +42,7 @@ class CoarseSpace:
         most = min(most, max(dense if dense < 100 else 1, sample_rows // 4)) if sample_rows else most
         wide = dense - 1 if dense > most else 0
         rank = np.concatenate([np.full(dense, np.inf), sampled[dense:]])
-        rank[1 : 1 + wide] = rank[problem.is_tied] = -1
+        rank[1 : 1 + wide] = rank[problem.is_tied | problem.is_fine] = -1
         head = np.argsort(-rank, kind="stable")[:most]
         is_tail = np.ones(terms, bool)
         is_tail[head[rank[head] >= (_LEAST_SAMPLED_ROWS if sample_rows else 0)]] = False

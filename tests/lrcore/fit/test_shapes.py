@@ -107,7 +107,8 @@ def independent_fit(table, model, penalty, scales):
     for term, strength in zip(model.encoding.others[1:], penalty.strengths, strict=True):
         first, *others = (basis(axis, table) for axis in term.axes)
         parts.append(np.einsum("ra,rb->rab", first, *others).reshape(len(table), -1) if others else first)
-        blocks.append(strength * np.kron(*[*map(precision, term.axes), [[1]]][:2]))
+        sides = [np.eye(axis.size) if term.is_fine else precision(axis) for axis in term.axes]
+        blocks.append(strength * np.kron(*[*sides, [[1]]][:2]))
     x, y, outputs = np.column_stack(parts), table.y.to_numpy(), len(model.intercepts)
     ridge = block_diag(0, penalty.l2 * np.eye(len(lines) + 3), *blocks)
     white = np.linalg.inv(
