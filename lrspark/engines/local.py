@@ -14,7 +14,14 @@ import pyarrow as pa
 
 from lrcore.dataset import HEAD_ROWS, Rows, merge, total_of
 from lrcore.score.margins import Tally
-from lrspark.engines.resources import MB, cache_budget, has_stated_limit, reading_threads, usable_cores
+from lrspark.engines.resources import (
+    MB,
+    cache_budget,
+    has_resource_limit,
+    has_stated_limit,
+    reading_threads,
+    usable_cores,
+)
 from lrspark.engines.source import Function, WriteRequest, describe_files
 from lrspark.engines.spill import LocalCache
 from lrspark.engines.threads import chained, in_order, overlapped, thread_pool
@@ -85,8 +92,9 @@ class LocalBlocks:
 
     def results(self, merged: bool = False) -> Generator[Any, None, None]:
         """Every mapped block in input order or, if `merged`, each split's total."""
-        # Each thread holds results of its own, so a stated limit binds passes over a cache too.
-        cores = reading_threads() if self.streamed or has_stated_limit() else usable_cores()
+        # Each thread holds results of its own, so a hard limit binds passes over a cache too.
+        is_bound = self.streamed or has_stated_limit() or has_resource_limit()
+        cores = reading_threads() if is_bound else usable_cores()
         if not self.streamed and min(cores, len(self.fetchers)) <= 1:
             yield from (self._apply(fetch()) for fetch in self.fetchers)
             return

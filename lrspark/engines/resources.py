@@ -67,17 +67,22 @@ def _free_bytes() -> Iterator[int]:
             yield soft - used
 
 
+def has_resource_limit() -> bool:
+    """As `ulimit -d` or `-v` sets."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return any(cap != resource.RLIM_INFINITY for cap in caps)
+
+
 def reserve_little() -> None:
     """A resource limit counts memory that is only reserved, of which Arrow and BLAS take hundreds of MB.
 
     Both read these variables as they are loaded.
     """
-    if sys.platform == "win32":
-        return
-    import resource
-
-    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    if any(cap != resource.RLIM_INFINITY for cap in caps):
+    if has_resource_limit():
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
