@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import types
+import pyarrow.compute as pc
+from pyspark.sql import Column, functions, types
 from pyspark.sql.pandas.types import to_arrow_type
 
 from lrcore.columns.layout import transposed
@@ -19,6 +20,7 @@ from lrspark.sources.splits import blocks
 _PACKED_TYPES = (pa.float64(), pa.float32(), pa.int64(), pa.int32())
 _FEWEST_PACKED = 4  # fewer columns cost more to unpack than they save
 _NESTED_WIDTH = 1024  # the columns that a vector is taken to be worth
+_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 
 
 def arrow_type(kind: types.DataType) -> pa.DataType | None:
@@ -61,6 +63,7 @@ class Transfer:
     schema: pa.Schema
     single: tuple[int, ...]  # positions in the schema
     packed: tuple[tuple[int, ...], ...]
+    vectors: frozenset[int]
 
     @staticmethod
     def plan(frame: Any, schema: pa.Schema, apart: Sequence[str] = ()) -> "tuple[Transfer, Any]":
@@ -86,8 +89,11 @@ class Transfer:
         sent += [f"array({', '.join(cells[place] for place in group)})" for group in packed]
         # Columns are renamed by position first, since Spark reads dots and backticks in a name as syntax.
         renamed = frame.toDF(*(f"c{place}" for place in range(len(fields))))
+        stored = {f"c{place}" for place, field in enumerate(fields) if _is_vector(field.dataType)}
+        if vectors := {place: cell for place, cell in enumerate(cells) if cell in stored}:
+            renamed = renamed.withColumns({cell: _with_empty_indices(cell) for cell in vectors.values()})
         selected = renamed.selectExpr(*(f"{cell} AS s{place}" for place, cell in enumerate(sent or ["true"])))
-        return Transfer(schema, single, tuple(packed)), selected
+        return Transfer(schema, single, tuple(packed), frozenset(vectors)), selected
 
     def table(self, sent: pa.Table) -> pa.Table:
         if not self.schema:
@@ -96,9 +102,10 @@ class Transfer:
         for place, column in zip(self.single, sent.columns, strict=False):
             kind = self.schema.field(place).type
             arrays[place] = column if column.type == kind else column.cast(kind)
+        for place in self.vectors:
+            arrays[place] = _with_null_indices(_whole(arrays[place]))
         for group, column in zip(self.packed, sent.columns[len(self.single) :], strict=True):
-            rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            arrays.update(zip(group, _unpacked(rows.flatten(), len(group)), strict=True))
+            arrays.update(zip(group, _unpacked(_whole(column).flatten(), len(group)), strict=True))
         return pa.Table.from_arrays([arrays[place] for place in range(len(arrays))], schema=self.schema)
 
     def __call__(self, batches: Iterator[pa.RecordBatch], tall: bool) -> Iterator[tuple[int, Iterator[Rows]]]:
@@ -106,6 +113,27 @@ class Transfer:
         # Each batch is unpacked as it comes, so that no block is ever held in both forms.
         tables = (("", self.table(pa.Table.from_batches([batch]))) for batch in batches if batch.num_rows)
         yield partition_number(), blocks(tables, partition_number(), tall)
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
+
+
+def _is_vector(kind: types.DataType) -> bool:
+    stored = kind.sqlType() if isinstance(kind, types.UserDefinedType) else None
+    return isinstance(stored, types.StructType) and stored.names == _VECTOR_FIELDS
+
+
+def _with_empty_indices(name: str) -> Column:
+    """A dense vector's are null, and Spark 4 takes quadratic time to send a run of null arrays."""
+    vector = functions.unwrap_udt(functions.col(name))
+    return vector.withField("indices", functions.coalesce(vector["indices"], functions.array()))
+
+
+def _with_null_indices(vectors: pa.StructArray) -> pa.StructArray:
+    parts = {name: vectors.field(name) for name in _VECTOR_FIELDS}
+    parts["indices"] = pc.if_else(pc.equal(parts["type"], 0), parts["indices"], None)
+    return pa.StructArray.from_arrays(parts.values(), fields=list(vectors.type), mask=vectors.is_null())
 
 
 def _unpacked(cells: pa.Array, width: int) -> list[pa.Array]:

@@ -63,8 +63,12 @@ def _score_batches(
     kept = len(scorer.kept)
     for batch in batches:
         if batch.num_rows:
-            table, _ = scorer(Rows(transfer.table(pa.Table.from_batches([batch]))))
-            arrays = [*batch.columns[:kept], *(_for_jvm(column) for column in table.columns[kept:])]
+            given = transfer.table(pa.Table.from_batches([batch]))
+            arrays = [
+                given.column(place).chunk(0) if place in transfer.vectors else column
+                for place, column in zip(transfer.single[:kept], batch.columns, strict=False)
+            ]
+            arrays += map(_for_jvm, scorer(Rows(given))[0].columns[kept:])
             yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.ml.linalg import Vectors
+from pyspark.sql.functions import unwrap_udt
 
 from engine_support import Doubler, values, write
 from lrcore.dataset import UNTYPED
@@ -72,6 +73,18 @@ def test_scoring_passes_every_type_through(spark, varied, tmp_path):
     assert list(map(tuple, scored.collect())) == expected
     write(opened(spark, varied), tmp_path / "out")
     assert list(map(tuple, spark.read.parquet(str(tmp_path / "out")).collect())) == expected
+
+
+def test_vectors_keep_their_stored_form(spark):
+    """Spark joins and groups by it, so a dense vector's null indices must not come back empty."""
+    vectors = [Vectors.dense([1, 2]), None, Vectors.sparse(2, [], []), Vectors.sparse(2, [1], [3])]
+    frame = spark.createDataFrame(spark.sparkContext.parallelize([(1.0, v) for v in vectors], 1), ["x", "v"])
+    stored, scored = (
+        [cell and cell.asDict() for (cell,) in each.select(unwrap_udt("v")).collect()]
+        for each in (frame, score_frame(frame, Doubler(frame_schema(frame))))
+    )
+    assert stored[0]["indices"] is None
+    assert scored == whole(opened(spark, frame))["v"].to_pylist() == stored
 
 
 def test_scoring_passes_types_that_arrow_lacks(spark):
