@@ -17,6 +17,7 @@ from typing import Any
 
 from lrcore.dataset import total_of
 from lrspark.engines.packing import mapped, pack
+from lrspark.engines.spark import workers
 from lrspark.engines.spark.runtime import Broadcast
 from lrspark.engines.spark.tasks import partition_number
 
@@ -85,6 +86,7 @@ def store(name: str, pairs: Iterator[Any]) -> Any:
 
 
 def erase(name: str, stream: Iterator[Any]) -> Iterator[bytes]:
+    workers.hurry_connection()
     for folder in _folders(name):
         shutil.rmtree(folder, ignore_errors=True)
     deque(stream, maxlen=0)  # or Spark would end the worker, and the next would import everything again

@@ -91,7 +91,7 @@ class Pass:
 
 def run(work: Broadcast, stream: Iterator[Any]) -> Iterator[bytes]:
     """An error in the data is sent as a result, since Spark would retry it and then bury it in a trace."""
-    workers.ask_for_input()
+    workers.hurry_connection()
     try:
         if not find_spec("scipy"):  # only later passes import it
             raise missing_library("scipy")

@@ -14,10 +14,11 @@ def _sockets() -> WeakSet[socket.socket]:
     return WeakSet(each for each in gc.get_objects() if type(each) is socket.socket)
 
 
-def ask_for_input() -> None:
-    """The JVM holds back a short input until the task itself is acknowledged, which Linux delays by 40 ms."""
-    for connection in _sockets() if hasattr(socket, "TCP_QUICKACK") else ():
-        with suppress(OSError):  # closed, or not TCP
+def hurry_connection() -> None:
+    """TCP holds back a short input, or a result's end, for an acknowledgement that Linux delays by 40 ms."""
+    for connection in _sockets():
+        with suppress(OSError, AttributeError):  # closed, not TCP, or not Linux
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
