@@ -133,7 +133,7 @@ class Classic(Backend):
 
     def _cores_asked_for(self) -> int:
         """A job starts while executors are pending, and those that join during a pass need tasks too."""
-        setting = self.context.getConf().get
+        setting = self.context._conf.get
         if self.context.master.startswith("spark://"):
             return int(setting("spark.cores.max", "0"))
         return int(setting("spark.executor.instances", "0")) * int(setting("spark.executor.cores", "1"))
@@ -166,7 +166,7 @@ class Classic(Backend):
 
     def may_cache_on_disks(self) -> bool:
         """An RDD can hold tasks to their executors, but only Spark can encrypt a cache."""
-        return self.context.getConf().get("spark.io.encryption.enabled", "false").strip().lower() != "true"
+        return self.context._conf.get("spark.io.encryption.enabled", "false").strip().lower() != "true"
 
     def analysed_plan(self, frame: Any) -> Any:
         return frame._jdf.queryExecution().analyzed()

@@ -118,11 +118,22 @@ class RddChannel:
 
     def small_results(self, most_bytes: int) -> Iterable[bytes]:
         if self.ends_in_python:
-            return self.pipe(partial(wire.small_results, most_bytes)).rdd.collect()
+            return self.pipe(partial(wire.small_results, most_bytes)).collected()
         return FrameChannel(self.spark, self.frame).small_results(most_bytes)
 
+    def collected(self) -> list[bytes]:
+        """Half of a short `RDD.collect` goes on Spark's inspection of its own closures, which this skips."""
+        from pyspark.java_gateway import local_connect_and_auth
+
+        jvm, records = self.spark._jvm, self.rdd._jrdd.collectAsync().get()
+        address = jvm.PythonRDD.serveIterator(jvm.PythonUtils.toSeq(records).iterator(), "lrspark results")
+        stream, connection = local_connect_and_auth(address[0], address[1])
+        with connection, stream:
+            connection.settimeout(None)  # the JVM may pause for longer than a connection is given
+            return list(self.rdd._jrdd_deserializer.load_stream(stream))
+
     def persisted(self) -> "RddChannel":
-        is_roomy = self.spark.sparkContext._jsc.sc().executorMemory() >= _ROOMY_HEAP_MB
+        is_roomy = _heap_mb(self.spark) >= _ROOMY_HEAP_MB
         cached = RddChannel.of(self.spark, self.rdd._jrdd)
         cached.rdd.setName("lrspark blocks")
         cached.rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER if is_roomy else StorageLevel.DISK_ONLY)
@@ -140,6 +151,14 @@ class RddChannel:
 
 
 Channel = FrameChannel | RddChannel
+
+
+def _heap_mb(spark: Any) -> int:
+    """An executor's. In local mode the driver is the executor, whatever spark.executor.memory says."""
+    context = spark.sparkContext._jsc.sc()
+    if context.isLocal():
+        return spark._jvm.java.lang.Runtime.getRuntime().maxMemory() >> 20
+    return context.executorMemory()
 
 
 def _binary_encoder(spark: Any) -> Any:

@@ -47,7 +47,7 @@ def _erase(homes: RddChannel, name: str) -> None:
     def erase() -> None:
         with suppress(LrsparkError), backend(homes.spark).job("deleting cached blocks"):
             try:
-                homes.pipe(partial(scratch.erase, name)).rdd.collect()
+                homes.pipe(partial(scratch.erase, name)).collected()
             finally:
                 homes.unpersist()
 
