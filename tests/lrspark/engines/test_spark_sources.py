@@ -128,8 +128,10 @@ def test_both_readers_agree_with_the_local_engine(spark, tmp_path, extension):
     for code, columns in ("007", {"x": [1, 2], "t": ["NA", "b"]}), ("010", {"t": ["c"], "x": [3]}):
         path = tmp_path / f"my data/code={code}/part.{extension}"
         path.parent.mkdir(parents=True)
-        frame = pa.table(columns).to_pandas()
-        frame.to_csv(path, sep=";", index=False) if extension == "csv" else frame.to_parquet(path)
+        table = pa.table(columns)
+        table.to_pandas().to_csv(path, sep=";", index=False) if extension == "csv" else pq.write_table(
+            table, path
+        )
     expected = whole(LocalSource(open_files([str(tmp_path / "my data")], ReadOptions())))
     for reader, said in ("auto", "by Arrow"), ("spark", "by Spark"):
         source = opened(spark, tmp_path / "my data", reader)
