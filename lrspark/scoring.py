@@ -1,6 +1,6 @@
 """Scoring each kind of input into the kind of output that suits it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -30,9 +30,11 @@ from lrspark.sources.options import TABLE
 from lrspark.sources.part import check_names
 
 _MOST_ROW_SCORERS = 64  # for one model, whose rows may come with ever new keys
+_NAMED_COLUMNS = 8  # in a notice of gaps
 # Kept beside the models, which are pickled.
 _ROW_MODELS: WeakKeyDictionary[Model, RowModel] = WeakKeyDictionary()
 _ROW_SCORERS: WeakKeyDictionary[Model, dict[Any, RowScorer | None]] = WeakKeyDictionary()
+_REPORTED_GAPS: WeakKeyDictionary[Model, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Request:
         ):
             if not counts:
                 continue
-            worst = counts.most_common(8)
+            worst = counts.most_common(_NAMED_COLUMNS)
             if most is not None and worst[0][1] > most * tally.rows:
                 name, count = worst[0]
                 raise DataError(
@@ -105,10 +107,17 @@ class Request:
                     f"({count / tally.rows:.2%}), above --max-{gap} {most:g}. "
                     "Nothing was written. Check the input, or train again."
                 )
-            shown = ", ".join(f"{name!r} {count:,}" for name, count in worst) + (
-                ", ..." if len(counts) > 8 else ""
-            )
-            LOG.warning("Rows with %s values, of %s scored: %s.", gap, f"{tally.rows:,}", shown)
+            if tally.rows > 1 or self._is_news(gap, counts):
+                shown = ", ".join(f"{name!r} {count:,}" for name, count in worst)
+                shown += ", ..." * (len(counts) > len(worst))
+                LOG.warning("Rows with %s values, of %s scored: %s.", gap, f"{tally.rows:,}", shown)
+
+    def _is_news(self, gap: str, columns: Iterable[str]) -> bool:
+        """A service scores single rows without end, so it hears once of each column's gap."""
+        reported = _REPORTED_GAPS.setdefault(self.model, set())
+        news = {(gap, name) for name in columns} - reported
+        reported |= news
+        return bool(news)
 
 
 def check_output(output: str | None, overwrite: bool, append: bool, is_on_spark: bool) -> None:

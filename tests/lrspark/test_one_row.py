@@ -19,6 +19,7 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, Column
 from lrcore.score.plain import reader
 from lrcore.score.scorer import Scorer
+from lrspark import scoring
 from lrspark.scoring import Request
 from lrspark.sources.memory import record_to_arrow
 from varied_models import PLAIN_MODELS, varied_model, varied_rows
@@ -85,6 +86,7 @@ def frame_of(row):
 
 def outcome(caplog, model, data, options):
     caplog.clear()
+    scoring._REPORTED_GAPS.clear()
     try:
         return lrspark.score(model, data, **options), caplog.messages
     except lrspark.LrsparkError as error:
@@ -172,6 +174,21 @@ def test_half_a_character_in_a_frame_is_refused_by_its_column(rows):
         lrspark.score(model, frame)
     with pytest.raises(lrspark.DataError, match="header holds"):
         lrspark.score(model, frame.set_axis(pd.Index(["\udcfc"], dtype=object), axis=1))
+
+
+def test_a_gap_in_single_rows_is_logged_once_and_in_a_table_always(caplog):
+    rows = pd.DataFrame({"x": [1.0, 2, 3, 5], "z": [1.0, 0, 4, 2], "y": [1.0, 2, 2, 5]})
+    model = lrspark.train_linear(rows, "y", l2=0.1)
+    caplog.clear()
+    for row in [{"x": None, "z": 1}, {"x": 2, "z": None}] * 3:
+        lrspark.score(model, row)
+        lrspark.score(model, pd.DataFrame([row]))
+    assert caplog.messages == [f"Rows with missing values, of 1 scored: '{name}' 1." for name in "xz"]
+    with pytest.raises(lrspark.DataError, match="'x' has missing values"):
+        lrspark.score(model, {"x": None, "z": 1}, max_missing=0)
+    for _ in range(2):
+        lrspark.score(model, rows.assign(x=np.nan))
+    assert caplog.messages[2:] == ["Rows with missing values, of 4 scored: 'x' 4."] * 2
 
 
 def test_a_model_that_has_scored_can_be_pickled_and_freed():
