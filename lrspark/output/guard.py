@@ -10,7 +10,7 @@ from lrcore.errors import UsageError
 from lrspark.output.storage import Storage, canonical, is_local, renames_folders
 from lrspark.sources.commits import is_table_entry
 from lrspark.sources.discover import is_hidden
-from lrspark.sources.file import locate
+from lrspark.sources.file import locate, respelt
 from lrspark.sources.options import TABLE
 
 SUCCESS = "_SUCCESS"
@@ -24,7 +24,7 @@ def part_name(partition: int, attempt: str, extension: str) -> str:
 
 
 def _steps(path: str) -> list[str]:
-    return [step for step in re.sub(r"^s3[an]:", "s3:", path).split("/") if step]
+    return [step for step in respelt(path).split("/") if step]
 
 
 def _covers(pattern: list[str], steps: list[str]) -> bool:
