@@ -1,6 +1,6 @@
 """Totals for each level, word or vector position, in bounded memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,7 @@ class Counts:
     weights: np.ndarray
     capacity: int
     overflowed: bool = False
+    is_tidy: bool = False
 
     @classmethod
     def of_levels(cls, levels: Levels, weights: np.ndarray | None, capacity: int) -> "Counts":
@@ -39,23 +40,34 @@ class Counts:
         return cls.of_levels(entries, entry_weights(words.present, weights), capacity)
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            pa.concat_arrays([self.names, other.names]),
-            np.concatenate([self.rows, other.rows]),
-            np.concatenate([self.weights, other.weights]),
+        """Blocks in a row often share a dictionary, so the last one is tidied only when another comes."""
+        overflowed, start = self.overflowed or other.overflowed, len(self.names) - len(other.names)
+        if start >= 0 and self.names[start:].equals(other.names):
+            rows, weights = self.rows.astype(float), self.weights.astype(float)
+            rows[start:] += other.rows
+            weights[start:] += other.weights
+            return replace(self, rows=rows, weights=weights, overflowed=overflowed)
+        own = self.tidy()
+        both = Counts(
+            pa.concat_arrays([own.names, other.names]),
+            np.concatenate([own.rows, other.rows]),
+            np.concatenate([own.weights, other.weights]),
             self.capacity,
-            self.overflowed or other.overflowed,
-        ).tidy()
+            own.overflowed or overflowed,
+        )
+        return both.tidy() if other.is_tidy or len(other.names) > self.capacity else both
 
     def tidy(self) -> "Counts":
-        """Each name once, and only those in use."""
+        """Each name once, and only those in use. Counts that are tidy stay so when added."""
+        if self.is_tidy:
+            return self
         coded = self.names.dictionary_encode()
         places = Levels(coded.indices.to_numpy(), coded.dictionary)
         totals = places.totals(self.rows), places.totals(self.weights)
         merged = Counts(coded.dictionary, *totals, self.capacity, self.overflowed)
         if not merged.rows.all():
             merged = merged.take(np.flatnonzero(merged.rows))
-        return merged.heaviest(self.capacity)
+        return replace(merged.heaviest(self.capacity), is_tidy=True)
 
     def take(self, places: np.ndarray) -> "Counts":
         return Counts(

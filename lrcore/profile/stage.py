@@ -79,7 +79,7 @@ class Profile(MergedByField):
         has_others = self.dense or not all(
             isinstance(own, Counts) and own.rows.sum() <= self.counts.used for own in summaries
         )
-        return 0 if has_others else sum(len(own.names) for own in summaries)
+        return 0 if has_others else sum(len(own.tidy().names) for own in summaries)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class Vocabulary(Mapping[str, int]):
         """By default, a name's place is its position."""
         self._names, self._places = names, places
         self.has_missing = MISSING in names
+        self._last: tuple[pa.Array, np.ndarray] | None = None  # blocks in a row often share a dictionary
 
     def __getitem__(self, name: str) -> int:
         return self._index[name] if self._places is None else self._places[self._index[name]]
@@ -40,7 +41,10 @@ class Vocabulary(Mapping[str, int]):
         # Arrow hashes the whole vocabulary on every call, which only many names repay.
         if len(names) * _PYTHON_COST < len(self._names) + 1000:
             return positions(names, self._index)
-        return pc.index_in(names, self._array).fill_null(-1).to_numpy().copy()
+        last = self._last
+        if not (last and last[0].equals(names)):
+            self._last = last = names, pc.index_in(names, self._array).fill_null(-1).to_numpy()
+        return last[1].copy()
 
     @cached_property
     def _place_array(self) -> np.ndarray:

@@ -134,6 +134,21 @@ def test_level_counts_are_exact_within_their_capacity_and_bounded_past_it(seed, 
         )
 
 
+def counts_as_read(table):
+    return Counts.of_levels(to_levels(Cells.of(table, "g")), None, 7)
+
+
+@splits
+def test_blocks_that_share_a_dictionary_are_counted_exactly(seed, cuts):
+    names = rows_of(seed)["g"].combine_chunks()
+    runs = [names[:25].dictionary_encode(), names[25:].dictionary_encode()]
+    table = pa.table({"g": pa.chunked_array(runs)})
+    edges = sorted({0, 25, ROWS, *cuts})
+    parts = [counts_as_read(table[start:stop]) for start, stop in pairwise(edges)]
+    for total in reduce(merge, parts).tidy(), merge(parts[0], reduce(merge, parts[:0:-1])).tidy():
+        assert dict(zip(total.names.to_pylist(), total.rows, strict=True)) == Counter(names.to_pylist())
+
+
 def position_sums(table):
     positions = np.array([ord(level) - ord("a") for level in table["g"].to_pylist()], int)
     entries = table["x"].to_numpy(), positions, np.arange(table.num_rows + 1)
