@@ -53,10 +53,11 @@ class _Geometry:
         self.other_variance = (
             max(1.0, self.variances.min(initial=np.inf)) if len(values) > _WHITENED else None
         )
-        self.means = problem.mean[self.sparse] * problem.is_free[0]
+        means = problem.mean[self.sparse] * problem.is_free[0]
         # The terms of one row move together, so each takes only part of the step.
         overlap = 1.0 if design.sparse is None else max(1.0, np.sqrt(design.sparse.nnz / design.rows))
-        self.sparse_variances = overlap * np.maximum(problem.mean_square[self.sparse] - self.means**2, 0)
+        variances = overlap * np.maximum(problem.mean_square[self.sparse] - means**2, 0)
+        self.means, self.sparse_variances = means.astype(design.dtype), variances.astype(design.dtype)
 
     def step(self, gradient: np.ndarray, curvature: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Gradient (members, terms, outputs); the loss's mean curvature and a floor, each (members, 1, 1)."""
@@ -140,13 +141,15 @@ class Epoch:
         geometry: _Geometry,
     ) -> np.ndarray:
         """The mean of the later iterates, which has less noise than the last one."""
-        l2, l1, rates = (
-            part[group, None, None] for part in (self.schedule.l2, self.schedule.l1, self.schedule.rates)
-        )
-        rates, factors, outputs = rates / np.sqrt(1 + self.number), self.problem.factors, self.start.shape[2]
-        points = self.start[group].copy() if len(self.start) > 1 else self.start.repeat(len(rates), axis=0)
+        schedule, dtype, outputs = self.schedule, weights.dtype, self.start.shape[2]
+        l2, l1, rates = (part[group, None, None] for part in (schedule.l2, schedule.l1, schedule.rates))
+        rates, factors = (rates / np.sqrt(1 + self.number)).astype(dtype), self.problem.factors
+        # In the rows' own precision, since a wide model's steps cost as much as its products.
+        points = np.empty((len(rates), *self.start.shape[1:]), dtype)
+        points[:] = self.start[group] if len(self.start) > 1 else self.start
         average, curvature, first_averaged = np.zeros_like(points), None, len(batches) // 2
-        ridge, stiffest = l2 * factors**2, l2 * factors.max() ** 2
+        ridge = np.minimum(l2 * factors**2, np.finfo(dtype).max ** 0.5).astype(dtype)
+        stiffest = ridge.max(axis=1, keepdims=True)
         for number, (rows, batch) in enumerate(batches):
             shares = weights[:, rows] / np.maximum(weights[:, rows].sum(axis=1, keepdims=True), 1e-30)
             shares = shares[:, None] if len(shares) == 1 else shares[places, None]

@@ -8,7 +8,6 @@ import numpy as np
 from lrcore.solvers.preconditioner.matrix import Preconditioner, cholesky_solve, damped_cholesky
 
 MOST_SOLVED_DIRECTLY = 1200  # coefficients, whose matrix is still quick to factor
-_FIRST_TAIL_SCALE = 0.8  # until a secant tells how far the tails overshoot
 LONGEST_MOVE = 2.0  # of one scaled coefficient in one step
 # The lasso's inner problem needs no exact answer, since the next pass corrects it.
 SWEEPS, _ROUNDS = 40, 5
@@ -35,7 +34,7 @@ def smooth_step(
     for secant in reversed(secants):
         amounts.append(secant.step @ direction)
         direction -= secant.change[:, None] * amounts[-1]
-    scale = _FIRST_TAIL_SCALE
+    scale = 1.0
     if secants and preconditioner.space.has_tail:
         scale = preconditioner.tail_scale(secants[-1].change.reshape(len(gradient), -1))
     direction = (

@@ -1,7 +1,7 @@
 """A block's design matrix, behind the products that a solver needs. Its column 0 is the intercept."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -94,6 +94,7 @@ def _rows_of(matrix: csr_array, rows: slice | np.ndarray) -> csr_array:
     )
 
 
-@lru_cache(maxsize=4)
+@cache
 def _ones(size: int, dtype: np.dtype) -> np.ndarray:
+    """Sizes are powers of two, so all together take at most twice the memory of the largest."""
     return np.ones(size, dtype)

@@ -17,8 +17,13 @@ from lrcore.solvers.problem import Problem
 
 _COMPARED_ROWS = 16_384
 _LEAST_AGREEMENT, _SURE_SCORE = 0.25, 5  # beyond chance, as a share and in standard errors
-_ROWS_A_LEVEL, _EVEN_SHARE, _MOST_COUNTED_ROWS = 20, 0.1, 250_000
+_MOST_PAIRS = 8_000_000  # that a pass counts, which bounds the driver's memory
+_ROWS_A_LEVEL, _EVEN_SHARE = (
+    20,
+    0.1,
+)  # the share that is drawn evenly gives common levels more
 _LEAST_MOVE = 0.1  # weaker links cost more time than they save
+_LEAST_REMAINING = 0.01  # a level's few counted rows cannot show exceptions rarer than this
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,10 @@ class Leaders:
 
     def counter(self, rows: np.ndarray, diagonal: np.ndarray, ridge: np.ndarray) -> "PairCounter":
         """From each level's rows and curvature. One that the penalty holds still needs no rows."""
-        levels = np.flatnonzero(np.isin(self.owners, self.leaders))
-        rows, freedoms = np.maximum(rows[levels], 1), _freedoms(diagonal, ridge)[levels]
-        even = _EVEN_SHARE * _MOST_COUNTED_ROWS / rows.sum()
-        chances = np.minimum(_ROWS_A_LEVEL * freedoms / rows + even, 1)
-        return PairCounter(levels, chances * min(1, _MOST_COUNTED_ROWS / (chances @ rows)), len(self.owners))
+        is_leading, most = np.isin(self.owners, self.leaders), _MOST_PAIRS * rows[0] / rows.sum()
+        chances = _ROWS_A_LEVEL * _freedoms(diagonal, ridge) / np.maximum(rows, 1)
+        chances = is_leading * np.minimum(chances + _EVEN_SHARE * most / (is_leading @ rows), 1)
+        return PairCounter(chances * min(1, most / (chances @ rows)))
 
     def shares(self, counts: csr_array) -> coo_array:
         """(coefficients, coefficients): the part of each leading level's rows that each follower has."""
@@ -100,18 +104,17 @@ def _freedoms(diagonal: np.ndarray, ridge: np.ndarray) -> np.ndarray:
 class PairCounter:
     """Counts what occurs with each leading level, on a few of its rows."""
 
-    levels: np.ndarray
-    chances: np.ndarray  # for each of its rows
-    width: int
+    chances: np.ndarray  # for each coefficient, that a row which has it is drawn
 
     def __call__(self, block: Examples) -> csr_array:
         matrix, first = block.design.sparse, block.design.first_sparse
         assert matrix is not None
-        led = matrix[:, self.levels - first].tocoo()
-        drawn = np.flatnonzero(block_random(0, block.key, PAIRING).random(led.nnz) < self.chances[led.col])
-        rows = matrix[led.row[drawn]].tocoo()
-        places = self.levels[led.col[drawn]].astype(np.int32)[rows.row], rows.col + first
-        return csr_array((np.ones(rows.nnz, np.float32), places), (self.width, self.width))
+        chances, random = self.chances[first:], block_random(0, block.key, PAIRING)
+        leading = np.flatnonzero((chances > 0).take(matrix.indices))
+        drawn = leading[random.random(len(leading)) < chances[matrix.indices[leading]]]
+        rows = matrix[np.searchsorted(matrix.indptr, drawn, side="right") - 1].tocoo()
+        places = matrix.indices[drawn][rows.row] + first, rows.col + first
+        return csr_array((np.ones(rows.nnz, np.float32), places), (len(self.chances),) * 2)
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,8 @@ class Links:
         led = shares.data[kept] * diagonal[leading, 0]
         explained, undone = (np.bincount(following, part, len(diagonal)) for part in (led, led * moves))
         remaining = 1 - undone / (np.maximum(explained, diagonal[:, 0]) + LEAST_CURVATURE)
-        return cls(csr_array((moves, (leading, following)), shares.shape), remaining[:, None])
+        remaining = np.maximum(remaining, _LEAST_REMAINING)[:, None]
+        return cls(csr_array((moves, (leading, following)), shares.shape), remaining)
 
     def basis(self, space: CoarseSpace, shape: np.ndarray) -> csr_array:
         """(coefficients, slots): the direction of each slot, whose tail has this shape."""
