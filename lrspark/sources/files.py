@@ -107,15 +107,16 @@ def _find(paths: Sequence[str], options: ReadOptions, stored: Sequence[str] | No
 
 
 def _open_delta(root: str, options: ReadOptions) -> Files:
-    from lrspark.sources import delta, delta_log
+    from lrspark.sources.delta.log import Snapshot
+    from lrspark.sources.delta.parts import describe as describe_stored
 
-    snapshot = delta_log.Snapshot(root)
+    snapshot = Snapshot(root)
     columns = snapshot.columns
     where = options.where and options.where.bound(columns.schema, columns.schema.empty_table().select)
     entries = snapshot.entries(where)
     as_stored = where and where.with_tests(lambda test: test.renamed(columns.stored_name))
     parts = describe_all(
-        list(entries), ReadOptions(where=as_stored), partial(delta.describe, columns, entries)
+        list(entries), ReadOptions(where=as_stored), partial(describe_stored, columns, entries)
     )
     return table_of(parts, columns.schema, [file.name for file in entries], options.where)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from lrcore.errors import DataError
 from lrspark.sources import parquet
 from lrspark.sources.condition import Condition
-from lrspark.sources.deletions import DeletionVector
+from lrspark.sources.delta.deletions import DeletionVector
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names

@@ -1,0 +1,1 @@
+"""Delta tables, read without Spark."""
