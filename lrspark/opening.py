@@ -16,11 +16,11 @@ from lrspark.engines.local import LocalSource
 from lrspark.engines.source import Source
 from lrspark.engines.watched import WatchedSource, no_rows
 from lrspark.provenance import without_secrets
-from lrspark.sources.condition import Condition
 from lrspark.sources.memory import column_names, to_arrow
 from lrspark.sources.options import READERS, TABLE, ReadOptions
 from lrspark.sources.splits import filtered
-from lrspark.sources.where import Where
+from lrspark.sources.where.condition import Condition
+from lrspark.sources.where.sql import Where
 
 READING_KEYWORDS = frozenset(
     {"reader", "format", "names", "separator", "quoting", "decimal", "encoding", "where"}

@@ -9,9 +9,9 @@ import pyarrow as pa
 from lrcore.dataset import Blocks, Rows
 from lrcore.errors import DataError
 from lrspark.engines.source import Function, Source, WriteRequest
-from lrspark.sources.condition import Condition
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import QuotesInDoubt
+from lrspark.sources.where.condition import Condition
 
 
 def no_rows(where: Condition, name: str) -> DataError:

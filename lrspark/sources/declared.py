@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from lrspark.sources.condition import Condition
 from lrspark.sources.file import File, locate
 from lrspark.sources.files import Files, describe_all, table_of
 from lrspark.sources.options import ReadOptions
@@ -17,6 +16,7 @@ from lrspark.sources.part import Part, Piece
 from lrspark.sources.spark_types import is_same_in_spark
 from lrspark.sources.stores import REMOTE_REQUESTS
 from lrspark.sources.version import Version
+from lrspark.sources.where.condition import Condition
 
 
 class Unproven(Exception):

@@ -17,9 +17,9 @@ from lrcore.errors import DataError
 from lrspark.sources.commits import TABLE_MARKERS, abandoned, refuse_table_entry
 from lrspark.sources.file import URI, File, locate, unreachable
 from lrspark.sources.folders import Folders, is_folder
-from lrspark.sources.pruning import FolderTest
 from lrspark.sources.stores import first_line, is_denied, look_up
 from lrspark.sources.version import Version
+from lrspark.sources.where.pruning import FolderTest
 
 _WILDCARD = re.compile(r"[*?\[]")
 

@@ -12,18 +12,18 @@ from lrcore import dataset
 from lrcore.columns.names import Names, folded, listed
 from lrcore.errors import DataError
 from lrspark.sources.commits import TableFolder
-from lrspark.sources.condition import Condition
 from lrspark.sources.discover import find_files, with_outer_folders
 from lrspark.sources.file import File, locate
 from lrspark.sources.formats import describe
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece
-from lrspark.sources.pruning import FolderTest
 from lrspark.sources.scans import Scanner, in_threads
 from lrspark.sources.schemas import lacks_columns, own_names, unify, with_absent
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import Split, partition_schema, stored_names
 from lrspark.sources.stores import REMOTE_REQUESTS
+from lrspark.sources.where.condition import Condition
+from lrspark.sources.where.pruning import FolderTest
 
 SMALLEST_SPLIT = 4 << 20
 LARGEST_SPLIT = 48 << 20

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lrcore.errors import UsageError
 
 if TYPE_CHECKING:
-    from lrspark.sources.condition import Condition
+    from lrspark.sources.where.condition import Condition
 
 FORMATS = ("parquet", "orc", "feather", "csv", "tsv", "jsonl", "libsvm", "arff")
 READERS = ("auto", "arrow", "spark")

@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 from lrcore.columns.names import folded
 from lrcore.dataset import UNTYPED
 from lrspark.sources.columnar import unknown_type, without_row_labels
-from lrspark.sources.comparing import kind_of_type
-from lrspark.sources.condition import Condition, Groups, Range
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.parquet_times import Calendar, as_instants
 from lrspark.sources.part import BLOCK_BYTES, Part, Piece
 from lrspark.sources.spark_types import SCHEMA_KEY, with_records
+from lrspark.sources.where.comparing import kind_of_type
+from lrspark.sources.where.condition import Condition, Groups, Range
 
 _FETCH_WHOLE_BYTES = 128 << 20
 _SMALL_FILE_BYTES = 1 << 20

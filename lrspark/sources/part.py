@@ -13,7 +13,7 @@ from lrspark.sources.file import File
 from lrspark.sources.skipped import Skipped
 
 if TYPE_CHECKING:
-    from lrspark.sources.condition import Condition
+    from lrspark.sources.where.condition import Condition
 
 BLOCK_BYTES = 136 << 20  # long texts make a block shorter
 WEIGHT = "(weight)"

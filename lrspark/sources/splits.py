@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from lrcore import dataset
 from lrcore.errors import DataError
-from lrspark.sources.condition import Condition
 from lrspark.sources.part import BLOCK_BYTES, WEIGHT, Part, Piece, untyped
 from lrspark.sources.schemas import lacks_columns, own_names
 from lrspark.sources.skipped import Skipped
+from lrspark.sources.where.condition import Condition
 
 _STRINGS = (pa.string(), pa.large_string())
 

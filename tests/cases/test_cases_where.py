@@ -18,7 +18,7 @@ from lrspark.cli.main import main
 from lrspark.opening import open_data
 from lrspark.sources.files import open_files
 from lrspark.sources.options import ReadOptions
-from lrspark.sources.where import Where
+from lrspark.sources.where.sql import Where
 
 DAYS = [date(2027, 1, 1) + timedelta(days) for days in (0, 3, 9, 40)]
 VALUES = {

@@ -18,13 +18,13 @@ from lrspark.engines.spark.listing import Listing, keys_of
 from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.engines.spark.writing import write_scores
-from lrspark.sources.condition import Condition
 from lrspark.sources.files import describe_bytes, read_bytes
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import untyped
 from lrspark.sources.schemas import unify, with_absent
 from lrspark.sources.skipped import Skipped
 from lrspark.sources.splits import kept_rows
+from lrspark.sources.where.condition import Condition
 
 LARGEST_FILE = 512 << 20  # a task holds several copies of it, in the JVM and in Python
 _HEAD_FILES = 8  # each is fetched whole, so the first rows come from a few

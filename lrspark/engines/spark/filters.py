@@ -12,9 +12,9 @@ from lrcore.columns.booleans import TRUTHS
 from lrcore.columns.cells import MISSING_TOKENS, Cells
 from lrcore.columns.column import DATETIME, NUMERIC, TEXT
 from lrspark.engines.spark.plans import quoted
-from lrspark.sources import comparing
-from lrspark.sources.comparing import Literal, Quoted, kind_of_literal, kind_of_type
-from lrspark.sources.condition import And, Compare, CompareColumns, Condition, Head, In, IsNull, Not, Or
+from lrspark.sources.where import comparing
+from lrspark.sources.where.comparing import Literal, Quoted, kind_of_literal, kind_of_type
+from lrspark.sources.where.condition import And, Compare, CompareColumns, Condition, Head, In, IsNull, Not, Or
 
 _OPERATORS = {
     "=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt,

@@ -19,9 +19,9 @@ from lrspark.engines.spark.scanned import ScanSource
 from lrspark.engines.spark.sources import FileSource, FrameSource
 from lrspark.output.storage import canonical
 from lrspark.sources.commits import TableFolder
-from lrspark.sources.condition import Condition
 from lrspark.sources.declared import Unproven
 from lrspark.sources.options import TABLE, ReadOptions
+from lrspark.sources.where.condition import Condition
 
 _LOG = logging.getLogger("lrspark")
 

@@ -23,9 +23,9 @@ from lrspark.engines.spark.runtime import BATCH_ROWS
 from lrspark.engines.spark.tasks import OwnSplits
 from lrspark.engines.spark.writing import write_scores
 from lrspark.engines.spark.zones import with_session_zone
-from lrspark.sources.condition import Condition
 from lrspark.sources.files import Files
 from lrspark.sources.part import refuse_too_wide, untyped
+from lrspark.sources.where.condition import Condition
 
 _DEFAULT_BATCH_ROWS = 10_000  # Spark's own
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from lrcore.errors import DataError
 from lrspark.sources import parquet
-from lrspark.sources.condition import Condition
 from lrspark.sources.delta.deletions import DeletionVector
 from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import Part, Piece, check_names
 from lrspark.sources.splits import filtered
+from lrspark.sources.where.condition import Condition
 
 VERSION_KEY = b"lrspark.delta_version"  # schema metadata
 _PHYSICAL_NAME, _ID = b"delta.columnMapping.physicalName", b"delta.columnMapping.id"

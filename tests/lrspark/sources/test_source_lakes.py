@@ -7,8 +7,8 @@ import pytest
 
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.discover import find_files
-from lrspark.sources.pruning import FolderTest
-from lrspark.sources.where import Where
+from lrspark.sources.where.pruning import FolderTest
+from lrspark.sources.where.sql import Where
 
 
 @pytest.fixture

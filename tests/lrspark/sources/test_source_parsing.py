@@ -12,7 +12,7 @@ from lrspark import DataError
 from lrspark.sources import jsonl, text
 from lrspark.sources.delimited import DelimitedPart
 from lrspark.sources.options import ReadOptions
-from lrspark.sources.where import Where
+from lrspark.sources.where.sql import Where
 
 
 def parsed(read, content, numbers, **options):

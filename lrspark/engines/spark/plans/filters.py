@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from lrspark.engines.spark.plans.trees import Node, texts
-from lrspark.sources.comparing import MIRRORED
-from lrspark.sources.condition import And, Compare, CompareColumns, Condition, In, IsNull, Not, Or
 from lrspark.sources.declared import Unproven
+from lrspark.sources.where.comparing import MIRRORED
+from lrspark.sources.where.condition import And, Compare, CompareColumns, Condition, In, IsNull, Not, Or
 
 _JUNCTIONS = {"And": And, "Or": Or, "Not": Not}
 _OPERATORS = {

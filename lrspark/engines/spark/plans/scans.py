@@ -18,8 +18,8 @@ from lrspark.engines.spark.frames import arrow_type
 from lrspark.engines.spark.plans.assemblers import is_assembler, refuses_nan
 from lrspark.engines.spark.plans.filters import condition, value_of
 from lrspark.engines.spark.plans.trees import Node, class_of, texts, tree
-from lrspark.sources.condition import And, Condition
 from lrspark.sources.declared import Declaration, Listed, Unproven
+from lrspark.sources.where.condition import And, Condition
 
 _EXECUTION = "org.apache.spark.sql.execution."
 _STEPS = {"WholeStageCodegenExec", "InputAdapter", "ColumnarToRowExec", "ProjectExec", "FilterExec"}

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lrcore.columns.cells import Cells
 from lrcore.columns.names import folded
-from lrspark.sources.condition import Condition, Groups
+from lrspark.sources.where.condition import Condition, Groups
 
 Partition = tuple[tuple[str, str | None], ...]
 

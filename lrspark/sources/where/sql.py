@@ -15,8 +15,8 @@ from lrcore.columns.date_forms import date_evidence, decide_pattern
 from lrcore.columns.names import Names
 from lrcore.columns.numbers import read_numbers
 from lrcore.errors import DataError, UsageError
-from lrspark.sources.comparing import MIRRORED, Literal, Quoted, kind_of_type, meant, number_in, time_in
-from lrspark.sources.condition import (
+from lrspark.sources.where.comparing import MIRRORED, Literal, Quoted, kind_of_type, meant, number_in, time_in
+from lrspark.sources.where.condition import (
     And,
     Compare,
     CompareColumns,

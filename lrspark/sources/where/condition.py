@@ -12,8 +12,8 @@ from lrcore.columns.cells import Cells, blank_missing
 from lrcore.columns.column import TEXT, Column
 from lrcore.columns.names import Names
 from lrcore.errors import DataError
-from lrspark.sources import comparing
-from lrspark.sources.comparing import Literal, kind_of_literal, kind_of_type
+from lrspark.sources.where import comparing
+from lrspark.sources.where.comparing import Literal, kind_of_literal, kind_of_type
 
 Head = Callable[[list[str]], pa.Table]  # the first rows of some columns, unfiltered
 Outcomes = tuple[np.ndarray, np.ndarray]  # for each group of rows: may one be true, and may one be false?

@@ -1,0 +1,1 @@
+"""Conditions on rows: parsed from SQL, tested on blocks, and used to skip files."""
