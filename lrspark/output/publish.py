@@ -20,7 +20,7 @@ from lrspark.output.guard import (
     refuse_overlap,
     refuse_within_table,
 )
-from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, keep_access, renames_folders
+from lrspark.output.storage import ArrowStorage, Storage, canonical, explaining, renames_folders
 from lrspark.sources.stores import is_denied
 
 Form = Literal["file", "folder", "file if allowed"]
@@ -42,7 +42,7 @@ def hidden_beside(path: str) -> str:
 def put_in_place(storage: Storage, new: str, target: str, previous: str) -> None:
     """In one rename if it can be. Or else the old one is left at `previous`, or put back after a failure."""
     old = storage.kind(target)
-    keep_access(target, new)
+    storage.keep_access(target, new)
     if not old or (old == storage.kind(new) == "file" and storage.renames_over(target)):
         storage.move(new, target)
         return
@@ -96,7 +96,7 @@ class Staging:
 
     def _made(self) -> "Staging":
         self.storage.make_folder(self.folder)
-        keep_access(self.output, self.folder)
+        self.storage.keep_access(self.output, self.folder)
         self.storage.write(self.marker, b"")
         return self
 

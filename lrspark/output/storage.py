@@ -49,19 +49,14 @@ def canonical(path: str) -> str:
     return os.path.realpath(locate(path)[1]).replace(os.sep, "/") if is_local(path) else path.rstrip("/")
 
 
-def keep_access(old: str, new: str) -> None:
-    """On a local disk, open `new` to those who may read `old`, if that exists, and to no others."""
-    if is_local(old):
-        with suppress(OSError):  # some mounts have no modes
-            old, new = locate(old)[1], locate(new)[1]
-            mode = stat.S_IMODE(os.stat(old).st_mode)
-            if os.path.isdir(new):
-                # Who may read a file may enter the folder in its place, and we must be able to fill it.
-                mode |= stat.S_IRWXU | (0 if os.path.isdir(old) else (mode & 0o044) >> 2)
-                mode |= os.stat(new).st_mode & stat.S_ISGID
-            elif os.path.isdir(old):
-                mode &= 0o666
-            os.chmod(new, mode)
+def kept_mode(old: int, new: int) -> int:
+    """The permissions for what takes another's place, from the modes of both, with their types."""
+    mode = stat.S_IMODE(old)
+    if stat.S_ISDIR(new):
+        # Who may read a file may enter the folder in its place, and we must be able to fill it.
+        entering = 0 if stat.S_ISDIR(old) else (mode & 0o044) >> 2
+        return mode | stat.S_IRWXU | entering | new & stat.S_ISGID
+    return mode & 0o666 if stat.S_ISDIR(old) else mode
 
 
 @contextmanager
@@ -97,6 +92,9 @@ class Storage(Protocol):
 
     def delete(self, path: str) -> None:
         """A file, or a folder with all that it holds. It need not exist."""
+
+    def keep_access(self, old: str, new: str) -> None:
+        """Open `new` to those who may read `old`, if that exists, and to no others. Some mounts cannot."""
 
 
 class ArrowStorage:
@@ -148,3 +146,11 @@ class ArrowStorage:
         filesystem, inner = locate(path)
         if kind := self.kind(path):
             (filesystem.delete_dir if kind == "folder" else filesystem.delete_file)(inner)
+
+    def keep_access(self, old: str, new: str) -> None:
+        if is_local(old):
+            with suppress(OSError):
+                before, new = os.stat(locate(old)[1]), locate(new)[1]
+                os.chmod(new, kept_mode(before.st_mode, os.stat(new).st_mode))
+                if before.st_gid != os.stat(new).st_gid:
+                    os.chown(new, -1, before.st_gid)

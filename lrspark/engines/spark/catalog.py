@@ -16,7 +16,6 @@ from lrspark.engines.spark.plans import input_tables, quoted
 from lrspark.engines.spark.table_files import TableFiles, staging_apart
 from lrspark.output.guard import refuse_overlap
 from lrspark.output.publish import token
-from lrspark.output.storage import keep_access
 from lrspark.sources.options import TABLE
 
 _LOG = logging.getLogger("lrspark")
@@ -128,9 +127,9 @@ class TableOutput:
         draft = f"lrspark_draft_{token()}"
         try:
             writer.saveAsTable(old.sibling(draft))
-            if backend(self._spark).hadoop and old.is_sparks_own:
+            if (hadoop := backend(self._spark).hadoop) and old.is_sparks_own:
                 files, new = (TableFiles(self._spark, old.in_own_catalog(each)) for each in (old.name, draft))
-                keep_access(files.folder, new.folder)
+                hadoop.keep_access(files.folder, new.folder)
                 if self._could_hold(old, draft) and files.move_in_one_step():
                     self._refill(old, files, new)
                     return

@@ -1,14 +1,24 @@
 """Storage through the connectors and credentials of a classic Spark driver."""
 
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 from lrspark.engines.spark.failures import SPARK_ERRORS, reason
-from lrspark.output.storage import Content, Kind, explaining, is_local, pieces_of, scheme
+from lrspark.output.storage import (
+    Content,
+    Kind,
+    explaining,
+    is_local,
+    kept_mode,
+    pieces_of,
+    renames_folders,
+    scheme,
+)
 from lrspark.sources.stores import REMOTE_REQUESTS
 
 
@@ -19,6 +29,10 @@ def hadoop_uri(place: str) -> str:
 def escaped(path: str) -> str:
     """The glob that matches only this path."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
+
+
+def _mode(status: Any) -> int:
+    return status.getPermission().toShort() | (stat.S_IFDIR if status.isDirectory() else stat.S_IFREG)
 
 
 class HadoopStorage:
@@ -123,3 +137,17 @@ class HadoopStorage:
         with self._at(path) as (filesystem, place):
             if filesystem.exists(place) and not filesystem.delete(place, True):
                 raise OSError(f"{path} cannot be deleted")
+
+    def keep_access(self, old: str, new: str) -> None:
+        if not renames_folders(old):  # an object store's modes are made up
+            return
+        with suppress(OSError), self._at(new) as (filesystem, place):
+            before, now = map(filesystem.getFileStatus, (self._hadoop.fs.Path(old), place))
+            if before.hasAcl():
+                entries = filesystem.getAclStatus(before.getPath()).getEntries()
+                kept = [each for each in entries if now.isDirectory() or each.getScope().name() == "ACCESS"]
+                filesystem.modifyAclEntries(place, kept)
+            mode = kept_mode(_mode(before), _mode(now))
+            filesystem.setPermission(place, self._hadoop.fs.permission.FsPermission(f"{mode:04o}"))
+            if before.getGroup() != now.getGroup():
+                filesystem.setOwner(place, None, before.getGroup())

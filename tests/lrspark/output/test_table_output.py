@@ -6,7 +6,9 @@ import pytest
 
 import lrspark
 from lrcore.errors import DataError, LrsparkError, UsageError
+from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import settings
+from lrspark.output.publish import put_in_place
 
 ROWS = pa.table({"id": [0, 1, 2, 3], "day": list("aabb"), "x": [0.0, 1.0, 2.0, None], "y": [1.0, 3, 5, 7]})
 
@@ -139,7 +141,21 @@ def test_scores_are_not_written_among_a_delta_tables_files(model, path, tmp_path
 
 
 @pytest.mark.spark
-def test_nor_are_they_where_only_hadoop_reaches(spark, model, path, tmp_path):
+@pytest.mark.parametrize("root", ["viewfs://private/mount", "file:{}"])
+def test_a_folder_that_hadoop_replaces_stays_private(spark, tmp_path_factory, root):
+    base = tmp_path_factory.getbasetemp()  # Hadoop remembers a mount
+    folder = tmp_path_factory.mktemp("private")
+    (folder / "old").mkdir(mode=0o750)
+    (folder / "new").mkdir(mode=0o755)
+    new, old, previous = (f"{root.format(base)}/{folder.name}/{name}" for name in ("new", "old", "previous"))
+    with settings(spark, {"fs.viewfs.mounttable.private.link./mount": base.as_uri()}):
+        put_in_place(HadoopStorage(spark), new, old, previous)
+    assert not (folder / "new").exists()
+    assert (folder / "old").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.spark
+def test_a_delta_table_that_only_hadoop_reaches_is_kept_clear_too(spark, model, path, tmp_path):
     (tmp_path / "table/_delta_log").mkdir(parents=True)
     mount = {"fs.viewfs.mounttable.tables.link./mount": tmp_path.as_uri()}
     with settings(spark, mount), pytest.raises(UsageError, match="within the Delta table"):
