@@ -233,7 +233,8 @@ class RoleAssigner:
         if names := numbered[CATEGORICAL]:
             context.notice(
                 f"Took {listed(names)} as categorical: whole numbers under the name of an id or a code "
-                "(fit one as a quantity with --numeric)."
+                "(fit one as a quantity with --numeric). If the model is for ids that it has not seen, "
+                "name the column in --holdout-group."
             )
         if names := numbered[NUMERIC]:
             context.notice(
