@@ -10,10 +10,10 @@ _NARROWEST_STRIP, _WIDEST_STRIP = 768, 2048
 
 
 def _strip_width(outputs: int, dense: np.ndarray) -> int:
-    """0 where strips would not pay."""
+    """0 where strips would not pay. A few outputs take turns on a strip while it is in the cache."""
     width = min(_WIDEST_STRIP, _SMALL_PRODUCT // max(outputs * len(dense), 1) // 16 * 16)
-    needs_matrices = outputs > (_FEW_OUTPUTS if dense.flags.forc else 1)
-    return width if needs_matrices and _NARROWEST_STRIP <= width < dense.shape[1] else 0
+    width = _WIDEST_STRIP if 1 < outputs <= _FEW_OUTPUTS else width
+    return width if outputs > 1 and _NARROWEST_STRIP <= width < dense.shape[1] else 0
 
 
 def _strips(values: np.ndarray, width: int) -> np.ndarray:
@@ -24,24 +24,28 @@ def _strips(values: np.ndarray, width: int) -> np.ndarray:
 
 def _whole(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Unlike `@`, `np.dot` lets other threads run even when its result is small. But it copies a slice."""
-    if not right.flags.forc:
-        return left @ right
-    if len(left) > _FEW_OUTPUTS:
-        return np.dot(left, right)
-    result = np.empty((len(left), right.shape[1]), right.dtype)
-    for row, out in zip(left, result, strict=True):
-        np.dot(row, right, out=out)
-    return result
+    return np.dot(left, right) if right.flags.forc and not _are_few(left) else _product(left, right)
+
+
+def _are_few(outputs: np.ndarray) -> bool:
+    return 1 < outputs.shape[-2] <= _FEW_OUTPUTS
+
+
+def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    if not _are_few(left):
+        return np.matmul(left, right, out=out)
+    by_output = None if out is None else out[..., None, :]
+    return np.matmul(left[..., None, :], right[..., None, :, :], out=by_output)[..., 0, :]
 
 
 def for_each_row(coefficients: np.ndarray, dense: np.ndarray) -> np.ndarray:
     """From (outputs, terms) and (terms, rows) to (outputs, rows)."""
+    coefficients = np.ascontiguousarray(coefficients)
     if not (width := _strip_width(len(coefficients), dense)):
         return _whole(coefficients, dense)
     result, done = np.empty((len(coefficients), dense.shape[1]), dense.dtype), dense.shape[1] // width * width
-    coefficients = np.ascontiguousarray(coefficients)
-    np.matmul(coefficients, _strips(dense, width), out=_strips(result, width))
-    np.matmul(coefficients, dense[:, done:], out=result[:, done:])
+    _product(coefficients, _strips(dense, width), out=_strips(result, width))
+    _product(coefficients, dense[:, done:], out=result[:, done:])
     return result
 
 
@@ -49,9 +53,9 @@ def over_rows(factors: np.ndarray, dense: np.ndarray) -> np.ndarray:
     """From (outputs, rows) and (terms, rows) to (outputs, terms)."""
     if not (width := _strip_width(len(factors), dense)):
         return _whole(factors, dense.T)
-    by_strip = _strips(factors, width) @ _strips(dense, width).transpose(0, 2, 1)
+    by_strip = _product(_strips(factors, width), _strips(dense, width).transpose(0, 2, 1))
     done = len(by_strip) * width
-    return by_strip.sum(axis=0, dtype=float) + factors[:, done:] @ dense[:, done:].T
+    return by_strip.sum(axis=0, dtype=float) + _product(factors[:, done:], dense[:, done:].T)
 
 
 def sparse_product(matrix: csr_array | csc_array, right: np.ndarray) -> np.ndarray:
