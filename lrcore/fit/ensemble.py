@@ -118,13 +118,9 @@ class Ensemble:
 
     def ready(self, null_loss: float, sample: Examples) -> None:
         self.null_loss, self.sample = null_loss, sample
-        hessian = HessianEstimator(
-            self.problem,
-            sample,
-            sample.rows if self.encoded.table.is_whole else max(self._size[0], sample.rows + 1),
-            self.is_plain,
-            self.context.hold,
-        )
+        table = self.encoded.table
+        rows, share = (sample.rows, None) if table.is_whole else (self._size[0], table.thinner.share)
+        hessian = HessianEstimator(self.problem, sample, rows, share, self.is_plain, self.context.hold)
         self.newton = Newton(self.passes, hessian, null_loss, self.context.progress)
 
     def start_on_all_rows(self, members: Sequence[Member], penalty: Penalty, is_final: bool) -> SolverState:

@@ -17,6 +17,7 @@ from lrcore.errors import DataError, UsageError
 from lrcore.families import Family
 from lrcore.fit.classes import balance_classes, family_of_classes
 from lrcore.profile.clipping import clip_limits
+from lrcore.profile.fingerprints import as_lots, of_values
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.numbers import Limits
 from lrcore.profile.reader import Reader
@@ -40,14 +41,19 @@ class Thinner:
 
     share: float
     seed: int
+    by_combination: bool  # apart, the classes of one combination of values would each look like an effect
+
+    def _rows(self, staged: Staged) -> np.ndarray:
+        if self.by_combination:
+            return np.flatnonzero(as_lots(of_values(staged.lots.astype(float))) < self.share)
+        random = block_random(self.seed, staged.key, THINNING)
+        return np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
 
     def __call__(self, staged: Staged | None) -> list[Staged]:
         if staged is None:
             return []
-        random = block_random(self.seed, staged.key, THINNING)
-        rows = np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
         # Any view that the sample kept would hold its whole block in memory.
-        columns = staged.dense_columns
+        rows, columns = self._rows(staged), staged.dense_columns
         return [deepcopy(staged.take(rows), {id(columns): columns})] if len(rows) else []
 
     def of_examples(self, block: Examples) -> list[Staged]:
@@ -208,16 +214,19 @@ def read_table(
         raise DataError(f"The target {roles.target!r} is 0 in every row, so there is no rate to fit.")
     family = family or family_of_classes(profile, roles, data.schema.field(roles.target), settings, context)
     whole = Staged.stacked(gathered.blocks) if gathered and gathered.blocks else None
+    plan = plan_validation(settings, profile, is_search, has_data=bool(validation))
     return TrainingTable(
         roles,
         profile,
         clip,
         family,
-        plan_validation(settings, profile, is_search, has_data=bool(validation)),
+        plan,
         blocks,
         whole and whole.take(block_random(settings.seed, (), DEALING).permutation(whole.rows)),
         _validation_blocks(validation, stager_of(roles), family, context, caches) if validation else None,
-        Thinner(min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed),
+        Thinner(
+            min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed, plan.is_of_counts
+        ),
         reader.passes,
         caches,
     )

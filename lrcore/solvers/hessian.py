@@ -4,13 +4,13 @@ It comes from the driver's sample of rows, or from a pass where the sample will 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from lrcore.context import Hold
-from lrcore.dataset import InMemory
 from lrcore.families import Derivatives
 from lrcore.penalties import Penalty
 from lrcore.solvers.examples import Examples
@@ -33,13 +33,26 @@ _MISLEADING = 3  # the factor by which a wild value puts the sample's mean squar
 _LEAST_SEEN = 0.3  # of a sparse slot's known curvature, which the sample may have missed by chance
 
 
+def _effective_rows(sample: Examples, drawn: float) -> int:
+    """Kish's, of the rows that were drawn: a row of counts stands in the sample once for each fold."""
+    weights = sample.row_weights.astype(float)
+    return max(1, round(drawn * weights.mean() ** 2 / np.mean(weights**2)))
+
+
 class HessianEstimator:
     def __init__(
-        self, problem: Problem, sample: Examples, rows: int, wants_exact: bool, hold: Hold = InMemory
+        self,
+        problem: Problem,
+        sample: Examples,
+        rows: int,
+        share: float | None,
+        wants_exact: bool,
+        hold: Hold,
     ) -> None:
-        """The sample stands for this many rows. An exact Hessian gives standard errors."""
-        self.problem, self._sample, self._has_all_rows = problem, sample, sample.rows >= rows
-        self.space = space = CoarseSpace.choose(problem, sample.design, self._has_all_rows, wants_exact)
+        """The sample is this share of the rows or, with None, all. An exact Hessian gives standard errors."""
+        self.problem, self._sample, self._has_all_rows = problem, sample, share is None
+        worth = None if share is None else _effective_rows(sample, share * rows)
+        self.space = space = CoarseSpace.choose(problem, sample.design, worth, wants_exact)
         self.is_exact = wants_exact and space.is_complete
         self._rows, self._hold = rows, hold
         tied = int(problem.is_tied.sum())
@@ -169,8 +182,8 @@ class HessianEstimator:
         return hessian, links
 
     def at(self, state: SolverState) -> np.ndarray:
-        """With `is_exact`, the Hessian at a state's point, if it was the reference on getting there."""
-        hessian = self._sampled(state) if self._has_all_rows else state.hessian
+        """With `is_exact`: after a state's last step or, if only a pass could tell that, before it."""
+        hessian = self._sampled(replace(state, at=None)) if self._has_all_rows else state.hessian
         assert hessian is not None
         return hessian[0]
 

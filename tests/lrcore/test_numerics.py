@@ -47,7 +47,7 @@ def space(sampled, outputs):
     ones, sample = np.ones((TERMS, 1)), Design(np.empty((3, 10_000)), np.zeros(3), np.ones(3), None)
     start, density = np.zeros((TERMS, outputs)), np.divide(sampled, sample.rows)
     known = Problem(family(outputs), start, 1.0, ones, ones > 0, ones, ones, OWNERS, density)
-    return CoarseSpace.choose(known, sample, has_all_rows=False, wants_exact=False)
+    return CoarseSpace.choose(known, sample, sample_rows=sample.rows, wants_exact=False)
 
 
 @given(seeds, class_counts, st.lists(st.integers(1, ROWS - 1), max_size=5, unique=True))

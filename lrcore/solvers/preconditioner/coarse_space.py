@@ -33,9 +33,12 @@ class CoarseSpace:
     wide: int = 0  # how many dense terms, after the intercept, have no slot
 
     @classmethod
-    def choose(cls, problem: Problem, sample: Design, has_all_rows: bool, wants_exact: bool) -> "CoarseSpace":
+    def choose(
+        cls, problem: Problem, sample: Design, sample_rows: int | None, wants_exact: bool
+    ) -> "CoarseSpace":
+        """`sample_rows` is how many independent rows the sample is worth, unless it has them all."""
         (terms, outputs), owners, dense = problem.start.shape, problem.owners, sample.first_sparse
-        sampled, sample_rows = problem.density * sample.rows, None if has_all_rows else sample.rows
+        sampled = problem.density * (sample_rows or sample.rows)
         if wants_exact and terms * outputs <= _MOST_EXACT_SLOTS:
             return cls(np.arange(terms), np.zeros(terms, bool), is_coupled=True)
         most = _MOST_SLOTS if outputs == 1 else max(_MOST_COUPLED // outputs, min(dense, 256))
