@@ -4,9 +4,10 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads
+# The tests' queries are short, so the JVM's best compiler would only take cores from them, as would BLAS.
+_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+os.environ.update(SPARK_SUBMIT_OPTS=_QUICK_JVM, SPARK_DAEMON_JAVA_OPTS=_QUICK_JVM, OPENBLAS_NUM_THREADS="1")
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true", ORT_DISABLE_TELEMETRY="1")
 
 settings.register_profile(
     "seeded",
