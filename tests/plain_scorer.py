@@ -90,6 +90,14 @@ def cycle(axis, row):
     return [(math.floor(steps) % axis["steps"], 1)] if math.isfinite(steps) else []
 
 
+def days(axis, row):
+    value, length, last = number(axis["column"], row), axis["length"], axis["steps"] - 1
+    if not math.isfinite(value):
+        return []
+    step = math.floor((value - axis["first"] * DAY) / (length * DAY))
+    return [(held(step, 0, last), 1)] if 0 <= step <= last or length in (91, 364) else []
+
+
 def product(term, row):
     entries = [(0, 1)]
     for side in term.get("axes") or term["factors"]:
@@ -140,7 +148,7 @@ def hashed(term, row):
     return [(term["slots"].index(slot), weight) for slot, weight in slots if slot in term["slots"]]
 
 
-ENTRIES = {each.__name__: each for each in (line, missing, categorical, knots, cycle, text, sparse)}
+ENTRIES = {each.__name__: each for each in (line, missing, categorical, knots, cycle, days, text, sparse)}
 ENTRIES |= {"levels": categorical, "smooth": product, "interaction": product}
 ENTRIES |= {"mahout word": hashed, "mahout text": hashed}
 

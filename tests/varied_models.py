@@ -22,6 +22,8 @@ RECIPES = {
     "formula": ("linear", "added", {"formula": FORMULA, "l2": 0.001}),
     "formula groups": ("linear", "added", {"formula": FORMULA, "l2": 0.001, "by": ["flag"]}),
     "inner": ("linear", "added", {"formula": "curve(slant) + bend:group + log(size):count"}),
+    "weeks": ("linear", "by_week", {"features": ["day", "slant"]}),
+    "quarters": ("linear", "by_quarter", {"features": ["day", "band"]}),
     "poisson": ("glm", "count", {"features": PLAIN[:4], "family": "poisson", "exposure": "size"}),
     "gamma": ("glm", "multiplied", {"features": PLAIN[1:3], "family": "gamma", "l2": 0}),
     "tweedie": ("glm", "count", {"features": PLAIN[1:3], "family": "tweedie", "offset": "slant2"}),
@@ -58,6 +60,10 @@ def varied_rows():
         "vector": random.normal(size=(rows, 2)).tolist(),
         "sparse": [{"type": 0, "size": 40, "indices": own, "values": [1.5]} for own in sparse],
     }
+    days, bands = table["day"].to_numpy().astype(int), np.unique(added["band"], return_inverse=True)[1]
+    luck, noise = random.normal(size=(3000, 3)), random.normal(0, 0.5, rows)
+    days -= days.min()
+    added |= {"by_week": luck[days // 7, 0] + noise, "by_quarter": luck[days // 91, bands] + noise}
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
 
 
