@@ -17,7 +17,7 @@ from lrcore.errors import DataError, UsageError
 from lrcore.families import Family
 from lrcore.fit.classes import balance_classes, family_of_classes
 from lrcore.profile.clipping import clip_limits
-from lrcore.profile.fingerprints import as_lots, of_values
+from lrcore.profile.fingerprints import of_values
 from lrcore.profile.labelled import RowCounts, labelled
 from lrcore.profile.numbers import Limits
 from lrcore.profile.reader import Reader
@@ -30,9 +30,10 @@ from lrcore.solvers.examples import Examples
 from lrcore.terms.encoding import Encoding
 from lrcore.terms.learn import learn_encoding
 from lrcore.terms.scaling import Scaling
-from lrcore.validation import CONTENT, ValidationPlan, plan_validation
+from lrcore.validation import CASE, COMBINATION, CONTENT, ValidationPlan, plan_validation
 
 _SAMPLE_CELLS = 12_000_000  # the driver's sample has fewer rows when they are wide
+_LEAST_COMBINATIONS = 200  # for a sample of whole ones to stand for the table
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,21 @@ class Thinner:
 
     share: float
     seed: int
-    by_combination: bool  # apart, the classes of one combination of values would each look like an effect
+    by_combination: bool
+
+    @classmethod
+    def of(cls, rows: int, profile: Profile, plan: ValidationPlan, seed: int) -> "Thinner":
+        """Counts are drawn with the other classes of their combination. Alone, each looks like an effect."""
+        repeats = profile.repeats if plan.lots_by in (CASE, COMBINATION) else None
+        by_combination = bool(repeats and rows >= _LEAST_COMBINATIONS * repeats.copies)
+        return cls(min(1, rows / profile.counts.used), seed, by_combination)
 
     def _rows(self, staged: Staged) -> np.ndarray:
-        if self.by_combination:
-            return np.flatnonzero(as_lots(of_values(staged.lots.astype(float))) < self.share)
         random = block_random(self.seed, staged.key, THINNING)
-        return np.sort(random.choice(staged.rows, random.binomial(staged.rows, self.share), replace=False))
+        count = random.binomial(staged.rows, self.share)
+        if self.by_combination:
+            return np.sort(of_values(staged.lots.astype(float)).argsort()[:count])
+        return np.sort(random.choice(staged.rows, count, replace=False))
 
     def __call__(self, staged: Staged | None) -> list[Staged]:
         if staged is None:
@@ -224,9 +233,7 @@ def read_table(
         blocks,
         whole and whole.take(block_random(settings.seed, (), DEALING).permutation(whole.rows)),
         _validation_blocks(validation, stager_of(roles), family, context, caches) if validation else None,
-        Thinner(
-            min(1, _sample_rows(settings, roles) / profile.counts.used), settings.seed, plan.is_of_counts
-        ),
+        Thinner.of(_sample_rows(settings, roles), profile, plan, settings.seed),
         reader.passes,
         caches,
     )

@@ -38,6 +38,7 @@ def test_a_table_of_counts_too_large_for_the_driver_gets_the_same_penalty(settin
         for rows in (5000, 60_000)
     )
     assert large["l2"] == pytest.approx(small["l2"], rel=0.5)
+    assert {member["shape"] for member in large["leaderboard"]} == {"lines"} and large["passes"] < 20
     assert large["held_out"]["log_loss"] == pytest.approx(small["held_out"]["log_loss"], rel=0.01)
 
 
