@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 # The tests' queries are short, so the JVM's best compiler would only take cores from them, as would BLAS.
 _QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+_QUICK_JVM += " -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages"  # Linux alone has these
 os.environ.update(SPARK_SUBMIT_OPTS=_QUICK_JVM, SPARK_DAEMON_JAVA_OPTS=_QUICK_JVM, OPENBLAS_NUM_THREADS="1")
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true", ORT_DISABLE_TELEMETRY="1")
 

@@ -28,6 +28,7 @@ def test_maximum_likelihood_on_uneven_partitions_matches_statsmodels(engine):
 
 
 @pytest.mark.spark
+@pytest.mark.cluster
 def test_the_bank_table_goes_through_spark_submit(tmp_path):
     from deployment import SPARK_HOME, environment
 

@@ -39,6 +39,7 @@ def score(model, data, output, *flags):
     return [ROOT / "jobs/score.py", model, data, "--output", output, *flags]
 
 
+@slow
 def test_spark_submit_trains_and_scores_like_the_local_engine(cluster, small, tmp_path):
     lines = (ROOT / "conf/cluster.properties").read_text().splitlines()
     suggested = [f"--conf={'='.join(line.split())}" for line in lines if line.startswith("spark.")]

@@ -43,7 +43,7 @@ def clinc150(_):
         (adult, 0.3176, "auc", 0.9054),
         (bank, 0.2854, "auc", 0.7734),
         (a9a, 0.3238, "auc", 0.9024),
-        (clinc150, 0.3508, "accuracy", 0.9153),
+        pytest.param(clinc150, 0.3508, "accuracy", 0.9153, marks=pytest.mark.cluster),
     ],
 )
 def test_default_settings_match_tuned_scikit_learn(tmp_path, data, loss, metric, least):

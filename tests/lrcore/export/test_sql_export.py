@@ -119,6 +119,7 @@ def test_spark_substitutes_nothing_in_a_table_name(spark):
 
 
 @pytest.mark.spark
+@pytest.mark.cluster
 def test_a_thousand_columns_in_spark(spark, tmp_path):
     check_spark(spark, *wide_case(1000), tmp_path, "wide")
 
@@ -128,6 +129,7 @@ def test_more_columns_than_spark_can_plan_are_refused():
         lrspark.export(wide_case(3000)[0], dialect="spark", table="wide")
 
 
+@pytest.mark.cluster
 def test_three_thousand_columns_in_duckdb():
     check_duckdb(*wide_case(3000))
 

@@ -108,6 +108,7 @@ def test_packed_numbers_keep_their_nulls_and_types(spark, tmp_path):
     assert whole(opened(spark, spark.read.parquet(str(tmp_path)))).equals(table)
 
 
+@pytest.mark.cluster
 def test_three_thousand_columns(spark, tmp_path):
     table = pa.table({f"c{n}": np.arange(100.0) + n for n in range(3000)} | {"x": np.arange(100)})
     pq.write_table(table, tmp_path / "t.parquet")

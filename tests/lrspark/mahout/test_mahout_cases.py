@@ -131,7 +131,7 @@ def test_the_write_ups_example(tmp_path, capsys):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("name", ["01-post", "09-mixed"])
+@pytest.mark.parametrize("name", [pytest.param("01-post", marks=pytest.mark.cluster), "09-mixed"])
 def test_an_imported_model_scores_through_spark_submit(name, tmp_path):
     case = Case(name, tmp_path)
     command = [Path(sys.executable).with_name("spark-submit"), "--master", "local[2]"]
