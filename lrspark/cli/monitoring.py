@@ -1,6 +1,6 @@
 """Evaluations and comparisons as text for a person."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lrcore.model import caveats
@@ -11,6 +11,7 @@ from lrspark.cli.tables import MOST_ROWS, table
 
 _MOST_SEGMENTS = 50
 _WIDEST_CONFUSION = 10  # classes, beyond which its lines would wrap
+_WIDEST_HEADS = 70  # letters in all its classes' names
 _GAPS = ("missing", "unseen", "outside")
 _LOSSES = {"log_loss": "log loss", "squared_error": "squared error", "deviance": "deviance"}
 
@@ -45,6 +46,15 @@ def _segment_rates(metrics: dict[str, Any]) -> str:
     return table(title, header, rows[:_MOST_SEGMENTS], len(rows))
 
 
+def _confusion(names: Sequence[str], counts: list[list[float]]) -> str:
+    """Names too long to head the columns are numbered instead."""
+    title, heads = "Confusion (truth down, prediction across)", list(names)
+    if sum(map(len, names)) > _WIDEST_HEADS:
+        heads = [f"({number})" for number in range(1, len(names) + 1)]
+        names = [f"{head} {name}" for head, name in zip(heads, names, strict=True)]
+    return table(title, ["", *heads], ([name, *row] for name, row in zip(names, counts, strict=True)))
+
+
 def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]:
     title = _title(metrics)
     yield metric_table(title, metrics) if "baseline" in metrics else title
@@ -53,8 +63,7 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
     if "confusion" in metrics:
         names = model.class_names
         if len(names) <= _WIDEST_CONFUSION:
-            rows = [[name, *row] for name, row in zip(names, metrics["confusion"], strict=True)]
-            yield table("Confusion (truth down, prediction across)", ["", *names], rows)
+            yield _confusion(names, metrics["confusion"])
         classes = [{"class": name} | figures for name, figures in metrics["per_class"].items()]
         yield record_table("Classes", classes[:MOST_ROWS], len(classes))
     for key, title in (

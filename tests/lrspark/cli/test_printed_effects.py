@@ -139,3 +139,13 @@ def test_a_name_with_a_line_break_or_a_tab_keeps_a_table_in_shape():
     _, *lines = next(each for each in sections if each.startswith("Confusion")).splitlines()
     assert lines[0].split() == [r"a\ttab", r"two\nlines"]
     assert list(map(len, lines)) == [len(lines[0])] * 3
+
+
+def test_long_class_names_are_numbered_in_the_confusion_table():
+    statuses = ["Charged Off", "Current", "Late (16-30 days)", "Late (31-120 days)"]
+    rows = pa.table({"x": np.arange(40.0) % 7, "y": statuses * 10})
+    model = lrspark.train_logistic(rows, "y", positive=[statuses[0], *statuses[2:]], l2=1)
+    sections = evaluation_text(model, lrspark.evaluate(model, rows)).split("\n\n")
+    _, head, *lines = next(each for each in sections if each.startswith("Confusion")).splitlines()
+    assert head.split() == ["(1)", "(2)"] and max(map(len, lines)) < 80
+    assert lines[1].startswith(f"  (2) {model.class_names[1]} ")
