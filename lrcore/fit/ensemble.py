@@ -201,7 +201,8 @@ class Ensemble:
         for state in states if self.plan.folds > 1 else ():
             state.tolerance = min(state.tolerance, _FORGETTING)
         self.newton.hessian.keep_for(states)
-        self.members.append(Member(penalty, states, shape=self.shape))
+        has_fine_terms = any(term.is_fine for term in self.encoded.encoding.terms)
+        self.members.append(Member(penalty, states, shape=self.shape, has_fine_terms=has_fine_terms))
         self.polish(self.members, stage=f"Polishing the {self.shape}")
 
     def measure_auc(self, members: Sequence[Member]) -> None:

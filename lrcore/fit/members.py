@@ -28,6 +28,7 @@ class Member:
     rate: float | None = None  # of SGD. None if it started from another member
     resample: int = 0
     shape: str = LINES
+    has_fine_terms: bool = False
     is_interpolated: bool = False
     on_sample: bool = False  # whether it was fitted to the driver's sample alone
     sgd_loss: float | None = None
@@ -74,7 +75,7 @@ class Member:
             "learning_rate": self.rate,
         }
         optional = {"resample": self.resample, "interpolated": self.is_interpolated, "auc": self.auc}
-        optional["sampled"] = self.on_sample
+        optional |= {"sampled": self.on_sample, "fine_terms": self.has_fine_terms}
         entry |= {name: value for name, value in optional.items() if value}
         return entry | {
             "sgd_loss": shown(self.sgd_loss),

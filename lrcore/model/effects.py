@@ -193,20 +193,34 @@ class _Reader:
         size = float(sizes[output])
         return ColumnEffect(scale.name, output, size, scale, values[:, output], slope, has_missing)
 
-    def pair(self, number: int) -> PairEffect:
-        term, sides = self.pairs[number], self.sides[number]
-        (first, _), (second, _) = sides
-        rows, columns = (np.flatnonzero(scale.in_body & weights.any(axis=1)) for scale, weights in sides)
-        left, right = (weights[own] for (_, weights), own in zip(sides, (rows, columns), strict=True))
-        is_seen = left @ self._variances(number, term) @ right.T > 0
-        left, right = left - first.shares @ sides[0][1], right - second.shares @ sides[1][1]
-        values = left @ np.moveaxis(self._grid(number), 2, 0) @ right.T
+    def pair(self, numbers: list[int]) -> PairEffect:
+        """Of all the terms over the same two columns, as a pair and a fine term can be."""
+        keys = _keys(self.pairs[numbers[0]])
+        (first, _), (second, _) = self.sides[numbers[0]]
+        parts = []
+        for number in numbers:
+            (own, left), (_, right) = self.sides[number]
+            grid, variances = self._grid(number), self._variances(number, self.pairs[number])
+            is_turned = own is not first
+            parts.append(
+                (right, left, grid.swapaxes(0, 1), variances.T)
+                if is_turned
+                else (left, right, grid, variances)
+            )
+        rows, columns = (
+            np.flatnonzero(scale.in_body & np.any([part[side].any(axis=1) for part in parts], axis=0))
+            for side, scale in enumerate((first, second))
+        )
+        is_seen = np.zeros((len(rows), len(columns)), bool)
+        values = np.zeros((len(self.model.intercepts), *is_seen.shape))
+        for left, right, grid, variances in parts:
+            is_seen |= left[rows] @ variances @ right[columns].T > 0
+            across, down = left[rows] - first.shares @ left, right[columns] - second.shares @ right
+            values += across @ np.moveaxis(grid, 2, 0) @ down.T
         shares = np.outer(first.shares[rows], second.shares[columns]) * is_seen
         sizes = np.sqrt((values**2 * shares).sum(axis=(1, 2)))
         output = int(sizes.argmax())
-        alone = [
-            self.values(key, scale)[:, output] for key, (scale, _) in zip(_keys(term), sides, strict=True)
-        ]
+        alone = [self.values(key, scale)[:, output] for key, scale in zip(keys, (first, second), strict=True)]
         shown = np.where(is_seen, values[output] + np.add.outer(alone[0][rows], alone[1][columns]), np.nan)
         if first.orderliness < second.orderliness:
             first, second, rows, columns, shown = second, first, columns, rows, shown.T
@@ -223,7 +237,10 @@ def effects_of(model: Model, most_columns: int) -> Effects:
     straight = sorted(filter(reader.is_straight, keys), key=lambda key: -sizes[key])
     unread = set(straight[most_columns:])
     columns = [reader.column(key) for key in keys if key not in unread]
-    pairs = [pair for pair in map(reader.pair, reader.sides) if pair.size > 0]
+    together = defaultdict(list)
+    for number in reader.sides:
+        together[frozenset(_keys(reader.pairs[number]))].append(number)
+    pairs = [pair for pair in map(reader.pair, together.values()) if pair.size > 0]
     return Effects(
         sorted(columns, key=lambda effect: -effect.size)[:most_columns],
         sorted(pairs, key=lambda effect: -effect.size),

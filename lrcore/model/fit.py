@@ -18,6 +18,7 @@ class Standing(TypedDict):
     resample: NotRequired[int]
     interpolated: NotRequired[bool]
     sampled: NotRequired[bool]
+    fine_terms: NotRequired[bool]
     auc: NotRequired[float]
     sgd_loss: float | None
     polished_loss: float | None

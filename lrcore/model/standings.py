@@ -19,11 +19,16 @@ def shape_of(member: Standing) -> str:
     return member.get("shape", LINES)
 
 
+def shape_label(member: Standing) -> str:
+    """A shape can compete both with its fine terms and without them."""
+    return shape_of(member) + " + fine terms" * member.get("fine_terms", False)
+
+
 def best_of_shapes(board: list[Standing]) -> dict[str, Standing]:
     """The kept member first. A leaderboard runs from best to worst."""
     best: dict[str, Standing] = {}
     for member in sorted(board, key=lambda member: not member["kept"]):
-        best.setdefault(shape_of(member), member)
+        best.setdefault(shape_label(member), member)
     return best
 
 

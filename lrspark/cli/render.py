@@ -47,7 +47,7 @@ def _leaderboard(model: Model, selection: Selection) -> str:
     optional = "l1", "learning_rate", "resample", "auc", "sgd_loss"
     keys = ["l2", *(key for key in optional if any(member.get(key) for member in members))]
     records = [
-        {"shape": standings.shape_of(member)}
+        {"shape": standings.shape_label(member)}
         | picked(member, keys)
         | {standings.loss_name(model): standings.loss_of(member)}
         | ({"cost": Figure(standings.cost(member, board) or "-")} if len(board) > 1 else {})

@@ -56,7 +56,7 @@ def leaderboard(model: Model) -> Html:
     rows = (
         [
             badge("kept", "good") if member["kept"] else "",
-            shape_of(member),
+            standings.shape_label(member),
             *(member["l2"], member["l1"], member["learning_rate"]),
             *(member["sgd_loss"], member["polished_loss"], standings.cost(member, board)),
         ]

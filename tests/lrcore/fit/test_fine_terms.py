@@ -10,6 +10,7 @@ from scipy.special import expit
 import lrspark
 from lrcore.model.effects import effects_of
 from lrcore.model.wording import Wording
+from lrspark.cli.render import model_text
 
 START = pd.Timestamp("2025-01-01")
 
@@ -72,6 +73,11 @@ def test_on_the_latest_rows_it_must_beat_the_shape_without_it():
     table["y"] += table.x * (table.airport == "a")
     model = lrspark.train_linear(table, "y", features=["at", "airport", "x"], holdout_time="at")
     assert [entry["shape"] for entry in model.details["leaderboard"]].count("pairs") == 2
+    lines = [line.strip() for line in model_text(model, with_notices=False).splitlines()]
+    assert sorted(line.split("  ")[0] for line in lines if line.startswith("pairs")) == [
+        "pairs",
+        "pairs + fine terms",
+    ]
 
 
 def test_a_slow_drift_is_held_where_it_ended():
@@ -92,6 +98,19 @@ def test_a_map_finer_than_a_pair_is_found():
     table["y"] = random.random(12_000) < chances
     model = lrspark.train_logistic(table[:10_000], "y")
     assert len(fine_names(model)) == 1 and lrspark.evaluate(model, table[10_000:])["log_loss"] < 0.6
+
+
+def test_a_pair_and_a_fine_term_over_the_same_columns_are_one_effect():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((8000, 2)), columns=["north", "east"])
+    truth = 8 * (table.north - 0.5) * (table.east - 0.5) + np.sin(40 * table.north) * np.sin(40 * table.east)
+    model = lrspark.train_linear(table.assign(y=truth + random.normal(0, 0.5, 8000)), "y")
+    assert [term.is_fine for term in model.encoding.others if ":" in term.name] == [False, True]
+    [pair] = effects_of(model, 10).pairs
+    down, across = (scale.points[places] for scale, places in zip(pair.scales, pair.places, strict=True))
+    grid = pd.MultiIndex.from_product([down, across], names=[scale.name for scale in pair.scales])
+    scores = lrspark.score(model, grid.to_frame(index=False))["prediction"]
+    assert np.nanstd(pair.values.ravel() - scores.to_numpy()) < 1e-6
 
 
 def test_wild_targets_are_not_taken_for_effects_of_their_days():
