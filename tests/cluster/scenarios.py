@@ -194,6 +194,12 @@ def arrow_map(spark):
     assert abs(row.probability - scores(model, {"x0": [1.0], "x1": [0.5]})[0]) < 1e-12
 
 
+def rows_are_filtered(spark):
+    frame = table(spark, 500, 2)
+    model = lrspark.train_logistic(frame, target="y", l2=0.001, where="x0 > 0 AND x1 IS NOT NULL")
+    assert model.details["rows"] == frame.where("x0 > 0 AND x1 IS NOT NULL").count() < 500
+
+
 def a_cached_input_is_not_replaced(spark):
     path = f"{tempfile.mkdtemp(dir=os.getcwd())}/{'long' * 30}.parquet"  # longer than a plan shows by default
     pq.write_table(pa.Table.from_pylist([row.asDict() for row in table(spark, 500, 2).collect()]), path)

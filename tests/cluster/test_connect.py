@@ -36,6 +36,7 @@ def test_connect_trains_and_scores_like_the_local_engine(connect, small, tmp_pat
         "unstable_frames",
         "streaming",
         "arrow_map",
+        "rows_are_filtered",
         "batches_stay_large",
         "a_part_lacks_a_column",
         "a_cached_input_is_not_replaced",

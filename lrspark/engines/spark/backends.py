@@ -6,6 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -33,9 +34,15 @@ class Backend(ABC):
     context: Any  # what owns shipped code and broadcasts: the SparkContext, or else the session
     hadoop: HadoopStorage | None = None  # the driver's connectors
     lists_every_pass: bool  # or else a DataFrame keeps to the files that it first found
+    _functions_module: str
 
     def __init__(self, spark: Any) -> None:
         self.spark = self.context = spark
+
+    @property
+    def functions(self) -> Any:
+        """`pyspark.sql.functions` knows of Connect only if the session came from `getOrCreate`."""
+        return import_module(self._functions_module)
 
     @abstractmethod
     def cores(self) -> int: ...
@@ -119,7 +126,7 @@ class Backend(ABC):
 
 class Classic(Backend):
     hadoop: HadoopStorage
-    lists_every_pass = False
+    lists_every_pass, _functions_module = False, "pyspark.sql.functions"
 
     def __init__(self, spark: Any) -> None:
         self.spark, self.context, self.hadoop = spark, spark.sparkContext, HadoopStorage(spark)
@@ -193,7 +200,7 @@ class Classic(Backend):
 
 
 class Connect(Backend):
-    lists_every_pass = True
+    lists_every_pass, _functions_module = True, "pyspark.sql.connect.functions"
 
     def cores(self) -> int:
         # A long range is cut into as many partitions as the server has cores.

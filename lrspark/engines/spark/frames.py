@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, functions, types
+from pyspark.sql import Column, types
 from pyspark.sql.pandas.types import to_arrow_type
 
 from lrcore.columns.layout import transposed
 from lrcore.dataset import Rows, block_rows
 from lrcore.errors import DataError
+from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.tasks import partition_number
 from lrspark.sources.splits import blocks
 
@@ -91,7 +92,10 @@ class Transfer:
         renamed = frame.toDF(*(f"c{place}" for place in range(len(fields))))
         stored = {f"c{place}" for place, field in enumerate(fields) if _is_vector(field.dataType)}
         if vectors := {place: cell for place, cell in enumerate(cells) if cell in stored}:
-            renamed = renamed.withColumns({cell: _with_empty_indices(cell) for cell in vectors.values()})
+            functions = backend(frame.sparkSession).functions
+            renamed = renamed.withColumns(
+                {cell: _with_empty_indices(functions, cell) for cell in vectors.values()}
+            )
         selected = renamed.selectExpr(*(f"{cell} AS s{place}" for place, cell in enumerate(sent or ["true"])))
         return Transfer(schema, single, tuple(packed), frozenset(vectors)), selected
 
@@ -124,7 +128,7 @@ def _is_vector(kind: types.DataType) -> bool:
     return isinstance(stored, types.StructType) and stored.names == _VECTOR_FIELDS
 
 
-def _with_empty_indices(name: str) -> Column:
+def _with_empty_indices(functions: Any, name: str) -> Column:
     """A dense vector's are null, and Spark 4 takes quadratic time to send a run of null arrays."""
     vector = functions.unwrap_udt(functions.col(name))
     return vector.withField("indices", functions.coalesce(vector["indices"], functions.array()))
