@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import tables
@@ -92,6 +93,15 @@ class Runs:
         return min(self._seconds[:count])
 
 
+def _read_once(data):
+    """Into the system's cache, or whichever side came first would also wait for the disk."""
+    path = Path(data.path)
+    for file in path.iterdir() if path.is_dir() else [path]:
+        with file.open("rb") as source:
+            while source.read(1 << 20):
+                pass
+
+
 class Clock:
     """Remembers each side's runs, so that rows with a side in common share them."""
 
@@ -104,7 +114,7 @@ class Clock:
             data = Data(table, self.scale)
             if warm:
                 side(data.small())
-            for need in (lambda data: (data.path, data.features), *needs):
+            for need in (_read_once, lambda data: data.features, *needs):
                 need(data)
             self._known[side, table] = Runs(partial(side, data))
         return self._known[side, table]
