@@ -62,6 +62,10 @@ class Fitted:
 def _row_spread(fitted: Fitted, rows: Examples) -> np.ndarray | None:
     if (block := fitted.trained_on(rows)) is None:
         return None
+    return block.summed_by_strip(partial(_outer_products, fitted), fitted.point.size)
+
+
+def _outer_products(fitted: Fitted, block: Examples) -> np.ndarray:
     slopes, terms = fitted.slopes(block), every_term(block.design)
     # A weight is a number of rows for classes, and one row's precision for a quantity.
     weights = block.row_weights ** (1 if fitted.family.classes else 2)

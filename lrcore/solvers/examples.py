@@ -12,6 +12,8 @@ from lrcore.profile.staged import Staged
 from lrcore.terms.design import Design
 
 _PIECE_ROWS = 8192  # few enough to share among the driver's threads
+_STRIP_CELLS = 1 << 19
+_ROWS_A_COLUMN = 64  # so that adding the strips' matrices costs little beside making them
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,15 @@ class Examples:
     def pieces(self) -> list["Examples"]:
         pieces = np.array_split(np.arange(self.rows), -(-self.rows // _PIECE_ROWS))
         return [replace(self.take(rows), key=(0, int(rows[0]))) for rows in pieces] if pieces[1:] else [self]
+
+    def summed_by_strip(self, matrix_of: Callable[["Examples"], np.ndarray], size: int) -> np.ndarray:
+        """For a matrix of this size that needs a copy of the rows. A strip's copy stays in the cache."""
+        rows = max(_STRIP_CELLS // size, _ROWS_A_COLUMN * size)
+        if self.rows <= rows:
+            return matrix_of(self)
+        return total_of(
+            matrix_of(self.take(slice(first, first + rows))) for first in range(0, self.rows, rows)
+        )
 
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
         """From (members, coefficients, outputs) to (members, outputs, rows)."""

@@ -1,6 +1,7 @@
 """One pass that serves every member: their losses, gradients and, when asked, curvature."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -80,6 +81,10 @@ class Objective:
         hessian = None
         if self.hessian_of:
             member, space = self.hessian_of
-            at_point = self.family.derivatives(block.margins(self.points[member, None]), block.targets, True)
-            hessian = space.project(block.design).hessian(at_point, sides[places[member], 0])
+            hessian = block.summed_by_strip(partial(self._hessian, member, space), space.size * outputs)
         return Sums(totals.reshape(-1, 4), gradients, diagonals, hessian)
+
+    def _hessian(self, member: int, space: CoarseSpace, block: Examples) -> np.ndarray:
+        at_point = self.family.derivatives(block.margins(self.points[member, None]), block.targets, True)
+        weights = block.weights_where(block.folds != self.held_out[member])
+        return space.project(block.design).hessian(at_point, weights)

@@ -3,10 +3,13 @@
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import lrspark
 from lrcore.dataset import merge
 from lrcore.families import Classes
 from lrcore.link import log_loss_terms
@@ -124,3 +127,14 @@ def test_the_training_loss_is_the_scoring_loss_at_any_margin(values, outputs, dt
     losses, slopes, *_ = family(outputs).derivatives(margins[None].copy(), labels)
     np.testing.assert_allclose(losses[0], log_loss_terms(margins.T, labels), rtol=1e-5, atol=1e-6)
     assert (np.abs(slopes) <= 1).all()
+
+
+def test_standard_errors_summed_by_strip_are_statsmodels():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(40_000, 30))
+    y = x[:, 0] + random.logistic(size=len(x)) > 0
+    table = pa.table({f"x{place}": column for place, column in enumerate(x.T)} | {"y": y})
+    for robust, kind in (False, "nonrobust"), (True, "HC0"):
+        tests = lrspark.train_logistic(table, "y", l2=0, robust=robust, sample_rows=2000).details["inference"]
+        expected = sm.Logit(y, sm.add_constant(x)).fit(disp=False, cov_type=kind).bse
+        np.testing.assert_allclose([test["se"] for test in tests.values()], expected, rtol=1e-5)
