@@ -96,6 +96,13 @@ class Dialect(ABC):
     def trimmed(self, text: str) -> str:
         return f"{self.trim}({text}, {self.text(WHITESPACE)})"
 
+    def without_unit(self, text: str, unit: str | None) -> str:
+        """9.8 GB as 9.8. The text is trimmed."""
+        if not unit:
+            return text
+        bare = self.trimmed(f"left({text}, length({text}) - {len(unit)})")
+        return f"CASE WHEN right({text}, {len(unit)}) = {self.text(unit)} THEN {bare} ELSE {text} END"
+
     def without_zeros(self, text: str) -> str:
         """3.0 as 3."""
         return f"regexp_replace({text}, {_WHOLE_WITH_ZEROS}, {self.first_group})"

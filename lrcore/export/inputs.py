@@ -105,10 +105,13 @@ class Untyped(OfAnyType):
         if column.kind == VECTOR:
             return self._once(self._element(cell, column, position))
         text = f"trim(CAST({cell} AS {sql.string}))"
+        if column.unit:
+            bare = f"_lrspark_bare_{len(self.prepared)}"
+            self.prepared[bare], text = sql.without_unit(sql.trimmed(text), column.unit), bare
         is_missing = f"{cell} IS NULL OR lower({text}) IN ({self._missing})"
         is_date = column.kind == DATETIME
         error = sql.error(complaint(column))
-        if self._is_brief and not is_date:
+        if self._is_brief and not (is_date or column.unit):
             return self._once(f"coalesce(try_cast({cell} AS DOUBLE), nvl2({cell}, {error}, NULL))")
         if is_date:
             iso = f"_lrspark_iso_{len(self.prepared)}"
@@ -116,6 +119,7 @@ class Untyped(OfAnyType):
             read, written = milliseconds(sql, cell, iso, column.zone), ""
         else:
             read = f"try_cast({cell} AS DOUBLE)"
+            read = f"coalesce({read}, try_cast({text} AS DOUBLE))" if column.unit else read
             true, false = self._truths[column.kind == BOOLEAN]
             written = (
                 f"WHEN lower({text}) IN ({true}) THEN 1 WHEN lower({text}) IN ({false}) THEN 0 "

@@ -98,8 +98,9 @@ class PostgresInputs(OfAnyType):
     def _plain(self, cell: str, column: Column) -> str:
         is_float, is_exact, own = _has_type(cell, *_FLOATS), _has_type(cell, *_EXACT), SQL.as_text(cell)
         bits = self._staged(0, f"CASE WHEN {is_float} THEN ('x' || {_hexadecimal(cell)})::bit(64)::int8 END")
+        bare = SQL.without_unit(SQL.trimmed(own), column.unit)
         text = self._staged(
-            0, f"CASE WHEN {is_float} THEN NULL WHEN {is_exact} THEN {own} ELSE lower({SQL.trimmed(own)}) END"
+            0, f"CASE WHEN {is_float} THEN NULL WHEN {is_exact} THEN {own} ELSE lower({bare}) END"
         )
         true, false = zip(*(PAIRS if column.kind == BOOLEAN else PAIRS[:1]), strict=True)
         exact = self._staged(

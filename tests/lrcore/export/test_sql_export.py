@@ -151,6 +151,14 @@ def test_trained_models(train, options):
     check_duckdb(train(table, **options), table)
 
 
+def test_the_unit_that_training_saw_is_read():
+    model = lrspark.train_simple(pa.table({"x": [f"{row} m/s" for row in range(30)], "y": range(30)}), "y")
+    for cells in ["9.8 m/s", " 3m/s ", "1,204 m/s", "7", " m/s", "NA", None], [9.8, None]:
+        check_duckdb(model, pa.table({"id": range(len(cells)), "x": cells}))
+    with pytest.raises(duckdb.Error, match="plain number"):
+        in_duckdb(model, pa.table({"x": ["9.8 km/s"]}))
+
+
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
     [
