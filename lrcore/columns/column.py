@@ -14,7 +14,7 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.layout import transposed
 from lrcore.columns.levels import to_levels
-from lrcore.columns.numbers import to_booleans, to_numbers, without_unit
+from lrcore.columns.numbers import to_booleans, to_numbers
 from lrcore.errors import DataError
 
 NUMERIC, BOOLEAN, DATETIME, VECTOR = DENSE_KINDS = "numeric", "boolean", "datetime", "vector"
@@ -59,9 +59,7 @@ class Column:
             return transposed(to_dense(cells, self.width))
         if self.kind == DATETIME:
             return to_milliseconds(cells, self.date_format, self.zone)[None]
-        if self.unit:
-            cells = without_unit(cells, self.unit)
-        return (to_booleans if self.kind == BOOLEAN else to_numbers)(cells)[None]
+        return (to_booleans(cells) if self.kind == BOOLEAN else to_numbers(cells, self.unit))[None]
 
     def parse(self, cells: Cells) -> Any:
         """For a column that is not dense. It needs nothing from training, so the first pass can cache it."""

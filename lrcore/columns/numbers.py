@@ -117,8 +117,9 @@ def to_booleans(cells: Cells) -> np.ndarray:
     return np.fmax(values, to_numbers(replace(cells, array=others)))
 
 
-def to_numbers(cells: Cells) -> np.ndarray:
+def to_numbers(cells: Cells, unit: str | None = None) -> np.ndarray:
     """Float64, NaN where missing. The result may be read-only."""
+    cells = without_unit(cells, unit) if unit else cells
     if is_double(cells.array.type):
         return floats(cells.array)
     array = cells.decoded()
@@ -134,6 +135,9 @@ def to_numbers(cells: Cells) -> np.ndarray:
                 f"Column {cells.name!r} should hold numbers, but its type is {array.type}."
             ) from None
     values, unreadable = read_numbers(blank_missing(array), cells.decimal or ".")
+    if len(unreadable) and unit:
+        complaint = f"but the column's numbers are in {unit!r}. Convert or empty that cell."
+        raise cells.refuse(int(unreadable[0]), complaint)
     if len(unreadable):
         raise cells.refuse(
             int(unreadable[0]),

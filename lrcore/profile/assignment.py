@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from lrcore import limits
 from lrcore.columns import kinds
-from lrcore.columns.cells import Cells
+from lrcore.columns.cells import Cells, is_text
 from lrcore.columns.column import CATEGORICAL, DATETIME, NUMERIC, TEXT, Column
 from lrcore.columns.levels import lookalikes
 from lrcore.columns.names import Names, listed
 from lrcore.context import RunContext
 from lrcore.errors import DataError, UsageError
 from lrcore.formula import Formula, parse_formula
+from lrcore.profile.decision import FEWEST_VARIED, strays_from, usual_unit
+from lrcore.profile.distinct import Distinct
 from lrcore.profile.evidence import Evidence
 from lrcore.profile.formula import columns_of, implied_kinds
 from lrcore.profile.roles import LEFT_OUT, Roles, default_weight, notice_left_out
@@ -121,6 +123,15 @@ def _notice_units(context: RunContext, values: dict[str, pa.Array]) -> None:
         )
 
 
+def _notice_mixed_units(context: RunContext, name: str, distinct: Distinct) -> None:
+    unit = usual_unit(distinct) if len(distinct.rows) >= FEWEST_VARIED else None
+    if unit and (strays := strays_from(distinct, unit)):
+        context.notice(
+            f"Most of {name!r} is numbers in {unit!r}, but {min(strays)!r} is not, so the column is not read "
+            "as numbers. To fit it as a quantity, give all its cells one unit."
+        )
+
+
 class RoleAssigner:
     """`roles` holds those that the settings give. `assign` adds those that wait for the columns' kinds."""
 
@@ -159,10 +170,25 @@ class RoleAssigner:
         self._numbers_only = numbers_only
         self._inferred = [name for name in self._candidates if name not in self._given]
         self.undeclared = list(dict.fromkeys([*self._inferred, *filter(None, [self._time])]))
+        # Columns that are numbers by the user's word may still be written with a unit.
+        self.written_numbers = [
+            name
+            for name in self._candidates
+            if self._given.get(name) == NUMERIC and is_text(schema.field(name).type)
+        ]
+        self._units: dict[str, str | None] = {}
+
+    def find_unit(self, name: str, distinct: Distinct) -> None:
+        """From the first rows of a written number. Any other unit is an error when it is read."""
+        self._units[name] = usual_unit(distinct)
 
     def _feature(self, name: str, decided: dict[str, Column]) -> Column | str:
         """The column as it is fitted, or the reason why it is not."""
-        column = Column(name, self._given[name]) if name in self._given else decided[name]
+        column = (
+            Column(name, self._given[name], unit=self._units.get(name))
+            if name in self._given
+            else decided[name]
+        )
         if column.kind in _NUMBERED and (
             self._numbers_only or (name in self._asked and column.kind == kinds.SERIAL)
         ):
@@ -226,6 +252,7 @@ class RoleAssigner:
                 used.add(name)
             if kind in (CATEGORICAL, kinds.IDENTIFIER) and (distinct := evidence[name].distinct):
                 values[name] = distinct.commonest_first()
+                _notice_mixed_units(context, name, distinct)
             if decided[name].unit and (distinct := evidence[name].distinct):
                 measured[name] = distinct.texts
         for reason, names in left_out.items():

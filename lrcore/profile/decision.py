@@ -80,15 +80,36 @@ def _is_text(evidence: Evidence, distinct: Distinct) -> bool:
     return bool(np.mean(pc.match_substring_regex(distinct.texts, _PHRASE).to_pylist()) > 0.5)
 
 
+def usual_unit(distinct: Distinct) -> str | None:
+    """That of the commonest measurement, if most rows are numbers with it."""
+    found = map(_MEASUREMENT.fullmatch, distinct.commonest_first()[:FEWEST_VARIED].to_pylist())
+    if not (measured := next(filter(None, found), None)):
+        return None
+    has_it = ~distinct.is_number & _are_numbers_in(distinct, measured["unit"])
+    return measured["unit"] if distinct.rows[has_it].sum() > distinct.rows.sum() / 2 else None
+
+
+def _are_numbers_in(distinct: Distinct, unit: str) -> np.ndarray:
+    """Missing ones included."""
+    bare = blank_missing(without_unit(Cells("", distinct.texts), unit).array)
+    return replace(distinct, texts=bare).is_number | bare.is_null().to_numpy(zero_copy_only=False)
+
+
+def strays_from(distinct: Distinct, unit: str) -> list[str]:
+    """The values that are not in this unit. Many bare numbers are among them, as 500 is beside 1.2k."""
+    is_bare = distinct.is_number & pc.match_substring_regex(distinct.texts, "[1-9]").to_numpy(
+        zero_copy_only=False
+    )
+    is_habit = distinct.rows[is_bare].sum() > max(2, _SLIPS * distinct.rows.sum())
+    return distinct.texts.filter(
+        pa.array(~_are_numbers_in(distinct, unit) | (is_bare & is_habit))
+    ).to_pylist()
+
+
 def _shared_unit(distinct: Distinct) -> str | None:
     """If the values are many different numbers with one unit, such as "9.8 GB"."""
-    if len(distinct.rows) < FEWEST_VARIED:
-        return None
-    if not (measured := _MEASUREMENT.fullmatch(distinct.commonest_first()[0].as_py())):
-        return None
-    bare = blank_missing(without_unit(Cells("", distinct.texts), measured["unit"]).array)
-    are_numbers = replace(distinct, texts=bare).is_number.sum() == len(bare) - bare.null_count
-    return measured["unit"] if are_numbers else None
+    unit = usual_unit(distinct) if len(distinct.rows) >= FEWEST_VARIED else None
+    return unit if unit and not strays_from(distinct, unit) else None
 
 
 def _vector_column(field: pa.Field, rows: int, vectors: Vectors) -> Column:

@@ -108,10 +108,17 @@ class Reader:
             else:
                 self._in_doubt[name] = True
         self.roles = assigner.roles
-        if self._in_doubt:
-            head = data.head(list(self._in_doubt)).slice(0, HEAD_ROWS)
+        if unsettled := list(dict.fromkeys([*self._in_doubt, *assigner.written_numbers])):
+            head = data.head(unsettled).slice(0, HEAD_ROWS)
             for name in self._in_doubt:
                 self._guess(Cells.of(head, name))
+            for name in assigner.written_numbers:
+                cells = Cells.of(head, name)
+                evidence = examine(cells, NUMERIC, None, False)[0]
+                if evidence.numbers < evidence.known and (
+                    distinct := examine(cells, EMPTY, None)[0].distinct
+                ):
+                    assigner.find_unit(name, distinct)
         self.roles = assigner.assign(self.roles, self._columns)
 
     def _guess(self, cells: Cells) -> None:

@@ -165,6 +165,32 @@ def test_a_unit_in_the_cells_is_named(noisy):
     assert "'size'" in notice and "'0.5 GB'" in notice and "'term'" not in notice
 
 
+@pytest.mark.parametrize("options", [{"numeric": ["term"]}, {"formula": "a + log(term)"}])
+def test_a_column_that_is_named_as_a_number_may_have_a_unit(noisy, options):
+    months = [36, 60, 60] * 100
+    plain, written = (
+        lrspark.train_logistic(pa.table(noisy() | {"term": term}), "y", l2=0.01, **options)
+        for term in (months, [f"{each} months" for each in months])
+    )
+    assert dict(written.coefficients) == pytest.approx(dict(plain.coefficients), abs=1e-5)
+    with pytest.raises(lrspark.DataError, match="'3 years', but the column's numbers are in 'months'"):
+        lrspark.score(written, pa.table({"a": [0.0], "b": [0.0], "term": ["3 years"]}))
+
+
+def test_a_slip_among_plain_numbers_is_not_a_unit(noisy):
+    table = pa.table(noisy() | {"size": ["5k", "5k", *map(str, range(298))]})
+    with pytest.raises(lrspark.DataError, match="'5k', which is not a number"):
+        lrspark.train_logistic(table, "y", l2=0.01, numeric=["size"])
+
+
+@pytest.mark.parametrize("stray", ["2M", "500"])
+def test_mixed_units_are_not_read_as_one(noisy, stray):
+    views = [f"{row % 23}.5k" for row in range(290)] + [stray] * 10
+    model = lrspark.train_logistic(pa.table(noisy() | {"views": views}), "y", l2=0.01)
+    assert model.encoding.columns["views"].kind == "categorical"
+    assert f"numbers in 'k', but {stray!r} is not" in " ".join(model.details["notices"])
+
+
 def test_ids_pass_through_scoring_unchanged(engine):
     model = lrspark.train_simple(pa.table({"x": [1, 2, 3], "y": [2, 4, 6]}), "y")
     path, output = engine.text("zip,id,x\n00123,9223372036854775807,1\n00007,,2\n"), engine.path(".csv")
