@@ -156,8 +156,13 @@ def typed_classes(texts: Sequence[str], field: pa.Field) -> tuple[Label, ...]:
     return tuple(map(int if is_whole else float, texts))
 
 
-def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.ndarray:
-    """Each row's position among the classes, or -1 for a missing label. Any other label is an error."""
+def class_numbers(
+    labels: Levels, classes: Sequence[Label], target: str, spellings: Collection[str] = ()
+) -> np.ndarray:
+    """Each row's position among the classes, or -1 for a missing label. Any other label is an error.
+
+    `spellings` are the labels of training, if the classes were made from them.
+    """
     index = {label_text(label): number for number, label in enumerate(classes)}
     index |= {other: index[label] for other, label in synonyms(index).items()}
     texts = labels.names.to_pylist()
@@ -165,9 +170,10 @@ def class_numbers(labels: Levels, classes: Sequence[Label], target: str) -> np.n
     rows = numbers.take(labels.codes, mode="clip")
     if -2 in numbers and -2 in rows:
         cells = Cells(target, labels.names.take(labels.codes))
+        known = f"labels: {listed(spellings)}" if spellings else f"classes: {listed(classes)}"
         raise cells.refuse(
             int(np.argmax(rows == -2)),
-            f"which is not one of the model's classes: {listed(classes)}. Spell the labels as in training, "
+            f"which is not one of the model's {known}. Spell the labels as in training, "
             "or leave such rows out with --where.",
         )
     return rows

@@ -160,10 +160,17 @@ def _stage(stager: Stager, most: int, rows: Rows) -> tuple[Staged | None, tuple[
 def _stage_validation(
     binding: Binding, stager: Stager, family: Family, rows: Rows
 ) -> tuple[Staged | None, RowCounts]:
-    block = labelled(stager.roles, replace(rows, table=binding(rows.table)))
+    roles = stager.roles
+    block = labelled(roles, replace(rows, table=binding(rows.table)))
     if family.classes:
         with block.rows.naming_origin():
-            class_numbers(block.target, family.classes, stager.roles.target)  # an unknown class is an error
+            # An unknown class is an error.
+            class_numbers(
+                block.target,
+                family.classes,
+                roles.target,
+                roles.label_spellings if roles.pooled_positive else (),
+            )
     return stager.stage(block)[0], block.counts
 
 

@@ -136,7 +136,9 @@ class Evaluator:
         targets, weights = block.target, block.weights
         if self.model.classes:
             with block.rows.naming_origin():
-                targets = class_numbers(targets, self.model.classes, self.roles.target)
+                targets = class_numbers(
+                    targets, self.model.classes, self.roles.target, self.roles.label_spellings
+                )
             if (unlabelled := int((targets < 0).sum())) > 0:
                 counts += RowCounts(-unlabelled, unlabelled)
                 known = targets >= 0

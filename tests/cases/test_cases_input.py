@@ -238,3 +238,10 @@ def test_output_never_harms_an_input_or_an_earlier_output(engine):
     with pytest.raises(DataError, match="oops"):
         engine.write(model, engine.text("x\n" + "1\n" * 200_000 + "oops\n"), output, overwrite=True)
     assert lrspark.score(model, output, keep="prediction", prefix="_")["prediction"].to_pylist() == [2, 4]
+
+
+def test_an_unknown_status_is_set_against_the_labels_of_training(noisy):
+    table = pa.table(noisy() | {"y": ["late", "lost", "paid"] * 100})
+    model = lrspark.train_logistic(table, "y", positive=["late", "lost"], l2=0.01)
+    with pytest.raises(lrspark.DataError, match=r"'sold', .* labels: 'late', 'lost', 'paid'\."):
+        lrspark.evaluate(model, pa.table(noisy() | {"y": ["sold", "paid"] * 150}))
