@@ -33,7 +33,11 @@ def select(state: State, groups: np.ndarray | slice) -> State:
 
 
 def _put(state: State, groups: slice, part: State) -> None:
-    each_array(lambda whole, own: np.copyto(whole[..., groups], own), state, part)
+    def put(whole: np.ndarray, own: np.ndarray) -> np.ndarray:
+        whole[..., groups] = own
+        return whole
+
+    each_array(put, state, part)
 
 
 def _writable_copy(state: State, groups: np.ndarray, like: State) -> State:

@@ -45,8 +45,8 @@ def _refuse_target_among(inputs: Iterable[str], roles: Roles) -> None:
         raise UsageError(f"The target {roles.target!r} cannot also be an input.")
 
 
-def _may_fit_calendar(roles: Roles, names: Names, settings: Settings) -> bool:
-    """Of the time that holds rows out. Its hour, weekday and season recur on later rows."""
+def _may_fit_time(roles: Roles, names: Names, settings: Settings) -> bool:
+    """The date that holds rows out. Its calendar recurs on later rows, and they start from its last level."""
     if not (settings.holdout_time and roles.holdout) or settings.features or settings.formula:
         return False
     spoken_for = map(names.get, [*settings.exclude, *settings.increasing, *settings.decreasing])
@@ -61,11 +61,7 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     _refuse_target_among(asked, roles)
     excluded = {names[name] for name in settings.exclude}
     if not asked:
-        if (
-            roles.holdout
-            and roles.holdout.name not in excluded
-            and not _may_fit_calendar(roles, names, settings)
-        ):
+        if roles.holdout and roles.holdout.name not in excluded and not _may_fit_time(roles, names, settings):
             notice_left_out(context, [roles.holdout.name], _HOLDS_OUT)
         excluded.update(roles.names)
         # Unless no column has a name, as in Spark's reading of a file with no header.
@@ -159,7 +155,7 @@ class RoleAssigner:
             drops_incomplete=settings.missing == "drop",
         )
         self._time = names[settings.holdout_time] if settings.holdout_time else None
-        self._may_fit_calendar = _may_fit_calendar(self.roles, names, settings)
+        self._may_fit_time = _may_fit_time(self.roles, names, settings)
         self._formula = formula = _formula(self.roles, schema.names, settings, context)
         if formula:
             self._candidates = list(dict.fromkeys(factor.column for factor in formula.factors))
@@ -207,16 +203,15 @@ class RoleAssigner:
         column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
         return column if column.kind in (NUMERIC, DATETIME) else None
 
-    def _calendar(self, decided: dict[str, Column]) -> Column | None:
-        column = decided[self._time] if self._time and self._may_fit_calendar else None
-        return column if column and column.kind == DATETIME else None
+    def _fitted_time(self, decided: dict[str, Column]) -> tuple[Column, ...]:
+        column = decided[self._time] if self._time and self._may_fit_time else None
+        return (column,) if column and column.kind == DATETIME else ()
 
     def assign(self, roles: Roles, decided: dict[str, Column]) -> Roles:
-        columns, calendar = self._features(decided), self._calendar(decided)
+        columns = self._features(decided)
         return replace(
             roles,
-            columns=(*columns, calendar) if calendar else columns,
-            calendar=calendar,
+            columns=(*columns, *self._fitted_time(decided)),
             formula=columns_of(self._formula, columns) if self._formula else None,
             holdout=self._time_column(self._time, decided) if self._time else roles.holdout,
         )
@@ -233,12 +228,7 @@ class RoleAssigner:
                 f"{decided[self._time].kind}. If it holds dates, give their pattern, such as "
                 "--date-format '%Y-%m'."
             )
-        if self._calendar(decided):
-            context.notice(
-                f"Only the hour, weekday and season of {self._time!r} may be fitted, since it chooses the "
-                "held-out rows (for its trend too, list it in --features with the others)."
-            )
-        elif self._time and self._may_fit_calendar:
+        if self._time and self._may_fit_time and not self._fitted_time(decided):
             notice_left_out(context, [self._time], _HOLDS_OUT)
         left_out, used, numbered, values = defaultdict(list), set(), defaultdict(list), {}
         measured = {}

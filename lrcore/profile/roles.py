@@ -40,7 +40,6 @@ class Roles:
     has_log_link: bool = False  # if so, an offset is a logarithm
     by: tuple[str, ...] = ()
     holdout: Column | None = None  # a time or a group
-    calendar: Column | None = None  # a time among the columns that has no line, but may have cycles
     cluster: str | None = None  # rows that share its value may share their errors
     missing_labels: frozenset[str] = frozenset()
     label_spellings: dict[str, str] = field(default_factory=dict)  # each with the class that it means
@@ -54,7 +53,7 @@ class Roles:
     @property
     def dense(self) -> list[Column]:
         dense = [column for column in self.columns if column.is_dense]
-        dates = [column for column in dense if column.kind == DATETIME and column != self.calendar]
+        dates = [column for column in dense if column.kind == DATETIME]
         gaps = [Gap.of(*pair) for pair in islice(combinations(dates, 2), _MOST_GAPS)] if self.has_gaps else []
         return [*dense, *gaps, *(self.formula.derived if self.formula else ())]
 

@@ -81,8 +81,6 @@ class _Learner:
         scaling, lines, is_used = self._dense_scaling(summary), [], np.zeros(len(means), bool)
         is_usable = extent.varies[:, 0] | np.isfinite(scaling.scale)
         for column, span in spans:
-            if column == self.roles.calendar:
-                continue
             if isinstance(column, Gap) and not all(
                 end in dates and end.name not in self.directions for end in column.between
             ):
@@ -240,7 +238,7 @@ def learn_encoding(
         context.notice(f"Filled the missing values of {listed(filled)} with the mean{also}.")
     for reason, names in learner.left_out.items():
         notice_left_out(context, names, reason)
-    if not (encoding.width or roles.calendar) and not (roles.formula and not roles.columns):
+    if not encoding.width and not (roles.formula and not roles.columns):
         context.notice("No column is usable, so the model predicts the same for every row.")
     levels = [*(term for term, _ in encoding.categorical), *encoding.inner_levels]
     if pooled := [term.name for term in levels if term.pooled]:

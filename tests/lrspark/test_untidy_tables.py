@@ -147,10 +147,16 @@ def test_the_time_that_holds_rows_out_keeps_its_weekday(tmp_path):
     later = pd.DataFrame({"day": pd.to_datetime(["2030-01-04", "2030-01-05", None])})
     assert list(lrspark.score(model, later).prediction[:2]) == pytest.approx([0, 10], abs=0.5)
     assert lrspark.evaluate(model, later)["missing"] == {"day": 1}
-    assert "weekday(day)" in lrspark.report(model) and "day" not in model.coefficients
+    assert "weekday(day)" in lrspark.report(model)
 
 
-@pytest.mark.parametrize(("weekend", "options"), [(0, {}), (10, {"exclude": "day"}), (10, {"l2": 0.1})])
-def test_otherwise_scoring_does_not_need_that_time(weekend, options):
-    model = lrspark.train_linear(daily(weekend), "sales", holdout_time="day", **options)
+def test_later_rows_start_from_that_times_last_level():
+    table = daily(0).assign(sales=lambda table: table.sales + np.linspace(0, 20, ROWS))
+    model = lrspark.train_linear(table, "sales", holdout_time="day")
+    assert lrspark.score(model, {"day": "2090-01-04"})["prediction"] == pytest.approx(20, abs=1)
+
+
+@pytest.mark.parametrize("options", [{"exclude": "day"}, {"l2": 0.1}])
+def test_otherwise_scoring_does_not_need_that_time(options):
+    model = lrspark.train_linear(daily(10), "sales", holdout_time="day", **options)
     assert not model.describe()["columns"]

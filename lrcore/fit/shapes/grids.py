@@ -153,15 +153,6 @@ def _cycles(grid: NumberGrid, block: Block) -> list[CycleGrid]:
     ]
 
 
-def calendar_grids(column: Column, block: Block) -> list[CycleGrid]:
-    """For a time with no line. Within two years, its season could not be told from a trend."""
-    grid = NumberGrid.of(Line(column, np.zeros(1)), block)
-    if len(grid.values) < 2 or not grid.is_date:
-        return []
-    has_seasons = np.ptp(grid.extent) >= 2 * PERIODS["season"][0] * DAY
-    return [cycle for cycle in _cycles(grid, block) if has_seasons or cycle.part != "season"]
-
-
 def grids_of(encoding: Encoding, block: Block, places: np.ndarray, directed: Collection[str]) -> list[Grid]:
     """For the lines with these places, and for every categorical column. A directed date has no cycles."""
     grids: list[Grid] = []

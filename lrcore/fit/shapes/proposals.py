@@ -12,7 +12,7 @@ from lrcore.fit.ensemble import Ensemble
 from lrcore.fit.members import Member
 from lrcore.fit.shapes.evidence import PRECISIONS
 from lrcore.fit.shapes.fine import screen_fine
-from lrcore.fit.shapes.grids import Grid, NumberGrid, calendar_grids, grids_of
+from lrcore.fit.shapes.grids import Grid, NumberGrid, grids_of
 from lrcore.fit.shapes.pilot import Pilot
 from lrcore.fit.shapes.screening import CLEAR_WIN, Candidate, screen_curves, screen_pairs
 from lrcore.fit.table import TrainingTable
@@ -46,8 +46,6 @@ def _grids(pilot: Pilot) -> list[Grid]:
     sizes = [np.abs(pilot.point[1:][span]).max() for span in encoding.spans[: len(encoding.lines)]]
     directed = directions_among(encoding.columns, pilot.ensemble.settings)
     grids = grids_of(encoding, pilot.staged, np.argsort(sizes)[::-1][:_CURVED_COLUMNS], directed)
-    if calendar := pilot.ensemble.encoded.table.roles.calendar:
-        grids += calendar_grids(calendar, pilot.staged)
     return [grid for grid in grids if not isinstance(grid.column, Product)]
 
 
