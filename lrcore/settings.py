@@ -89,8 +89,8 @@ def _is_number(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return list(value)
+    if isinstance(value, tuple | list):
+        return list(map(_plain, value))
     value = value.item() if hasattr(value, "item") else value
     return value if isinstance(value, str | int | float) else str(value)
 

@@ -10,11 +10,9 @@ import numpy as np
 
 from lrcore.columns.column import Column
 from lrcore.columns.derived import Product
-from lrcore.terms.axes import Cycle
 from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
 from lrcore.terms.numbers import Line
-from lrcore.terms.smooth import Smooth
 from lrcore.terms.term import Term
 
 
@@ -87,12 +85,10 @@ class Encoding:
 
     @cached_property
     def inner_numbers(self) -> list[Column]:
-        """The factors of products and interactions, and the times of cycles, that have no line."""
+        """The factors of products and interactions that have no line of their own."""
         products = (column for column in self.line_columns if isinstance(column, Product))
         factors = [factor for product in products for factor in product.operands]
         factors += [line.column for term in self.interactions for line in term.lines]
-        axes = (axis for term in self.others if isinstance(term, Smooth) for axis in term.axes)
-        factors += [axis.column for axis in axes if isinstance(axis, Cycle)]
         return [factor for factor in dict.fromkeys(factors) if factor not in self.line_columns]
 
     @cached_property

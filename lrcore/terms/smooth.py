@@ -60,10 +60,10 @@ class Smooth(Term):
         return reduce(np.kron, (axis.covariance() for axis in self.axes))
 
     def penalty(self) -> "coo_array":
-        from scipy.sparse import coo_array, eye_array
+        from scipy.sparse import coo_array, identity
 
         if self.is_fine:
-            return eye_array(self.width, format="coo")
+            return coo_array(identity(self.width))
         return coo_array(reduce(np.kron, (np.linalg.inv(axis.covariance()) for axis in self.axes)))
 
     def to_json(self) -> dict[str, Any]:

@@ -243,5 +243,6 @@ def test_output_never_harms_an_input_or_an_earlier_output(engine):
 def test_an_unknown_status_is_set_against_the_labels_of_training(noisy):
     table = pa.table(noisy() | {"y": ["late", "lost", "paid"] * 100})
     model = lrspark.train_logistic(table, "y", positive=["late", "lost"], l2=0.01)
+    assert model.details["settings"]["positive"] == ["late", "lost"]
     with pytest.raises(lrspark.DataError, match=r"'sold', .* labels: 'late', 'lost', 'paid'\."):
         lrspark.evaluate(model, pa.table(noisy() | {"y": ["sold", "paid"] * 150}))
