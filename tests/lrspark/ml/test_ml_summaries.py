@@ -98,6 +98,7 @@ def test_a_logistic_training_summary_is_mllibs_whatever_is_set_later(frame, para
 def test_evaluate_takes_the_threshold_of_the_moment_and_needs_no_weights(frame):
     models = (kind(tol=1e-10, weightCol="w").fit(frame) for kind in (LogisticEnsemble, LogisticRegression))
     ours, theirs = (model.setThreshold(0.8) for model in models)
+    theirs.transform(frame)  # PySpark hands Params to the JVM here, and not in `evaluate`
     for rows in (frame.drop("w"), frame.where("label = 1")):
         assert_same(ours.evaluate(rows), theirs.evaluate(rows))
     assert not hasattr(ours.evaluate(frame), "objectiveHistory")
