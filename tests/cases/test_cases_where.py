@@ -122,7 +122,7 @@ def test_random_conditions_keep_sparks_rows(spark, tmp_path):
     frame = spark.read.parquet(stored(table, tmp_path, "parquet"))
     blank = frame_schema(frame).empty_table()
     bound = [Where.parse(text).bound(blank.schema, blank.select) for text in texts]
-    ours = map(_Translation(blank, is_in_utc=False).column, bound)
+    ours = map(_Translation(F, blank, is_in_utc=False).column, bound)
     rows = frame.select(
         *(each.alias(f"c{n}") for n, each in enumerate([*map(F.expr, texts), *ours]))
     ).collect()
