@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lrcore.columns.column import DATETIME
 from lrcore.metrics.baselines import baselines
 from lrcore.model import caveats
 from lrcore.model.effects import Effects
@@ -83,7 +84,8 @@ def _drivers(model: Model, effects: Effects) -> str:
     return f"It relies most on {_in_words(names)}."
 
 
-def _shifts(result: dict[str, Any]) -> str:
+def _shifts(model: Model, result: dict[str, Any]) -> str:
+    """Dates move on by their nature, so they are named only if nothing else has moved."""
     if not result.get("drift"):
         return ""
     moved = [name for name, own in result["drift"].items() if own["shift"] != "stable"]
@@ -91,8 +93,13 @@ def _shifts(result: dict[str, Any]) -> str:
     score = "" if shift == "stable" else f" The scores show a {shift} shift."
     if not moved:
         return f"No column has shifted since training.{score}"
-    others = [f"{len(moved) - _NAMED:,} more"] if len(moved) > _NAMED else []
-    return f"Since training, the data has shifted in {_in_words(moved[:_NAMED] + others)}.{score}"
+    dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
+    shifted = [name for name in moved if name not in dates]
+    names = shifted or moved
+    named = _in_words(names[:_NAMED] + [f"{len(names) - _NAMED:,} more"] * (len(names) > _NAMED))
+    if shifted:
+        return f"Since training, the data has shifted in {named}.{score}"
+    return f"Apart from dates ({named}), no column has shifted since training.{score}"
 
 
 def _tiles(metrics: dict[str, Any]) -> list[Html]:
@@ -134,7 +141,7 @@ def header(
     kind += f", trained on {fit.rows:,} rows" if fit.rows else ""
     kind += f", imported from {fit.imported_from}" if fit.imported_from else ""
     kind += f". {shortened(words.shape, 300)}" if words.shape else ""
-    sentences = _purpose(words), _quality(model, metrics), _drivers(model, effects), _shifts(result)
+    sentences = _purpose(words), _quality(model, metrics), _drivers(model, effects), _shifts(model, result)
     warnings = caveats.uncalibrated(model), caveats.separation(model)
     return tag(
         "header",

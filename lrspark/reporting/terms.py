@@ -15,7 +15,7 @@ from lrcore.model.listing import (
     settled_impacts,
 )
 from lrcore.model.model import SIMPLE, Model
-from lrcore.model.wording import Wording
+from lrcore.model.wording import Wording, time_label
 from lrspark.reporting.markup import Html, joined, note, number, section, shortened, signed_bar, table, tag
 
 MOST_TERMS = 2000  # in each table; with several classes, a term counts once for each
@@ -65,6 +65,19 @@ def _bars(model: Model, rows: list[TermRow]) -> list[str]:
     return [signed_bar(own[0] / scale, own[1:] / scale) if len(own) and scale else "" for own in found]
 
 
+def _limits(words: Wording) -> dict[str, str]:
+    """By term: the stretch over which a line's slope holds, where it has one."""
+    limits = {}
+    for line in words.model.encoding.lines:
+        if line.low is None or line.high is None:
+            continue
+        for name, *ends in zip(line.names(), line.low.tolist(), line.high.tolist(), strict=True):
+            is_time = name in words.time_units
+            low, high = (time_label(end, *ends) if is_time else f"{end + 0.0:,.7g}" for end in ends)
+            limits[name] = f"flat outside {low} to {high}"
+    return limits
+
+
 def _table(words: Wording, rows: list[TermRow], are_lone: bool) -> Html:
     """A lone term can be read by itself, so it gets a bar and a ratio."""
     model, has_tests = words.model, any(row.test for row in rows)
@@ -89,8 +102,10 @@ def _table(words: Wording, rows: list[TermRow], are_lone: bool) -> Html:
         columns[f">{name.capitalize()}"] = [ratio for ratio, *_ in ratios]
         if has_tests:
             columns[">Its 95% interval"] = [_interval(ends) for _, *ends in ratios]
-    if any(row.remark for row in rows):
-        columns["Note"] = [row.remark for row in rows]
+    limits = _limits(words)
+    notes = ["; ".join(filter(None, [row.remark, limits.get(row.term)])) for row in rows]
+    if any(notes):
+        columns["Note"] = notes
     return tag("div", table(list(columns), zip(*columns.values(), strict=True)), kind="terms")
 
 

@@ -92,6 +92,28 @@ def test_drift_needs_no_target(table):
     assert f"index of {lrspark.evaluate(model, moved)['score_drift']:.3f} against" in page.text
 
 
+@pytest.fixture(scope="module")
+def dated(table):
+    days = np.datetime64("2024-01-01") + np.arange(600) % 100
+    rows = table.select(["y", "z"]).append_column("day", pa.array(days))
+    return lrspark.train_linear(rows, "y", l2=0.1), rows.set_column(2, "day", pa.array(days + 100))
+
+
+def test_later_dates_are_not_a_shift_in_the_data(dated):
+    model, later = dated
+    assert "Apart from dates (day), no column has shifted" in Page(lrspark.report(model, later)).text
+    moved = later.set_column(1, "z", pa.array(later["z"].to_numpy() + 2))
+    assert "has shifted in z." in Page(lrspark.report(model, moved)).text
+
+
+def test_a_slope_comes_with_the_limits_of_its_line(table, dated):
+    assert "flat outside 2024-01-01 to 2024-04-09" in Page(lrspark.report(dated[0])).texts
+    clipped = lrspark.train_linear(table, "y", features=["z"], l2=0, clip=True)
+    low, high = np.sort(table["z"].to_numpy())[[1, -2]]
+    assert f"flat outside {low:.7g} to {high:.7g}" in Page(lrspark.report(clipped)).texts
+    assert "flat outside" not in lrspark.report(lrspark.train_linear(table, "y", features=["z"], l2=0))
+
+
 @pytest.mark.parametrize(("levels", "classes"), [(125_000, 2), (300, 150)])
 def test_the_page_stays_small(levels, classes):
     names, outputs = tuple(map(str, range(levels))), classes if classes > 2 else 1
