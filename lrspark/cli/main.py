@@ -101,7 +101,7 @@ def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
     except Exception as error:
         if debug:
             raise
-        tell(f"lrspark: error: {_explanation(error)}")
+        tell(f"lrspark: error: {_explanation(error)}{_stray_label(arguments, error)}")
         return 2 if isinstance(error, UsageError) else 1
 
 
@@ -112,6 +112,13 @@ def _explanation(error: Exception) -> str:
         return "Out of memory. Use fewer columns or levels, or a larger machine."
     first_line = str(error).partition("\n")[0]
     return f"{type(error).__name__}: {first_line} (run again with --debug for the trace)"
+
+
+def _stray_label(arguments: list[str], error: Exception) -> str:
+    """In `--positive late lost`, the second label is taken for DATA."""
+    words = [word for flag, word in zip(arguments, arguments[2:], strict=False) if flag == "--positive"]
+    is_stray = any(f"no file or folder at {word}. " in str(error) for word in words)
+    return " For several labels, repeat --positive before each." * is_stray
 
 
 def job(command: str) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from lrcore.columns.column import DATETIME
+from lrcore.columns.names import listed
 from lrcore.model import caveats
 from lrcore.model.model import Model
 from lrcore.score.drift import MAJOR, MODERATE
@@ -27,6 +29,12 @@ def _score_drift(metrics: dict[str, Any]) -> str:
     bins = metrics["score_distribution"]
     whose = f", in the probability of {bins['class']!r}" if "class" in bins else ""
     return f"Drift of the score: PSI {metrics['score_drift']:.3f} ({bins['shift']}){whose}"
+
+
+def _moved_dates(model: Model, drift: dict[str, Any]) -> str:
+    dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
+    moved = [name for name, own in drift.items() if name in dates and own["shift"] != "stable"]
+    return f"\n  Dates move on by their nature, so --max-drift passes over {listed(moved)}." if moved else ""
 
 
 def _segment_rates(metrics: dict[str, Any]) -> str:
@@ -89,7 +97,7 @@ def _evaluation_sections(model: Model, metrics: dict[str, Any]) -> Iterator[str]
             [name, round(drift[name]["psi"], 3), drift[name]["shift"]] for name in list(drift)[:MOST_ROWS]
         ]
         title = f"Drift since training (a PSI from {MODERATE} is moderate, and from {MAJOR} major)"
-        yield table(title, ["column", "PSI", "shift"], rows, len(drift))
+        yield table(title, ["column", "PSI", "shift"], rows, len(drift)) + _moved_dates(model, drift)
     yield _score_drift(metrics)
 
 

@@ -46,10 +46,11 @@ def _leaderboard(model: Model, selection: Selection) -> str:
     members = standings.shortlist(board, _MOST_MEMBERS)
     optional = "l1", "learning_rate", "resample", "auc", "sgd_loss"
     keys = ["l2", *(key for key in optional if any(member.get(key) for member in members))]
+    is_polished = any(member["polished_loss"] is not None for member in board)
     records = [
         {"shape": standings.shape_label(member)}
         | picked(member, keys)
-        | {standings.loss_name(model): standings.loss_of(member)}
+        | {standings.loss_name(model): member["polished_loss" if is_polished else "sgd_loss"]}
         | ({"cost": Figure(standings.cost(member, board) or "-")} if len(board) > 1 else {})
         | _remark(member)
         for member in members

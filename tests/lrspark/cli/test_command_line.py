@@ -68,6 +68,7 @@ def test_json_is_one_object_with_the_promised_keys(run, trained):
         (f"{TRAIN} --config absent.toml", 2, "absent.toml"),
         (f"{TRAIN} absent", 1, "no column 'absent'"),
         (f"{TRAIN} --positive maybe", 1, "'maybe' is not a class"),
+        (f"{TRAIN} --positive yes maybe", 1, "repeat --positive before each"),
         (f"{TRAIN} --numeric plan", 1, "rows.csv: Column 'plan'"),
         ("train logistic absent.csv --target y --model model.json", 1, "absent.csv"),
         ("train logistic rows.csv --target churn --model model.json", 1, "Did you mean 'churned'"),
@@ -147,6 +148,22 @@ def test_too_many_unseen_levels_publish_nothing(run, trained):
     assert not Path("o.csv").exists()
     assert "unseen" in run("score model.json new.csv --output o.csv --max-unseen 0.5")[1]
     assert "Drift since training" in run("evaluate model.json new.csv")[0]
+
+
+def test_a_check_that_passes_beside_a_major_shift_says_why(run):
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=100), "y": [0, 1, 3, 2] * 25})
+    rows.to_csv("old.csv", index=False)
+    rows.assign(day=rows["day"] + pd.Timedelta(days=100)).to_csv("new.csv", index=False)
+    run("train linear old.csv --target y --l2 1 --model model.json")
+    assert "--max-drift passes over 'day'" in run("evaluate model.json new.csv")[0]
+    assert "--max-drift" not in run("evaluate model.json old.csv")[0]
+
+
+def test_a_loss_after_sgd_is_not_ranked_among_polished_ones(run):
+    lines = run(f"{TRAIN} --l2 0")[0].partition("Leaderboard")[2].splitlines()
+    assert lines[1].split()[-3:] == ["log", "loss", "cost"]
+    assert lines[2].split()[-3] != "-" and lines[2].endswith("kept")
+    assert lines[3].split()[-2:] == ["-", "-"]
 
 
 @pytest.mark.parametrize("name", MODELS)
