@@ -98,10 +98,11 @@ def read_numbers(texts: pa.Array, decimal: str, with_booleans: bool = True) -> t
 
 
 def without_unit(cells: Cells, unit: str) -> Cells:
+    """Missing values go first, since `missing` ends in g, and `NULL` in L."""
     array = cells.decoded()
     if not is_text(array.type):
         return cells
-    return replace(cells, array=pc.replace_substring_regex(array, rf"\s*\Q{unit}\E\s*$", ""))
+    return replace(cells, array=pc.replace_substring_regex(blank_missing(array), rf"\s*\Q{unit}\E$", ""))
 
 
 def to_booleans(cells: Cells) -> np.ndarray:

@@ -5,6 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
+from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.labels import Label
 from lrcore.columns.zones import fixed_offset
 
@@ -96,12 +97,17 @@ class Dialect(ABC):
     def trimmed(self, text: str) -> str:
         return f"{self.trim}({text}, {self.text(WHITESPACE)})"
 
+    def is_missing(self, text: str) -> str:
+        """In place of a number or a date. The text is trimmed."""
+        return f"lower({text}) IN ({', '.join(map(self.text, sorted(MISSING_TOKENS)))})"
+
     def without_unit(self, text: str, unit: str | None) -> str:
         """9.8 GB as 9.8. The text is trimmed."""
         if not unit:
             return text
         bare = self.trimmed(f"left({text}, length({text}) - {len(unit)})")
-        return f"CASE WHEN right({text}, {len(unit)}) = {self.text(unit)} THEN {bare} ELSE {text} END"
+        has_unit = f"right({text}, {len(unit)}) = {self.text(unit)} AND NOT {self.is_missing(text)}"
+        return f"CASE WHEN {has_unit} THEN {bare} ELSE {text} END"
 
     def without_zeros(self, text: str) -> str:
         """3.0 as 3."""

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from lrcore.columns.booleans import PAIRS
-from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
 from lrcore.columns.levels import KEY_SEPARATOR
 from lrcore.columns.zones import NO_ZONE
@@ -94,7 +93,6 @@ class Untyped(OfAnyType):
         """A brief query reads numbers by a cast alone."""
         super().__init__(dialect)
         self._table, self._is_brief = table, is_brief
-        self._missing = ", ".join(map(dialect.text, sorted(MISSING_TOKENS)))
         self._truths = {
             is_boolean: [", ".join(map(dialect.text, words)) for words in zip(*pairs, strict=True)]
             for is_boolean, pairs in ((True, PAIRS), (False, PAIRS[:1]))
@@ -108,7 +106,7 @@ class Untyped(OfAnyType):
         if column.unit:
             bare = f"_lrspark_bare_{len(self.prepared)}"
             self.prepared[bare], text = sql.without_unit(sql.trimmed(text), column.unit), bare
-        is_missing = f"{cell} IS NULL OR lower({text}) IN ({self._missing})"
+        is_missing = f"{cell} IS NULL OR {sql.is_missing(text)}"
         is_date = column.kind == DATETIME
         error = sql.error(complaint(column))
         if self._is_brief and not (is_date or column.unit):

@@ -12,7 +12,6 @@ from contextlib import suppress
 import numpy as np
 
 from lrcore.columns.booleans import PAIRS
-from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
 from lrcore.columns.zones import NO_ZONE
 from lrcore.export.dates import DAY_SHAPE, readable_pattern, rewritten
@@ -105,7 +104,7 @@ class PostgresInputs(OfAnyType):
         true, false = zip(*(PAIRS if column.kind == BOOLEAN else PAIRS[:1]), strict=True)
         exact = self._staged(
             1,
-            f"CASE WHEN {text} IS NULL OR {_among(text, sorted(MISSING_TOKENS))} THEN NULL "
+            f"CASE WHEN {text} IS NULL OR {SQL.is_missing(text)} THEN NULL "
             f"WHEN {_among(text, true)} THEN 1 WHEN {_among(text, false)} THEN 0 "
             f"WHEN {is_exact} OR {text} ~ '{_PLAIN}' OR {text} ~ '{THOUSANDS}' "
             f"THEN CAST(replace({text}, ',', '') AS numeric) ELSE {SQL.stop(complaint(column), text)} END",
@@ -148,7 +147,7 @@ class PostgresInputs(OfAnyType):
         seconds = (
             f"CASE WHEN {is_zoned} THEN extract(epoch FROM CAST({iso} AS timestamptz)) "
             f"WHEN {is_clock} OR {iso} ~ '{DAY_SHAPE}({_TIME})?$' THEN extract(epoch FROM {clock}) "
-            f"WHEN NOT {_among(f'lower({text})', sorted(MISSING_TOKENS))} "
+            f"WHEN NOT {SQL.is_missing(text)} "
             f"THEN {SQL.stop(complaint(column), text)} END"
         )
         return f"CAST({seconds} * 1000000 AS float8) / 1000"

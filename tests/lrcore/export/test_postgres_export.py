@@ -221,6 +221,7 @@ def test_dates_in_the_pattern_of_training(database, pattern, cells):
 def test_postgres_reads_the_unit_that_training_saw(database):
     cells = ["9.8 GB", " 3GB ", "1,204 GB", "7", " GB", "NA", None]
     check(database, line_on(Column("x", unit="GB")), numbered(x=cells))
+    check(database, line_on(Column("x", unit="g")), numbered(x=["3 g", "missing"]))
 
 
 @pytest.mark.parametrize(

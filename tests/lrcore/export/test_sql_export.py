@@ -159,6 +159,14 @@ def test_the_unit_that_training_saw_is_read():
         in_duckdb(model, pa.table({"x": ["9.8 km/s"]}))
 
 
+@pytest.mark.parametrize(("unit", "word"), [("g", "missing"), ("L", "NULL"), ("A", "N/A")])
+def test_a_word_for_missing_may_end_like_the_unit(unit, word):
+    table = pa.table({"id": range(30), "x": [word, *(f"{row} {unit}" for row in range(29))]})
+    model = lrspark.train_simple(table, "id")
+    assert lrspark.evaluate(model, table)["missing"] == {"x": 1}
+    check_duckdb(model, table)
+
+
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
     [
