@@ -17,7 +17,7 @@ from lrcore.columns.names import Names, listed
 from lrcore.context import RunContext
 from lrcore.errors import DataError, UsageError
 from lrcore.formula import Formula, parse_formula
-from lrcore.profile.decision import FEWEST_VARIED, strays_from, usual_unit
+from lrcore.profile.decision import usual_unit
 from lrcore.profile.distinct import Distinct
 from lrcore.profile.evidence import Evidence
 from lrcore.profile.formula import columns_of, implied_kinds
@@ -45,13 +45,12 @@ def _refuse_target_among(inputs: Iterable[str], roles: Roles) -> None:
         raise UsageError(f"The target {roles.target!r} cannot also be an input.")
 
 
-def _may_fit_time(roles: Roles, names: Names, settings: Settings) -> bool:
-    """The date that holds rows out. Its calendar recurs on later rows, and they start from its last level."""
-    if not (settings.holdout_time and roles.holdout) or settings.features or settings.formula:
+def _may_fit(holdout: str, roles: Roles, names: Names, settings: Settings) -> bool:
+    """A date's calendar recurs on later rows, and they start from its last level."""
+    if not settings.holdout_time or settings.formula or settings.richest_shape == LINES:
         return False
-    spoken_for = map(names.get, [*settings.exclude, *settings.increasing, *settings.decreasing])
-    is_free = roles.holdout.name not in {*spoken_for, *replace(roles, holdout=None).names}
-    return is_free and settings.richest_shape != LINES
+    directed = map(names.get, settings.increasing + settings.decreasing)
+    return holdout not in {*directed, *replace(roles, holdout=None).names}
 
 
 def _candidates(roles: Roles, available: list[str], settings: Settings, context: RunContext) -> list[str]:
@@ -60,16 +59,20 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     asked = dict.fromkeys(names[name] for name in settings.features)
     _refuse_target_among(asked, roles)
     excluded = {names[name] for name in settings.exclude}
+    time = []
     if not asked:
-        if roles.holdout and roles.holdout.name not in excluded and not _may_fit_time(roles, names, settings):
-            notice_left_out(context, [roles.holdout.name], _HOLDS_OUT)
+        if roles.holdout and (holdout := roles.holdout.name) not in excluded:
+            if _may_fit(holdout, roles, names, settings):
+                time = [holdout]
+            else:
+                notice_left_out(context, [holdout], _HOLDS_OUT)
         excluded.update(roles.names)
         # Unless no column has a name, as in Spark's reading of a file with no header.
         if not _UNNAMED.fullmatch(roles.target):
             unnamed = [name for name in available if name not in excluded and _UNNAMED.fullmatch(name)]
             notice_left_out(context, unnamed, _NO_NAME)
             excluded.update(unnamed)
-    candidates = [name for name in asked or available if name not in excluded]
+    candidates = [name for name in asked or available if name not in excluded] + time
     limits.refuse_above(limits.COLUMNS, len(candidates), "columns", "Choose fewer with --features.")
     return candidates
 
@@ -120,8 +123,8 @@ def _notice_units(context: RunContext, values: dict[str, pa.Array]) -> None:
 
 
 def _notice_mixed_units(context: RunContext, name: str, distinct: Distinct) -> None:
-    unit = usual_unit(distinct) if len(distinct.rows) >= FEWEST_VARIED else None
-    if unit and (strays := strays_from(distinct, unit)):
+    unit, strays = usual_unit(distinct)
+    if strays:
         context.notice(
             f"Most of {name!r} is numbers in {unit!r}, but {min(strays)!r} is not, so the column is not read "
             "as numbers. To fit it as a quantity, give all its cells one unit."
@@ -155,7 +158,6 @@ class RoleAssigner:
             drops_incomplete=settings.missing == "drop",
         )
         self._time = names[settings.holdout_time] if settings.holdout_time else None
-        self._may_fit_time = _may_fit_time(self.roles, names, settings)
         self._formula = formula = _formula(self.roles, schema.names, settings, context)
         if formula:
             self._candidates = list(dict.fromkeys(factor.column for factor in formula.factors))
@@ -163,6 +165,8 @@ class RoleAssigner:
             self._candidates = _candidates(self.roles, schema.names, settings, context)
         self._given = _given_kinds(settings, names, implied_kinds(formula) if formula else {})
         self._asked = formula.named if formula else frozenset(self._candidates if settings.features else ())
+        if self._time and self._time not in self._asked:
+            self._given.pop(self._time, None)  # it is fitted as a date, or not at all
         self._numbers_only = numbers_only
         self._inferred = [name for name in self._candidates if name not in self._given]
         self.undeclared = list(dict.fromkeys([*self._inferred, *filter(None, [self._time])]))
@@ -170,21 +174,19 @@ class RoleAssigner:
         self.written_numbers = [
             name
             for name in self._candidates
-            if self._given.get(name) == NUMERIC and is_text(schema.field(name).type)
+            if self._given.get(name) == NUMERIC and is_text(schema.field(name).type) and name != self._time
         ]
-        self._units: dict[str, str | None] = {}
-
-    def find_unit(self, name: str, distinct: Distinct) -> None:
-        """From the first rows of a written number. Any other unit is an error when it is read."""
-        self._units[name] = usual_unit(distinct)
 
     def _feature(self, name: str, decided: dict[str, Column]) -> Column | str:
         """The column as it is fitted, or the reason why it is not."""
-        column = (
-            Column(name, self._given[name], unit=self._units.get(name))
-            if name in self._given
-            else decided[name]
-        )
+        if kind := self._given.get(name):
+            column = Column(
+                name, kind, unit=decided[name].unit if kind == NUMERIC and name in decided else None
+            )
+        else:
+            column = decided[name]
+        if name == self._time and name not in self._asked and column.kind != DATETIME:
+            return _HOLDS_OUT
         if column.kind in _NUMBERED and (
             self._numbers_only or (name in self._asked and column.kind == kinds.SERIAL)
         ):
@@ -203,15 +205,11 @@ class RoleAssigner:
         column = Column(name, NUMERIC) if decided[name].kind in _NUMBERED else decided[name]
         return column if column.kind in (NUMERIC, DATETIME) else None
 
-    def _fitted_time(self, decided: dict[str, Column]) -> tuple[Column, ...]:
-        column = decided[self._time] if self._time and self._may_fit_time else None
-        return (column,) if column and column.kind == DATETIME else ()
-
     def assign(self, roles: Roles, decided: dict[str, Column]) -> Roles:
         columns = self._features(decided)
         return replace(
             roles,
-            columns=(*columns, *self._fitted_time(decided)),
+            columns=columns,
             formula=columns_of(self._formula, columns) if self._formula else None,
             holdout=self._time_column(self._time, decided) if self._time else roles.holdout,
         )
@@ -228,8 +226,6 @@ class RoleAssigner:
                 f"{decided[self._time].kind}. If it holds dates, give their pattern, such as "
                 "--date-format '%Y-%m'."
             )
-        if self._time and self._may_fit_time and not self._fitted_time(decided):
-            notice_left_out(context, [self._time], _HOLDS_OUT)
         left_out, used, numbered, values = defaultdict(list), set(), defaultdict(list), {}
         measured = {}
         for name in self._inferred:

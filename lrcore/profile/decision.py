@@ -17,7 +17,7 @@ from lrcore.columns.numbers import without_unit
 from lrcore.profile.distinct import Distinct
 from lrcore.profile.evidence import Evidence, Vectors
 
-FEWEST_VARIED = 20  # fewer distinct values than this prove nothing
+_FEWEST_VARIED = 20  # fewer distinct values than this prove nothing
 _MANY_NUMBERS = 100  # distinct ones, which are more than any set of codes
 # Shares of the rows that have a value:
 _SLIPS = 0.02  # up to which odd cells are mistakes
@@ -57,7 +57,7 @@ def _is_padded(evidence: Evidence) -> bool:
 def _are_numbers_with_words(evidence: Evidence, distinct: Distinct) -> bool:
     """Then the words must be reported, not made levels. A few codes, as in 1, 2, 3, "4+", are categories."""
     words = evidence.known - evidence.numbers
-    many = max(FEWEST_VARIED, min(_MANY_NUMBERS, evidence.numbers / 2))
+    many = max(_FEWEST_VARIED, min(_MANY_NUMBERS, evidence.numbers / 2))
     return bool(
         (words <= evidence.numbers and _are_slips(words, evidence))
         or (evidence.has_fractions and words <= _WORDS_AMONG_FRACTIONS * evidence.known)
@@ -65,7 +65,7 @@ def _are_numbers_with_words(evidence: Evidence, distinct: Distinct) -> bool:
     )
 
 
-def _nearly_all_differ(evidence: Evidence, distinct: Distinct, fewest: int = FEWEST_VARIED) -> bool:
+def _nearly_all_differ(evidence: Evidence, distinct: Distinct, fewest: int = _FEWEST_VARIED) -> bool:
     return (
         len(distinct.rows) >= fewest
         and distinct.estimate(distinct.rows == 1) > _UNIQUE_IN_AN_ID * evidence.known
@@ -75,41 +75,29 @@ def _nearly_all_differ(evidence: Evidence, distinct: Distinct, fewest: int = FEW
 def _is_text(evidence: Evidence, distinct: Distinct) -> bool:
     drawn = min(evidence.known, _ROWS_OF_TEXT)
     variety = distinct.estimate(1 - (1 - drawn / evidence.known) ** distinct.rows)
-    if len(distinct.rows) < FEWEST_VARIED or variety <= _DISTINCT_IN_TEXT * drawn:
+    if len(distinct.rows) < _FEWEST_VARIED or variety <= _DISTINCT_IN_TEXT * drawn:
         return False
     return bool(np.mean(pc.match_substring_regex(distinct.texts, _PHRASE).to_pylist()) > 0.5)
 
 
-def usual_unit(distinct: Distinct) -> str | None:
-    """That of the commonest measurement, if most rows are numbers with it."""
-    found = map(_MEASUREMENT.fullmatch, distinct.commonest_first()[:FEWEST_VARIED].to_pylist())
+def usual_unit(distinct: Distinct, fewest: int = _FEWEST_VARIED) -> tuple[str | None, list[str]]:
+    """That of the commonest measurement, such as "9.8 GB", if most rows are numbers with it.
+
+    Also the values that stray from it. Many bare numbers are among them, as 500 is beside 1.2k.
+    """
+    if len(rows := distinct.rows) < fewest:
+        return None, []
+    found = map(_MEASUREMENT.fullmatch, distinct.commonest_first()[:_FEWEST_VARIED].to_pylist())
     if not (measured := next(filter(None, found), None)):
-        return None
-    has_it = ~distinct.is_number & _are_numbers_in(distinct, measured["unit"])
-    return measured["unit"] if distinct.rows[has_it].sum() > distinct.rows.sum() / 2 else None
-
-
-def _are_numbers_in(distinct: Distinct, unit: str) -> np.ndarray:
-    """Missing ones included."""
-    bare = blank_missing(without_unit(Cells("", distinct.texts), unit).array)
-    return replace(distinct, texts=bare).is_number | bare.is_null().to_numpy(zero_copy_only=False)
-
-
-def strays_from(distinct: Distinct, unit: str) -> list[str]:
-    """The values that are not in this unit. Many bare numbers are among them, as 500 is beside 1.2k."""
-    is_bare = distinct.is_number & pc.match_substring_regex(distinct.texts, "[1-9]").to_numpy(
-        zero_copy_only=False
-    )
-    is_habit = distinct.rows[is_bare].sum() > max(2, _SLIPS * distinct.rows.sum())
-    return distinct.texts.filter(
-        pa.array(~_are_numbers_in(distinct, unit) | (is_bare & is_habit))
-    ).to_pylist()
-
-
-def _shared_unit(distinct: Distinct) -> str | None:
-    """If the values are many different numbers with one unit, such as "9.8 GB"."""
-    unit = usual_unit(distinct) if len(distinct.rows) >= FEWEST_VARIED else None
-    return unit if unit and not strays_from(distinct, unit) else None
+        return None, []
+    bare = blank_missing(without_unit(Cells("", distinct.texts), measured["unit"]).array)
+    fits = replace(distinct, texts=bare).is_number | bare.is_null().to_numpy(zero_copy_only=False)
+    if rows[fits & ~distinct.is_number].sum() <= rows.sum() / 2:
+        return None, []
+    is_nonzero = pc.match_substring_regex(distinct.texts, "[1-9]").to_numpy(zero_copy_only=False)
+    if rows[lacks_it := distinct.is_number & is_nonzero].sum() > max(2, _SLIPS * rows.sum()):
+        fits &= ~lacks_it
+    return measured["unit"], distinct.texts.filter(pa.array(~fits)).to_pylist()
 
 
 def _vector_column(field: pa.Field, rows: int, vectors: Vectors) -> Column:
@@ -160,6 +148,16 @@ def decide(field: pa.Field, evidence: Evidence, date_format: str | None) -> Colu
         return Column(name, DATETIME, pattern, zone=decide_zone(dates, evidence.known, pattern))
     kind = _kind_of_values(field, evidence)
     may_measure = kind in (CATEGORICAL, IDENTIFIER) and not (is_declared or is_named_as_code(name))
-    if may_measure and evidence.distinct and (unit := _shared_unit(evidence.distinct)):
+    unit, strays = usual_unit(evidence.distinct) if may_measure and evidence.distinct else (None, [])
+    if unit and not strays:
         return Column(name, NUMERIC, unit=unit)
     return Column(name, kind) if kind else None
+
+
+def decide_unit(name: str, evidence: Evidence) -> Column | None:
+    """The same for a column that is numbers by the user's word. Another unit is an error when it is read."""
+    if evidence.numbers == evidence.known:
+        return Column(name, NUMERIC)
+    if evidence.distinct is None:
+        return None
+    return Column(name, NUMERIC, unit=usual_unit(evidence.distinct, fewest=1)[0])

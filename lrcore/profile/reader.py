@@ -17,7 +17,7 @@ from lrcore.dataset import HEAD_ROWS, Blocks, Data, Rows
 from lrcore.errors import DataError, LrsparkError
 from lrcore.profile.assignment import RoleAssigner
 from lrcore.profile.counts import Counts
-from lrcore.profile.decision import decide, is_named_as_code
+from lrcore.profile.decision import decide, decide_unit, is_named_as_code
 from lrcore.profile.evidence import Evidence, examine
 from lrcore.profile.roles import Roles
 from lrcore.settings import Settings, as_tuple
@@ -43,14 +43,14 @@ class _Survey:
     sampled: frozenset[str]
     features: frozenset[str]  # columns that the work reads as guessed, and in no other way
     target: str | None  # if its labels are in doubt
-    date_format: str | None
+    date_formats: dict[str, str | None]
     work: Callable[[Rows], tuple[Any, Any]]
 
     def __call__(self, rows: Rows) -> tuple[Any, tuple]:
         table, evidence, read = rows.table, {}, {}
         for name, guess in self.guesses.items():
             evidence[name], values = examine(
-                Cells.of(table, name), guess, self.date_format, name in self.sampled
+                Cells.of(table, name), guess, self.date_formats[name], name in self.sampled
             )
             if values is not None and name in self.features:
                 read[name] = values
@@ -90,46 +90,47 @@ class Reader:
         numbers_only: bool = False,
     ) -> None:
         self.data, self.passes = data, 0
-        self._context, self._date_format = context, settings.date_format
-        self._positives = as_tuple(settings.positive)
+        self._context, self._positives = context, as_tuple(settings.positive)
         self._assigner = assigner = RoleAssigner(data.schema, settings, context, has_classes, numbers_only)
-        self._fields = {name: data.schema.field(name) for name in assigner.undeclared}
+        self._numbers = frozenset(assigner.written_numbers)  # only their units are in doubt
+        self._date_formats = dict.fromkeys(assigner.undeclared, settings.date_format)
+        self._date_formats |= dict.fromkeys(assigner.written_numbers)
+        self._fields = {name: data.schema.field(name) for name in self._date_formats}
         self._columns: dict[str, Column] = {}
         self._evidence: dict[str, Evidence] = {}
         self._in_doubt: dict[str, bool] = {}  # each column, and whether to sample its values
-        self._fractional: set[str] = set()  # these are no codes, so their numbers are all the evidence needed
+        self._no_codes = set(
+            self._numbers
+        )  # so their numbers are all the evidence needed, without their text
         self._doubts_labels, self._is_announced = has_classes, False
         for name, field in self._fields.items():
-            column = column_of_type(field, self._date_format)
+            column = column_of_type(field, self._date_formats[name])
             # Numbers may turn out to be codes or, which must be known before rows are dropped, all missing.
             needs_values = is_named_as_code(name) or assigner.roles.drops_incomplete
             if column and not (column.kind == NUMERIC and needs_values):
                 self._columns[name] = column
             else:
                 self._in_doubt[name] = True
-        self.roles = assigner.roles
-        if unsettled := list(dict.fromkeys([*self._in_doubt, *assigner.written_numbers])):
-            head = data.head(unsettled).slice(0, HEAD_ROWS)
+        if self._in_doubt:
+            head = data.head(list(self._in_doubt)).slice(0, HEAD_ROWS)
             for name in self._in_doubt:
                 self._guess(Cells.of(head, name))
-            for name in assigner.written_numbers:
-                cells = Cells.of(head, name)
-                evidence = examine(cells, NUMERIC, None, False)[0]
-                if evidence.numbers < evidence.known and (
-                    distinct := examine(cells, EMPTY, None)[0].distinct
-                ):
-                    assigner.find_unit(name, distinct)
-        self.roles = assigner.assign(self.roles, self._columns)
+        self.roles = assigner.assign(assigner.roles, self._columns)
+
+    def _column(self, name: str, evidence: Evidence) -> Column | None:
+        if name in self._numbers:
+            return decide_unit(name, evidence)
+        return decide(self._fields[name], evidence, self._date_formats[name])
 
     def _guess(self, cells: Cells) -> None:
-        name, field = cells.name, self._fields[cells.name]
+        name, date_format = cells.name, self._date_formats[cells.name]
         try:
-            evidence = examine(cells, NUMERIC, self._date_format, False)[0]
-            if evidence.has_fractions and not self._date_format:
-                self._fractional.add(name)
-            column = decide(field, evidence, self._date_format)
+            evidence = examine(cells, NUMERIC, date_format, False)[0]
+            if evidence.has_fractions and not date_format:
+                self._no_codes.add(name)
+            column = self._column(name, evidence)
             self._in_doubt[name] = column is None or column.kind not in (NUMERIC, DATETIME)
-            column = column or decide(field, examine(cells, EMPTY, self._date_format)[0], self._date_format)
+            column = column or self._column(name, examine(cells, EMPTY, date_format)[0])
         except LrsparkError:  # later rows may settle what these leave ambiguous
             column = None
         self._columns[name] = column or Column(name, EMPTY)
@@ -137,7 +138,7 @@ class Reader:
     def _decide(self, evidence: dict[str, Evidence], names: Collection[str]) -> None:
         for name in names:
             self._evidence[name] = evidence.get(name, Evidence())
-            column = decide(self._fields[name], self._evidence[name], self._date_format)
+            column = self._column(name, self._evidence[name])
             self._columns[name] = column or Column(name, CATEGORICAL)
             if column:
                 del self._in_doubt[name]
@@ -151,7 +152,7 @@ class Reader:
             frozenset(name for name in doubts if doubts[name]),
             frozenset(kinds) - set(replace(roles, columns=()).names),
             roles.target if self._doubts_labels else None,
-            self._date_format,
+            self._date_formats,
             work,
         )
 
@@ -162,7 +163,7 @@ class Reader:
             survey = self._survey(
                 roles, doubts, work(roles) if keeps else partial(_keeping_nothing, work(roles))
             )
-            as_written = [name for name in doubts if doubts[name] or name not in self._fractional]
+            as_written = [name for name in doubts if doubts[name] or name not in self._no_codes]
             rows = roles.rows(self.data, doubts, as_written)
             blocks, found = rows.keep(survey) if keeps else (None, rows.fold(survey.total))
             evidence, labels, failure, total = found or ({}, None, None, None)

@@ -160,3 +160,10 @@ def test_later_rows_start_from_that_times_last_level():
 def test_otherwise_scoring_does_not_need_that_time(options):
     model = lrspark.train_linear(daily(10), "sales", holdout_time="day", **options)
     assert not model.describe()["columns"]
+
+
+@pytest.mark.parametrize("options", [{}, {"numeric": "day"}])
+def test_a_number_that_holds_rows_out_is_not_fitted(options):
+    model = lrspark.train_linear(daily(10).assign(day=range(ROWS)), "sales", holdout_time="day", **options)
+    assert not model.describe()["columns"]
+    assert sum("Left out 'day': it chooses the held-out rows" in text for text in model.fit.notices) == 1

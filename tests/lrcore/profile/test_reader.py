@@ -61,3 +61,22 @@ def test_an_empty_column_of_numbers_is_left_out_before_incomplete_rows_are():
     assert model.fit.rows == 1000
     assert np.allclose([model.coefficients["x"], model.coefficients["late"]], [2, 1])
     assert list(model.coefficients) == ["x", "late"]
+
+
+@pytest.mark.parametrize("first", ["0", None])
+def test_a_named_numbers_unit_comes_from_all_rows(first, tmp_path):
+    sizes = np.arange(2 * HEAD_ROWS) % 3 + 1
+    table = pd.DataFrame({"x": [first] * HEAD_ROWS + [f"{size} GB" for size in sizes]})
+    table["y"] = np.r_[np.zeros(HEAD_ROWS), 2 * sizes]
+    for rows in table, table[::-1]:
+        rows.to_csv(tmp_path / "sizes.csv", index=False)
+        model = lrspark.train_linear(tmp_path / "sizes.csv", "y", numeric="x", l2=0)
+        assert model.coefficients["x"] == pytest.approx(2)
+
+
+def test_a_named_number_costs_no_other_pass(tmp_path):
+    by_day()[:500].assign(zip=range(20240101, 20240601)).to_csv(path := tmp_path / "rows.csv", index=False)
+    options = {"l2": 0.1, "date_format": "%Y%m%d", "features": ["x", "zip"], "numeric": ["zip"]}
+    written, typed = (lrspark.train_logistic(rows, "y", **options) for rows in (path, pd.read_csv(path)))
+    assert written.details["passes"] == typed.details["passes"]
+    assert written.coefficients == pytest.approx(typed.coefficients)
