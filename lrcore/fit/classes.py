@@ -27,8 +27,8 @@ def _class_counts(roles: Roles, rows: Rows) -> Counts:
 
 
 def balance_classes(reader: Reader) -> None:
-    """One pass over the target alone, to give every class the same total weight."""
-    counts = reader.fold(lambda roles: partial(_class_counts, roles), with_columns=False)
+    """One pass to give every class the same total weight. It reads the columns only if they drop rows."""
+    counts = reader.fold(lambda roles: partial(_class_counts, roles), reader.roles.drops_incomplete)
     totals = dict(zip(counts.names.to_pylist(), counts.weights.tolist(), strict=True)) if counts else {}
     even = sum(totals.values()) / max(len(totals), 1)
     reader.roles = replace(

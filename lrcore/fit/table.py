@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from lrcore import limits
-from lrcore.columns.labels import class_numbers
 from lrcore.columns.names import Binding, Names
 from lrcore.context import RunContext
 from lrcore.dataset import Blocks, Data, Rows
@@ -163,14 +162,7 @@ def _stage_validation(
     roles = stager.roles
     block = labelled(roles, replace(rows, table=binding(rows.table)))
     if family.classes:
-        with block.rows.naming_origin():
-            # An unknown class is an error.
-            class_numbers(
-                block.target,
-                family.classes,
-                roles.target,
-                roles.label_spellings if roles.pooled_positive else (),
-            )
+        block.class_numbers(family.classes, roles)  # here, where an error can still name the file
     return stager.stage(block)[0], block.counts
 
 

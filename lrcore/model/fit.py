@@ -76,7 +76,7 @@ class Fit:
     deviance: float | None = None  # summed over the training rows
     dispersion: float | None = None  # Pearson's estimate, even where the family's is fixed at 1
     analysis: dict[str, Any] | None = None  # of variance
-    penalties: list[dict[str, Any]] | None = None  # ridges compared by generalised cross-validation
+    penalties: list[dict[str, Any]] | None = None  # in files of format 1: ridges compared by their GCV
     notices: list[str] | None = None
     settings: dict[str, Any] | None = None
     decimal: str | None = None  # the mark that text files were read with

@@ -1,5 +1,6 @@
 """The rows of a block that count: those with a target and a weight above zero."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from lrcore.columns.cells import Cells
 from lrcore.columns.column import DATETIME
 from lrcore.columns.dates import to_milliseconds
 from lrcore.columns.kinds import kind_of_type
-from lrcore.columns.labels import to_labels
+from lrcore.columns.labels import Label, class_numbers, to_labels
 from lrcore.columns.levels import MISSING, Levels
 from lrcore.columns.numbers import to_numbers
 from lrcore.context import RunContext
@@ -59,6 +60,11 @@ class Labelled:
     offsets: np.ndarray | None
     counts: RowCounts
     kept: np.ndarray  # for each row of the original block
+
+    def class_numbers(self, classes: Sequence[Label], roles: Roles) -> np.ndarray:
+        """Each row's place among a model's classes, or -1 for a missing label. Any other is an error."""
+        with self.rows.naming_origin():
+            return class_numbers(self.target, classes, roles.target, roles.label_spellings)
 
 
 def _subset(rows: Rows, kept: np.ndarray) -> Rows:

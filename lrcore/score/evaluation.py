@@ -7,7 +7,7 @@ import numpy as np
 
 from lrcore import limits
 from lrcore.columns.block import Block, TableBlock
-from lrcore.columns.labels import class_numbers, in_natural_order
+from lrcore.columns.labels import in_natural_order
 from lrcore.columns.levels import KEY_SEPARATOR, group_name, to_keys
 from lrcore.columns.names import Binding, Names
 from lrcore.context import RunContext
@@ -135,10 +135,7 @@ class Evaluator:
         counts, places = block.counts, np.flatnonzero(block.kept)
         targets, weights = block.target, block.weights
         if self.model.classes:
-            with block.rows.naming_origin():
-                targets = class_numbers(
-                    targets, self.model.classes, self.roles.target, self.roles.label_spellings
-                )
+            targets = block.class_numbers(self.model.classes, self.roles)
             if (unlabelled := int((targets < 0).sum())) > 0:
                 counts += RowCounts(-unlabelled, unlabelled)
                 known = targets >= 0

@@ -158,6 +158,14 @@ def test_balanced_classes_equal_the_same_weights_given_by_row(train):
     np.testing.assert_allclose(chances(table, model), sklearn_fit(table, model, weights)[0][:, 1], atol=1e-5)
 
 
+def test_classes_are_balanced_among_the_rows_that_are_not_dropped(train):
+    table = classified()
+    table["gappy"] = np.where((table.y == 1) & (table.index % 3 > 0), np.nan, table.index % 7)
+    options = {"l2": 1e-3, "class_weight": "balanced"}
+    dropping, complete = train(table, missing="drop", **options), train(table.dropna(), **options)
+    assert dropping.intercept == pytest.approx(complete.intercept, abs=1e-3)
+
+
 def test_no_intercept_matches_scikit_learn(train):
     table = classified(levels=(4,))
     model = train(table, l2=1e-3, intercept=False)

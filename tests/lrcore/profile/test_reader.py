@@ -80,3 +80,14 @@ def test_a_named_number_costs_no_other_pass(tmp_path):
     written, typed = (lrspark.train_logistic(rows, "y", **options) for rows in (path, pd.read_csv(path)))
     assert written.details["passes"] == typed.details["passes"]
     assert written.coefficients == pytest.approx(typed.coefficients)
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"), [(["a", "b", "c"], "a"), (["t", "true", "f", "false"], None)]
+)
+def test_an_unknown_label_in_validation_data_is_shown_beside_those_of_training(labels, positive):
+    table = pd.DataFrame({"x": range(120), "y": labels * (120 // len(labels))})
+    with pytest.raises(
+        lrspark.DataError, match=f"'z', which is not one of the model's labels: .*'{labels[2]}'"
+    ):
+        lrspark.train_logistic(table, "y", positive=positive, validation=table.assign(y="z"))
