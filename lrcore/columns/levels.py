@@ -54,6 +54,11 @@ def spelt(text: str) -> str:
     return text.lower().partition(".")[0] if _RESPELT.match(text) else text
 
 
+def spelt_float(value: float) -> str:
+    """The level of a float of any width."""
+    return MISSING if value != value else str(int(value)) if value.is_integer() else str(value)
+
+
 def band_spellings(levels: Collection[str]) -> dict[str, str]:
     """pandas writes the band (0, 3] as (0.0, 3.0] when it has a missing value beside it."""
     bands = filter(None, map(_WHOLE_BAND.fullmatch, levels))
@@ -79,9 +84,7 @@ def _spelt_all(values: pa.Array, name: str) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if pa.types.is_floating(values.type):
-        numbers = values.to_numpy(zero_copy_only=False)
-        texts = [MISSING if x != x else str(int(x)) if x.is_integer() else str(x) for x in numbers]
-        return pa.array(texts, pa.large_string())
+        return pa.array([*map(spelt_float, values.to_numpy(zero_copy_only=False))], pa.large_string())
     if pa.types.is_timestamp(values.type):
         values = values.cast(pa.timestamp("s"), safe=False)
     if pa.types.is_integer(values.type):

@@ -59,7 +59,7 @@ def _candidates(roles: Roles, available: list[str], settings: Settings, context:
     asked = dict.fromkeys(names[name] for name in settings.features)
     _refuse_target_among(asked, roles)
     excluded = {names[name] for name in settings.exclude}
-    time = []
+    time = []  # it comes last, wherever it stands in the table
     if not asked:
         if roles.holdout and (holdout := roles.holdout.name) not in excluded:
             if _may_fit(holdout, roles, names, settings):
@@ -180,9 +180,8 @@ class RoleAssigner:
     def _feature(self, name: str, decided: dict[str, Column]) -> Column | str:
         """The column as it is fitted, or the reason why it is not."""
         if kind := self._given.get(name):
-            column = Column(
-                name, kind, unit=decided[name].unit if kind == NUMERIC and name in decided else None
-            )
+            unit = decided[name].unit if kind == NUMERIC and name in decided else None
+            column = Column(name, kind, unit=unit)
         else:
             column = decided[name]
         if name == self._time and name not in self._asked and column.kind != DATETIME:

@@ -93,9 +93,12 @@ class Reader:
         self._context, self._positives = context, as_tuple(settings.positive)
         self._assigner = assigner = RoleAssigner(data.schema, settings, context, has_classes, numbers_only)
         self._numbers = frozenset(assigner.written_numbers)  # only their units are in doubt
-        self._date_formats = dict.fromkeys(assigner.undeclared, settings.date_format)
-        self._date_formats |= dict.fromkeys(assigner.written_numbers)
-        self._fields = {name: data.schema.field(name) for name in self._date_formats}
+        self._fields = {
+            name: data.schema.field(name) for name in assigner.undeclared + assigner.written_numbers
+        }
+        self._date_formats = {
+            name: None if name in self._numbers else settings.date_format for name in self._fields
+        }
         self._columns: dict[str, Column] = {}
         self._evidence: dict[str, Evidence] = {}
         self._in_doubt: dict[str, bool] = {}  # each column, and whether to sample its values

@@ -18,7 +18,7 @@ from lrcore.columns.cells import MISSING_TOKENS
 from lrcore.columns.column import BOOLEAN, CATEGORICAL, DATETIME, NUMERIC, Column
 from lrcore.columns.date_patterns import DatePattern, compiled
 from lrcore.columns.dates import ISO
-from lrcore.columns.levels import MISSING, spelt
+from lrcore.columns.levels import MISSING, spelt, spelt_float
 from lrcore.columns.numbers import is_plain_number
 from lrcore.columns.zones import NO_ZONE, to_instants
 
@@ -54,7 +54,7 @@ def _level(cell: Any) -> str | None:
     if kind in _BOOLEANS or (kind in _INTEGERS and -_LARGEST <= cell <= _LARGEST):
         return str(cell).lower()
     if kind in _FLOATS:
-        return MISSING if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
+        return spelt_float(cell)
     return MISSING if cell is None else None
 
 

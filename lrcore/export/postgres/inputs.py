@@ -13,6 +13,7 @@ import numpy as np
 
 from lrcore.columns.booleans import PAIRS
 from lrcore.columns.column import BOOLEAN, DATETIME, VECTOR, Column
+from lrcore.columns.levels import spelt_float
 from lrcore.columns.zones import NO_ZONE
 from lrcore.export.dates import DAY_SHAPE, readable_pattern, rewritten
 from lrcore.export.inputs import THOUSANDS, OfAnyType, complaint
@@ -59,7 +60,7 @@ def _float_levels(levels: Iterable[str]) -> dict[str, str]:
         for kind in ">f8", ">f4":
             with suppress(ValueError), np.errstate(over="ignore"):
                 values = np.array([float(level)], kind)
-                if level == (str(int(values[0])) if values[0].is_integer() else str(values[0])):
+                if level == spelt_float(values[0]):
                     forms = [values] if values[0] else [values, (-values).astype(kind)]
                     found |= {form.tobytes().hex(): level for form in forms}
     return found
