@@ -69,9 +69,9 @@ class Design:
         squares = self._factor if self.sparse.dtype == np.int8 else self.sparse.power(2)
         return sparse_product(squares.T, factors.T)
 
-    def scaled_dense(self) -> np.ndarray:
+    def scaled_dense(self, out: np.ndarray | None = None) -> np.ndarray:
         """The values of the intercept and the dense terms."""
-        values = np.empty((self.first_sparse, self.rows), self.dtype)
+        values = np.empty((self.first_sparse, self.rows), self.dtype) if out is None else out
         values[0] = 1
         np.multiply(self.dense, self.scale.astype(self.dtype)[:, None], out=values[1:])
         values[1:] += self.shift.astype(self.dtype)[:, None]

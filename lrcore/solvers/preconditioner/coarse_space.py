@@ -12,12 +12,13 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from lrcore.columns.layout import transposed
 from lrcore.families import Derivatives
 from lrcore.solvers.problem import Problem
 from lrcore.terms.design import Design
 
 LEAST_CURVATURE = 1e-12  # a level that a fold never sees has none
-_STRIP = 4096  # rows, which stay in the processor's cache
+_STRIP = 8192  # rows, which stay in the processor's cache. NumPy broadcasts over half as many far more slowly
 _MOST_SLOTS = 1100  # whose matrix takes no longer to build and factor than a pass
 _MOST_EXACT_SLOTS = 4000  # times outputs, for standard errors
 _MOST_COUPLED = 800  # slots times classes up to which the classes share one matrix
@@ -87,8 +88,9 @@ class CoarseSpace:
 
     def project(self, design: Design, basis: csr_array | None = None) -> "Projected":
         """A basis, (terms, slots), gives the sparse slots other directions than the sums of their terms."""
-        dense = np.ones((1, design.rows), design.dtype) if self.wide else design.scaled_dense()
-        dense_slots, matrix = len(dense), design.sparse
+        slotted = slice(self.wide, None)
+        dense = Design(design.dense[slotted], design.shift[slotted], design.scale[slotted], None)
+        dense_slots, matrix, filled = dense.width, design.sparse, design.dense[:0]
         if matrix is not None:
             if basis is None:
                 columns = (self.slots[design.first_sparse :] - dense_slots).astype(np.int32)[matrix.indices]
@@ -98,18 +100,19 @@ class CoarseSpace:
                 matrix = matrix @ basis[design.first_sparse :, dense_slots:].astype(design.dtype)
             # A dense product does some hundreds of multiplications in the time that a sparse one does one.
             if matrix.shape[1] * design.rows < 20 * matrix.nnz:
-                dense, matrix = np.vstack([dense, matrix.toarray().T]), None
+                filled, matrix = matrix.tocoo(copy=False).toarray(order="F").T, None
             elif basis is None:
                 matrix.sum_duplicates()
-        return Projected(dense, matrix, self.is_coupled)
+        return Projected(dense, filled, matrix, self.is_coupled)
 
 
 @dataclass(frozen=True)
 class Projected:
-    """Rows in the coarse space."""
+    """Rows in the coarse space. The slots after the dense ones are either filled in, or sparse."""
 
-    dense: np.ndarray  # (slots, rows)
-    sparse: csr_array | None  # (rows, the remaining slots)
+    dense: Design
+    filled: np.ndarray  # (slots, rows)
+    sparse: csr_array | None  # (rows, slots)
     is_coupled: bool
 
     @cached_property
@@ -117,12 +120,27 @@ class Projected:
         assert self.sparse is not None
         return csr_array(self.sparse.T)
 
+    @cached_property
+    def _dense_by_row(self) -> np.ndarray:
+        return transposed(self.dense.scaled_dense())
+
+    def _dense_gram(self, weights: np.ndarray) -> np.ndarray:
+        """Each strip is scaled and weighted in one buffer, so the rows are fetched from memory once."""
+        dense, roots = self.dense, np.sqrt(np.maximum(weights, 0))
+        size, strips = dense.width + len(self.filled), max(1, round(dense.rows / _STRIP))
+        height = -(-dense.rows // strips)
+        gram, buffer = np.zeros((size, size)), np.empty(size * height, np.result_type(dense.dtype, roots))
+        for start in range(0, dense.rows, height or 1):
+            rows = slice(start, start + height)
+            strip = buffer[: size * len(roots[rows])].reshape(size, -1)
+            own = dense.take(rows).scaled_dense(out=strip[: dense.width])
+            own *= roots[rows]
+            np.multiply(self.filled[:, rows], roots[rows], out=strip[dense.width :])
+            gram += np.dot(strip, strip.T)
+        return gram
+
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        roots = np.sqrt(np.maximum(weights, 0))
-        among_dense = np.zeros((len(self.dense), len(self.dense)))
-        for start in range(0, len(roots), _STRIP):
-            strip = self.dense[:, start : start + _STRIP] * roots[start : start + _STRIP]
-            among_dense += np.dot(strip, strip.T)
+        among_dense = self._dense_gram(weights)
         if self.sparse is None:
             return among_dense
         by_slot = self._by_slot
@@ -131,7 +149,7 @@ class Projected:
         )
         first = len(among_dense)
         gram = np.empty((first + by_slot.shape[0],) * 2)
-        gram[:first, :first], gram[first:, :first] = among_dense, weighted @ self.dense.T
+        gram[:first, :first], gram[first:, :first] = among_dense, weighted @ self._dense_by_row
         gram[:first, first:], gram[first:, first:] = (
             gram[first:, :first].T,
             (weighted @ self.sparse).toarray(),
