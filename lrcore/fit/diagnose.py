@@ -11,6 +11,8 @@ from lrcore.solvers.examples import Examples
 from lrcore.solvers.linear_algebra import independent_terms
 from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
 from lrcore.terms.encoding import Encoding
+from lrcore.terms.levels import Categorical
+from lrcore.terms.numbers import Missing
 
 # Notices must cost little beside the fit.
 _INSPECTED_ROWS, _MOST_COMPARED_TERMS = 2000, 300
@@ -79,14 +81,15 @@ def giveaway_columns(encoding: Encoding, sample: Examples) -> list[str]:
         return []
     errors = _fewest_errors(sample.design.dense, is_common)
     found = encoding.columns_of(np.flatnonzero(errors <= allowed)) if np.count_nonzero(sizes) == 2 else []
-    if encoding.categorical and sample.design.sparse is not None:
+    indicators = [(term, span) for term, span in encoding if isinstance(term, Categorical | Missing)]
+    if indicators and sample.design.sparse is not None:
         entries = sample.design.sparse.tocoo()
         pairs, counts = np.unique(
             entries.col.astype(int) * len(sizes) + sample.targets[entries.row], return_counts=True
         )
         columns, labels = np.divmod(pairs, len(sizes))
         terms = len(encoding.fill) + columns
-        for term, span in encoding.categorical:
+        for term, span in indicators:
             own = slice(*np.searchsorted(terms, [span.start, span.stop]))
             starts = np.flatnonzero(np.diff(terms[own], prepend=-1))
             reference = sizes - np.bincount(labels[own], counts[own], len(sizes))
@@ -94,7 +97,7 @@ def giveaway_columns(encoding: Encoding, sample: Examples) -> list[str]:
             # A level seen once always fits its row, so only repeated levels are evidence.
             if sample.rows - right <= allowed and 2 * (len(starts) + bool(reference.any())) <= sample.rows:
                 found.append(term.name)
-    return found
+    return list(dict.fromkeys(found))
 
 
 def collinear_terms(encoding: Encoding, sample: Examples, is_whole: bool) -> list[str]:

@@ -143,13 +143,18 @@ def _index_by_chance(stored: dict[str, Any], rows: int) -> float:
     return rare * (1 / stored.get("rows", np.inf) + 1 / max(rows, 1))
 
 
+def stability_index(before: Any, now: Any) -> float:
+    """Of two sets of shares."""
+    before, now = np.maximum(before, _LEAST_SHARE), np.maximum(now, _LEAST_SHARE)
+    return round(float((now - before) @ np.log(now / before)), 6)  # as exact as the stored shares
+
+
 def stability(bins: dict[Any, Any], counts: dict[Any, np.ndarray]) -> dict[Any, Any]:
     """For each column, most changed first: its index, a verdict, and both distributions."""
     drift = {}
     for name, seen in counts.items():
         shares = seen / max(seen.sum(), 1)
-        before, now = (np.maximum(side, _LEAST_SHARE) for side in (bins[name]["shares"], shares))
-        index = round(float((now - before) @ np.log(now / before)), 6)  # as exact as the stored shares
+        index = stability_index(bins[name]["shares"], shares)
         is_stable = index < max(MODERATE, _index_by_chance(bins[name], seen.sum()))
         verdict = "stable" if is_stable else "major" if index >= MAJOR else "moderate"
         drift[name] = {

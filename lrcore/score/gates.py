@@ -5,6 +5,7 @@ from typing import Any
 from lrcore.columns.column import DATETIME
 from lrcore.errors import CheckFailed, UsageError
 from lrcore.model.model import Model
+from lrcore.score.drift import stability_index
 
 _MOST_NAMED = 8
 
@@ -15,10 +16,15 @@ def check_drift_limit(limit: Any) -> None:
 
 
 def require_little_drift(model: Model, figures: dict[str, Any], limit: float) -> None:
-    """Of the score, and of every column but the dates, which move on by their nature."""
+    """Of the score and every column. Dates move on by their nature, so only their missing share counts."""
     dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
     indices = {"the score": figures["score_drift"] or 0}
-    indices |= {repr(name): entry["psi"] for name, entry in figures["drift"].items() if name not in dates}
+    for name, entry in figures["drift"].items():
+        if name in dates:
+            sides = ([1 - shares[-1], shares[-1]] for shares in (entry["training"], entry["now"]))
+            indices[f"the missing values of {name!r}"] = stability_index(*sides)
+        else:
+            indices[repr(name)] = entry["psi"]
     if past := [f"{name} (PSI {index:.3g})" for name, index in indices.items() if index > limit]:
         rest = f" and {len(past) - _MOST_NAMED:,} more" if len(past) > _MOST_NAMED else ""
         raise CheckFailed(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from lrcore.columns.names import Names
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
 from lrcore.score.shares import own_parts, shares
@@ -83,6 +84,12 @@ def ranked(
     model: Model, margins: np.ndarray, baseline: np.ndarray, amounts: np.ndarray, count: int, adverse: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From parts of the margins to the baseline and `_largest`, in the units that reasons are given in."""
+    if adverse and (time := (model.fit.settings or {}).get("holdout_time")):
+        # When a row is scored is no fault of the row.
+        columns = reason_columns(model)
+        if name := Names(columns).get(time):
+            place = columns.index(name)
+            baseline, amounts[place] = baseline + amounts[place], 0
     if model.family.link == "log":
         # Effects multiply, so each takes its share of the way from one prediction to the other.
         moved, baseline = margins[:, 0] - baseline, model.family.mean(baseline[:, None])[:, 0]

@@ -34,7 +34,8 @@ def _score_drift(metrics: dict[str, Any]) -> str:
 def _moved_dates(model: Model, drift: dict[str, Any]) -> str:
     dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
     moved = [name for name, own in drift.items() if name in dates and own["shift"] != "stable"]
-    return f"\n  Dates move on by their nature, so --max-drift passes over {listed(moved)}." if moved else ""
+    note = f"Dates move on by their nature, so --max-drift counts only the missing values of {listed(moved)}."
+    return f"\n  {note}" if moved else ""
 
 
 def _segment_rates(metrics: dict[str, Any]) -> str:

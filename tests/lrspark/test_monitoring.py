@@ -88,6 +88,31 @@ def test_segments_have_predicted_and_observed_means(name):
             assert ours == approx(np.average(columns, axis=0, weights=part.w))
 
 
+def test_max_drift_fails_when_a_date_goes_missing():
+    model = lrspark.train_logistic(book(), "y", features=["x", "z", "day"], l2=0.01)
+    later = book(seed=1)
+    with pytest.raises(lrspark.CheckFailed, match="the missing values of 'day'"):
+        lrspark.evaluate(model, later.assign(day=later.day.where(later.other > 0)), max_drift=0.25)
+
+
+def test_the_date_that_holds_rows_out_is_no_adverse_reason():
+    rows = book()[["x", "z", "day"]]
+    rows["y"] = rows.x + rows.day.dt.day / 10 + np.random.default_rng(1).logistic(size=len(rows)) > 2
+    model = lrspark.train_logistic(rows, "y", holdout_time="Day")
+    plain, adverse = (lrspark.score(model, rows, reasons=3, adverse=own) for own in (False, True))
+    assert "day" in set(plain.reason_1)
+    assert "day" not in set(adverse[["reason_1", "reason_2", "reason_3"]].stack())
+    of_day = sum(plain[f"reason_{n}_amount"].where(plain[f"reason_{n}"] == "day", 0) for n in (1, 2, 3))
+    assert adverse.reason_baseline.to_numpy() == approx((plain.reason_baseline + of_day).to_numpy())
+
+
+def test_a_column_that_is_filled_in_for_one_class_alone_is_named_as_a_leak():
+    rows = book()
+    rows = rows[["x", "y"]].assign(written_off=rows.w.where(rows.y == 1))
+    [leak] = [each for each in lrspark.train_logistic(rows, "y").details["notices"] if "leaks" in each]
+    assert "'written_off' alone" in leak
+
+
 def test_max_drift_watches_the_score_and_every_column_but_dates(tmp_path, capsys):
     model = lrspark.train_logistic(book(), "y", features=["x", "z", "other", "day"], l2=0.01)
     later = book(seed=1)

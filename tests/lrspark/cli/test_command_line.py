@@ -155,7 +155,7 @@ def test_a_check_that_passes_beside_a_major_shift_says_why(run):
     rows.to_csv("old.csv", index=False)
     rows.assign(day=rows["day"] + pd.Timedelta(days=100)).to_csv("new.csv", index=False)
     run("train linear old.csv --target y --l2 1 --model model.json")
-    assert "--max-drift passes over 'day'" in run("evaluate model.json new.csv")[0]
+    assert "--max-drift counts only the missing values of 'day'" in run("evaluate model.json new.csv")[0]
     assert "--max-drift" not in run("evaluate model.json old.csv")[0]
 
 
