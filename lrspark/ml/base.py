@@ -12,7 +12,7 @@ from lrcore.errors import DataError
 from lrcore.model.document import from_json, to_json
 from lrcore.model.model import Model
 from lrcore.score.margins import Margins
-from lrspark.ml.margins import PREFIX, vector_terms, with_margins, with_vector_margins
+from lrspark.ml.margins import PREFIX, straight_slopes, vector_terms, with_margins, with_vector_margins
 from lrspark.ml.params import Columns, setter
 from lrspark.ml.saving import Saved
 from lrspark.provenance import stamped, today
@@ -61,11 +61,9 @@ class Fitted(Columns, Saved):
         raise NotImplementedError
 
     def _slopes(self) -> np.ndarray:
-        return (
-            vector_terms(self._scoring, self._features)[0]
-            if not self._given("inputCols")
-            else self._scoring.slopes
-        )
+        if self._given("inputCols"):
+            return straight_slopes(self._scoring)
+        return vector_terms(self._scoring, self._features)[0]
 
     def _margins_of(self, value: Any) -> np.ndarray:
         """For one vector or, with inputCols, one Row or dictionary."""

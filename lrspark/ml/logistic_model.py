@@ -25,7 +25,7 @@ from lrspark.ml.logistic_summaries import (
     LogisticSummary,
     LogisticTrainingSummary,
 )
-from lrspark.ml.margins import PREFIX, margin_names, number, straight_slopes
+from lrspark.ml.margins import PREFIX, margin_names, number
 from lrspark.ml.positions import Positions
 
 _NEVER = -1e9  # the intercept of a class that training did not see
@@ -105,7 +105,7 @@ class LogisticEnsembleModel(Fitted, LogisticParams, ProbabilisticClassificationM
     def _slopes(self) -> np.ndarray:
         if self._positions:
             return self._positions.slopes(self._scoring)
-        return straight_slopes(self._scoring) if self._given("inputCols") else super()._slopes()
+        return super()._slopes()
 
     def _margins_of(self, value: Any) -> np.ndarray:
         if self._positions:
