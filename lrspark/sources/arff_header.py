@@ -13,6 +13,7 @@ from lrspark.sources.text import BadRow
 
 # As in Weka, commas and spaces both divide words. The last choice is a quote that is left open.
 _TOKEN = re.compile(r"""[^\x00- ,{}%'"]+|'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|['"]""")
+_LINE = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?")
 _ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[0-7]{1,2}|u001E|.)")
 _ESCAPED = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "u001E": "\x1e"}
 _DATE_FIELD = re.compile(r"''|'(?:[^']|'')*'|([A-Za-z])\1*|%")
@@ -90,13 +91,13 @@ class Attribute:
 
 def read_declarations(chunk: bytes, attributes: list[Attribute]) -> int | None:
     """Add the chunk's attributes. Returns where the rows begin, if @data is in it."""
-    offset = 0
-    for line in chunk.splitlines(keepends=True):
+    for found in _LINE.finditer(chunk):  # lazily, since the rows follow in the same chunk
+        offset, line = found.start(), found[0]
         try:
             words = [] if line.lstrip()[:1] == b"%" else tokens(line)
             keyword = words[0].lower() if words else "@relation"
             if keyword == "@data":
-                return offset + len(line)
+                return found.end()
             if keyword == "@attribute" and len(words) > 2:
                 attributes.append(_attribute(unquoted(words[1]), words[2].lower(), words[3:]))
             elif keyword != "@relation":
@@ -105,7 +106,6 @@ def read_declarations(chunk: bytes, attributes: list[Attribute]) -> int | None:
             raise BadRow("is not UTF-8 text. Name the file's encoding with --encoding.", offset) from None
         except ValueError as error:
             raise BadRow(f"{error}: {shown(line)}. Correct or remove that line.", offset) from None
-        offset += len(line)
     return None
 
 

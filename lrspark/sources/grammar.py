@@ -93,17 +93,16 @@ class Grammar:
 
     def rows(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Each row that is not empty, with its offset. A quote that is left open takes all the rest."""
-        offset = 0
-        if not self.has_quotes(data):
-            for line in data.splitlines(keepends=True):
-                if row := line.rstrip(b"\r\n"):
-                    yield offset, row
-                offset += len(line)
-        while offset < len(data):
+        offset, last_quote = 0, -1 if self.quoting == UNQUOTED else data.rfind(b'"')
+        while offset <= last_quote:
             end = self.row_end(data, offset, inside=False) or len(data)
             if row := data[offset:end].rstrip(b"\r\n"):
                 yield offset, row
             offset = end
+        for line in data[offset:].splitlines(keepends=True):
+            if row := line.rstrip(b"\r\n"):
+                yield offset, row
+            offset += len(line)
 
     def width(self, row: bytes) -> int:
         if self.gap:

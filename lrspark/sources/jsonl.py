@@ -22,7 +22,7 @@ Path = tuple[str, ...]
 Seen = dict[Path, frozenset[str]]  # the kinds of value met at each key
 
 _SCANNED_PIECE = 16 << 20
-_FIRST_LOOK = 1 << 14
+_FIRST_LOOK = 1 << 12  # Python reads this much for each new key, at a tenth of Arrow's speed
 _TYPES = (
     (set[str](), pa.null()),
     ({"bool"}, pa.bool_()),

@@ -95,7 +95,7 @@ def closing_lines(rules: Grammar, chunk: bytes, starts_with_number: bool) -> lis
             if _MARKED_NOTE.match(row) or row.startswith(b"# "):
                 if starts_with_number:  # among words, one that fills a row can be a value
                     found.append((skipped.NOTE, start, row))
-            elif _is_summary(rules, cells, index, chunk[:start]):
+            elif _is_summary(rules, cells, index, chunk, start):
                 found.append((skipped.TOTALS, start, row))
                 has_total = has_total or bool(_TOTAL.fullmatch(cells[index]))
             else:
@@ -107,11 +107,11 @@ def closing_lines(rules: Grammar, chunk: bytes, starts_with_number: bool) -> lis
     return [line for line in found if has_total or line[0] == skipped.NOTE]
 
 
-def _is_summary(rules: Grammar, cells: list[str], index: int, before: bytes) -> bool:
+def _is_summary(rules: Grammar, cells: list[str], index: int, chunk: bytes, start: int) -> bool:
     label, rest = cells[index], [cell for cell in cells[index + 1 :] if cell.lower() not in _BESIDE_TOTALS]
     if not (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)) or not any(map(_is_figure, rest)):
         return False
-    near = (row for offset, row in rules.rows(before) if offset >= len(before) - _NEIGHBOURS_BYTES)
+    near = (row for offset, row in rules.rows(chunk[:start]) if offset >= start - _NEIGHBOURS_BYTES)
     above = [each[index] for each in (texts(rules.cells(row)) for row in near) if len(each) > max(index, 1)]
     if label in above:  # an ordinary value of that column
         return False
