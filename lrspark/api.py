@@ -55,6 +55,7 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
     opened = partial(open_data, spark=spark, reading=reading, date_format=settings.date_format)
     date = today()
     source = opened(data, needed=needed)
+    decimal = "," if has_decimal_commas(source.schema) else reading.get("decimal")
     # A learner is imported before `hosting`, which can only limit the threads of libraries already loaded.
     if kind == SIMPLE:
         from lrcore.fit.simple import train_simple
@@ -66,12 +67,14 @@ def train(kind: str, data: Any, spark: Any = None, validation: Any = None, **key
 
         learner = {LINEAR: train_linear, LOGISTIC: train_logistic, GLM: train_glm}[kind]
         trained_on = [*needed, *source.schema.names]
-        held_out = None if validation is None else opened(validation, needed=trained_on)
+        held_out = (
+            None if validation is None else opened(validation, needed=trained_on, trained_decimal=decimal)
+        )
         with hosting(source, held_out) as context:
             model = learner(source, settings, context, held_out)
     fit = replace(
         model.fit,
-        decimal="," if has_decimal_commas(source.schema) else reading.get("decimal"),
+        decimal=decimal,
         data=name_of(data),
         validation_data=name_of(validation),
         where=reading.get("where"),

@@ -170,6 +170,16 @@ def test_the_model_remembers_its_decimal_mark(engine, readers):
     assert engine.score(model, engine.text("a,b\n0.125,0\n"))["prediction"].to_pylist() == pytest.approx([1])
 
 
+@pytest.mark.parametrize("separator", [";", ","])
+def test_validation_data_is_read_with_the_decimal_mark_of_training(tmp_path, separator):
+    training, validation = tmp_path / "training.csv", tmp_path / "validation.csv"
+    training.write_text("x;y\n" + "".join(f"{n},5;{n + 1},5\n" for n in range(60)))
+    rows = (f'"{n},125"{separator}"{n + 1},125"\n' for n in range(1, 30))
+    validation.write_text(f"x{separator}y\n" + "".join(rows))
+    model = lrspark.train_linear(training, "y", validation=validation, shape="lines")
+    assert model.fit.selection.held_out["rmse"] < 0.1
+
+
 def test_thousands_in_training_are_not_decimals_in_scoring(engine):
     path = engine.text("a\tb\n1.125\t3\n2.125\t5\n8.521\t17\n", ".tsv")
     model = engine.linear(path, "b", decimal=",", l2=0)
