@@ -270,3 +270,10 @@ def test_a_month_in_words_is_not_put_in_alphabetical_order(tmp_path):
         lrspark.train_simple(path, "y", where="month >= 'Feb-2018'")
     for where, rows in ("month >= DATE '2018-02-01'", 8), ("month = 'Feb-2018'", 4):
         assert lrspark.train_simple(path, "y", where=where).fit.rows == rows
+
+
+@pytest.mark.parametrize("where", ["x = x", "x >= X"])
+def test_a_column_is_compared_with_itself(tmp_path, where):
+    table = pa.table({"id": [0, 1, 2], "x": [1.5, None, 3.0]})
+    pq.write_table(table, tmp_path / "t.parquet")
+    assert kept(table, where) == kept(tmp_path / "t.parquet", where) == [0, 2]

@@ -65,7 +65,8 @@ class Where(Condition):
     def bound(self, schema: pa.Schema, head: Head) -> Condition:
         names = Names(schema.names, "the data that --where tests")
         tree = _Translation(self.text, lambda name: names.get(name) is not None).condition()
-        tree = tree.with_tests(lambda test: test.renamed(names.__getitem__))
+        # A junction lists each column once, where `x = x` alone would list it twice.
+        tree = And(tree).with_tests(lambda test: test.renamed(names.__getitem__))
         blank = pa.schema(field for field in schema if field.name in tree.columns)
         if len(blank) > len(tree.columns):
             raise DataError("--where names a column that the data has twice. Rename or drop one.")
