@@ -123,15 +123,31 @@ class Staging:
     def publish_parts(self, parts: Mapping[str, str]) -> None:
         """Publish the staged files that `parts` names, each under the name that it maps to."""
         with explaining(self.output):
-            refuse_existing(self.storage, self.output, self.overwrite)
             if renames_folders(self.output):
                 whole = f"{self.folder}/whole"
                 self.storage.make_folder(whole)
                 self._move_into(whole, parts)
                 self.storage.write(f"{whole}/{SUCCESS}", b"")
+                # Last, since another run may publish while many parts are moved.
+                refuse_existing(self.storage, self.output, self.overwrite)
                 put_in_place(self.storage, whole, self.output, f"{self.folder}/previous")
             else:
+                refuse_existing(self.storage, self.output, self.overwrite)
                 self._replace_objects(parts)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """The loss of the folder is the true cause of any error that it leads to."""
+        try:
+            yield
+        except LrsparkError as error:
+            with suppress(OSError):
+                if not self.storage.kind(self.marker):
+                    raise LrsparkError(
+                        f"{self.folder}, in which the output was being put together, was deleted during the "
+                        "run. Run again, and clear such folders only while no job is running."
+                    ) from error
+            raise
 
     def discard(self) -> None:
         with suppress(OSError):
@@ -193,7 +209,8 @@ def staged(
 ) -> Iterator[Staging]:
     staging = Staging.open(storage, output, overwrite, inputs, form)
     try:
-        yield staging
+        with staging.watched():
+            yield staging
     finally:
         staging.discard()
 

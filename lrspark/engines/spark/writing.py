@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -84,16 +84,18 @@ def _is_on_server(spark: Any, place: str) -> bool:
 def _through_arrow(
     blocks: SparkBlocks, request: WriteRequest, layout: Format, place: str, inputs: Sequence[str]
 ) -> Tally | None:
-    call: Any = operator.call if backend(blocks.spark).sees(place) else partial(on_executor, blocks.spark)
+    is_seen = backend(blocks.spark).sees(place)
+    call: Any = operator.call if is_seen else partial(on_executor, blocks.spark)
     staging = call(partial(Staging.open, ArrowStorage(), place, request.overwrite, inputs))
     try:
-        writing = Pass(
-            blocks.origin, (*blocks.steps, request.scorer), partial(_write_partition, staging, layout)
-        )
-        names, tally = blocks.run(writing, "write_scores", f"writing {place}") or ([], None)
-        request.approve(tally, staging.replaces)
-        names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
-        call(partial(staging.publish_parts, {name: name for name in names}))
+        with staging.watched() if is_seen else nullcontext():
+            writing = Pass(
+                blocks.origin, (*blocks.steps, request.scorer), partial(_write_partition, staging, layout)
+            )
+            names, tally = blocks.run(writing, "write_scores", f"writing {place}") or ([], None)
+            request.approve(tally, staging.replaces)
+            names = names or call(partial(_write_part, staging, layout, 0, iter(())))[0]
+            call(partial(staging.publish_parts, {name: name for name in names}))
     finally:
         with suppress(LrsparkError):
             call(staging.discard)
