@@ -13,7 +13,7 @@ from lrspark.engines.source import WriteRequest
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.failures import SPARK_ERRORS, explained, reason
 from lrspark.engines.spark.plans import input_tables, quoted
-from lrspark.engines.spark.table_files import TableFiles, staging_apart
+from lrspark.engines.spark.table_files import TableFiles, delete_unlisted, staging_apart
 from lrspark.output.guard import refuse_overlap
 from lrspark.output.publish import token
 from lrspark.sources.options import TABLE
@@ -126,7 +126,7 @@ class TableOutput:
             return
         draft = f"lrspark_draft_{token()}"
         try:
-            writer.saveAsTable(old.sibling(draft))
+            self._save_draft(writer, old, draft)
             if (hadoop := backend(self._spark).hadoop) and old.is_sparks_own:
                 files, new = (TableFiles(self._spark, old.in_own_catalog(each)) for each in (old.name, draft))
                 hadoop.keep_access(files.folder, new.folder)
@@ -137,6 +137,15 @@ class TableOutput:
         finally:
             with suppress(*SPARK_ERRORS):
                 self._spark.sql(f"DROP TABLE IF EXISTS {old.sibling(draft)}")
+
+    def _save_draft(self, writer: Any, old: _Existing, draft: str) -> None:
+        try:
+            writer.saveAsTable(old.sibling(draft))
+        except BaseException:
+            if old.is_sparks_own:
+                with suppress(OSError, *SPARK_ERRORS):
+                    delete_unlisted(self._spark, old.in_own_catalog(draft))
+            raise
 
     def _could_hold(self, old: _Existing, draft: str) -> bool:
         """Whether the draft's files would mean the same in the old table, which owns its folder."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 
-from lrcore.errors import LrsparkError
+from lrcore.errors import DataError, LrsparkError
 from lrspark.sources.stores import StorageError
 
 try:
@@ -20,6 +20,7 @@ SPARK_ERRORS = (Py4JError, PySparkException)
 _MISSING = re.compile(r"No module named '(\w+)'")
 _UNREAD_FILE = re.compile(r"(?:error while reading|cannot be converted in) file (\S+)\.\s")
 _OUR_STORAGE_ERROR = re.compile(r"\blrspark\.sources\.\w+\.\w*Storage\w*: (.*)")
+_OUR_DATA_ERROR = re.compile(r"\blrcore\.errors\.(?:DataError|BadValue): (.*)")
 _OUTAGE = re.compile(  # in the words of Java, of Hadoop's connectors and of the stores' clients
     r"(?:Throttled|Timeout|Connect|Socket|UnknownHost|NoHttpResponse|Standby|Retriable|GSS|Sasl)Exception"
     r"|(?i:status ?code\W{1,3}(?:5\d\d|429)|\b(?:service ?unavailable|server ?busy|timed out)\b)"
@@ -60,6 +61,8 @@ def explained(doing: str) -> Iterator[None]:
             raise missing_library(missing[1]) from error
         if ours := _OUR_STORAGE_ERROR.findall(str(error)):
             raise StorageError(ours[-1]) from error
+        if ours := _OUR_DATA_ERROR.findall(str(error)):  # from a task that feeds Spark's own writer
+            raise DataError(ours[-1]) from error
         cause = reason(error)
         if (file := _UNREAD_FILE.search(str(error))) and file[1] not in cause:
             cause = f"{unquote(file[1])} cannot be read: {cause}"

@@ -47,6 +47,14 @@ class TableFiles:
         self._storage.delete(f"{self.folder}/{inner}")
 
 
+def delete_unlisted(spark: Any, name: str) -> None:
+    """Spark lists a new table only once it is written, so a failed job leaves a folder and no table."""
+    if hadoop := backend(spark).hadoop:
+        state = spark._jsparkSession.sessionState()
+        folder = state.catalog().defaultTablePath(state.sqlParser().parseTableIdentifier(name))
+        hadoop.delete(spark._jvm.org.apache.hadoop.fs.Path(folder).toString())
+
+
 @contextmanager
 def staging_apart(spark: Any, name: str) -> Iterator[None]:
     """For an append, which Spark would stage in the table's `_temporary/0`, as it does every other.

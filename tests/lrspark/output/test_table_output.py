@@ -9,6 +9,7 @@ from lrcore.errors import DataError, LrsparkError, UsageError
 from lrspark.engines.spark.hadoop import HadoopStorage
 from lrspark.engines.spark.runtime import settings
 from lrspark.output.publish import put_in_place
+from lrspark.scoring import Request
 
 ROWS = pa.table({"id": [0, 1, 2, 3], "day": list("aabb"), "x": [0.0, 1.0, 2.0, None], "y": [1.0, 3, 5, 7]})
 
@@ -73,7 +74,7 @@ def test_a_table_is_made_added_to_and_kept_from_harm(spark, model, path, lake):
 
 
 @pytest.mark.spark
-def test_a_partitioned_table_is_replaced_only_by_a_whole_one(spark, model, path, lake):
+def test_a_partitioned_table_is_replaced_only_by_a_whole_one(spark, model, path, lake, tmp_path):
     name, rows = f"{lake}.scored", spark.read.parquet(path)
     rows.selectExpr("-id AS id", "day").write.partitionBy("day").saveAsTable(name)
     # No folder can have so long a name, which only the job that writes finds out.
@@ -81,6 +82,7 @@ def test_a_partitioned_table_is_replaced_only_by_a_whole_one(spark, model, path,
     with pytest.raises(LrsparkError, match="writing table"):
         lrspark.score(model, failing, output=f"table:{name}", overwrite=True)
     assert sorted(row.id for row in spark.table(name).collect()) == [-3, -2, -1, 0]
+    assert [entry.name for entry in (tmp_path / "lake").iterdir()] == ["scored"]
     lrspark.score(model, rows, output=f"table:{name}", keep=["id", "day"], overwrite=True)
     assert sorted((row.id, row.day) for row in spark.table(name).collect()) == list(enumerate("aabb"))
     assert [row[0] for row in spark.sql(f"SHOW PARTITIONS {name}").collect()] == ["day=a", "day=b"]
@@ -160,3 +162,10 @@ def test_a_delta_table_that_only_hadoop_reaches_is_kept_clear_too(spark, model, 
     mount = {"fs.viewfs.mounttable.tables.link./mount": tmp_path.as_uri()}
     with settings(spark, mount), pytest.raises(UsageError, match="within the Delta table"):
         lrspark.score(model, path, output="viewfs://tables/mount/table/day=c", spark=spark)
+
+
+@pytest.mark.spark
+def test_a_file_that_changes_between_counting_and_writing_is_named(spark, model, path, lake, monkeypatch):
+    monkeypatch.setattr(Request, "approve", lambda *_: pq.write_table(ROWS.slice(1), path))
+    with pytest.raises(DataError, match=r"^\S+rows.parquet changed while .* read a copy\.$"):
+        lrspark.score(model, path, output=f"table:{lake}.scored", spark=spark)
