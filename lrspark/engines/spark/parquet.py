@@ -10,6 +10,7 @@ from lrcore.errors import DataError
 from lrspark.engines.source import counted
 from lrspark.engines.spark.backends import backend
 from lrspark.engines.spark.blocks import SparkBlocks
+from lrspark.engines.spark.failures import SPARK_ERRORS
 from lrspark.engines.spark.hadoop import escaped
 from lrspark.engines.spark.listing import Listing, keys_of
 from lrspark.engines.spark.plans import quoted
@@ -40,11 +41,17 @@ def _from_folders(files: Sequence[File], key: str) -> str:
 class ParquetSource(FrameSource):
     def __init__(self, listing: Listing, needed: Sequence[str]) -> None:
         spark, keys, count = listing.spark, listing.folder_keys, len(listing.files)
-        self._names = [file.name for file in listing.files]
+        self._spark, self._names = spark, [file.name for file in listing.files]
         self._checked = set(keys)
         self._guard = listing.unchanged
         with settings(spark, {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}):
-            frame = spark.read.options(mergeSchema=True, recursiveFileLookup=not keys).parquet(*listing.uris)
+            reader = spark.read.options(mergeSchema=True, recursiveFileLookup=not keys)
+            try:
+                frame = reader.parquet(*listing.uris)
+            except SPARK_ERRORS as error:
+                if "CANNOT_MERGE" in str(error):
+                    self._refuse_two_types()
+                raise
             if len(frame.inputFiles()) < count:
                 raise DataError(
                     f"Spark would skip some files in {listed(listing.places)}, which mixes kinds of folder. "
@@ -83,6 +90,19 @@ class ParquetSource(FrameSource):
                 self._require(unchecked)
             self._checked.update(unchecked)
         return super().rows(columns, levels, tall, numbers)
+
+    def _refuse_two_types(self) -> None:
+        """Spark's own error names neither the column nor the files."""
+        first: dict[str, tuple[str, str]] = {}
+        for name in self._one_of_each_schema or ():
+            for field in self._spark.read.parquet(escaped(name)).schema:
+                kind = field.dataType.simpleString()
+                other_kind, other = first.setdefault(field.name, (kind, name))
+                if kind != other_kind and "struct<" not in kind:  # structs merge, field by field
+                    raise DataError(
+                        f"Column {field.name!r} is {other_kind} in {other}, but {kind} in {name}, which "
+                        "Spark's reader cannot merge. Write the files with one type, or use --reader arrow."
+                    )
 
     def _require(self, columns: Sequence[str]) -> None:
         suspects = self._one_of_each_schema

@@ -151,6 +151,13 @@ def test_a_parquet_part_that_lacks_a_column_is_named(spark, tmp_path):
         source.rows(["x", "z"])
 
 
+def test_a_parquet_part_of_another_type_is_named(spark, tmp_path):
+    for name, x in ("a", 1), ("b", "1"):
+        pq.write_table(pa.table({"nested": [{name: 1}], "x": [x]}), tmp_path / f"{name}.parquet")
+    with pytest.raises(DataError, match=r"'x' is bigint in \S+/a.parquet, but string in \S+/b.parquet"):
+        opened(spark, tmp_path, "spark")
+
+
 def test_a_second_python_on_the_same_jvm_ships_its_code(spark):
     backends.backend(spark).ship_code()
     backends._shipped.clear()
