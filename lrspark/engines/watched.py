@@ -1,5 +1,6 @@
 """Files as the rest of a run sees them. The first whole pass tells what only reading can."""
 
+import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +10,26 @@ import pyarrow as pa
 from lrcore.dataset import Blocks, Rows
 from lrcore.errors import DataError
 from lrspark.engines.source import Function, Source, WriteRequest
+from lrspark.sources.file import File
 from lrspark.sources.options import ReadOptions
 from lrspark.sources.part import QuotesInDoubt
 from lrspark.sources.where.condition import Condition
 
+_NEVER_EMPTY = ("parquet", "parq", "pq", "orc", "feather", "arrow")  # even with no rows, they hold a schema
+
 
 def no_rows(where: Condition, name: str) -> DataError:
     return DataError(f"--where keeps no rows of {name}. Check its values, and their case: {where}")
+
+
+def _tell_of_empty_files(listing: Sequence[object]) -> None:
+    """Readers skip them, as Spark's do, but one of these formats is what a failed copy leaves."""
+    files = (each for each in listing if isinstance(each, File))
+    if empty := [file.name for file in files if not file.size and file.extension in _NEVER_EMPTY]:
+        more = f", and {len(empty) - 1:,} more like it" * (len(empty) > 1)
+        logging.getLogger("lrspark").warning(
+            "Skipped %s, which has no bytes%s. If rows are missing, copy the data again.", empty[0], more
+        )
 
 
 def _row_count(rows: Rows) -> int:
@@ -33,6 +47,7 @@ class WatchedSource:
     ) -> None:
         self._opener, self._options, self._name = opener, options, name
         self._source = opener(options)
+        _tell_of_empty_files(options.listing)
         self.on_notice: Callable[[str], None] | None = None  # None once a pass has reported
 
     @property
