@@ -44,10 +44,6 @@ def read_text(path: Path, spark: Any = None) -> str:
         raise DataError(f"{place} is not UTF-8 text. Check that it is the file that you meant.") from None
 
 
-def write_text(path: Path, text: str, spark: Any = None) -> None:
-    write_bytes(path, text.encode(), spark)
-
-
 def write_bytes(path: Path, content: Content, spark: Any = None) -> None:
     storage, place = _target(path, spark)
     refuse_table_log(place)

@@ -1,6 +1,7 @@
 """Entry points: read the arguments, run the command, and turn errors into messages and exit statuses."""
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from lrspark.cli.parser import build_parsers
 from lrspark.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
 from lrspark.engines.resources import reserve_little
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 _REQUIRED = {
     "train": ("data", "target", "model"),
     "score": ("model", "data", "output"),
@@ -24,6 +25,14 @@ _REQUIRED = {
     "export": ("model",),
     "bundle": ("dir",),
 }
+
+
+class _Terminated(KeyboardInterrupt):
+    """A scheduler's SIGTERM, after which all is tidied up as it is after Ctrl-C."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def _refuse_replacing_config(written: str, config: str) -> None:
@@ -79,6 +88,8 @@ def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if owns_process:
         reserve_little()
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _terminate)
     debug = "--debug" in arguments
     arguments = [argument for argument in arguments if argument != "--debug"]
     try:
@@ -93,11 +104,12 @@ def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
         return 0
     except ReaderGone:
         return 0
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        status = _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
         tell("lrspark: interrupted.")
         if owns_process and any(not thread.daemon for thread in threading.enumerate()[1:]):
-            os._exit(_INTERRUPTED)  # all is tidied up, and Python would wait for a thread that is stuck
-        return _INTERRUPTED
+            os._exit(status)  # all is tidied up, and Python would wait for a thread that is stuck
+        return status
     except Exception as error:
         if debug:
             raise

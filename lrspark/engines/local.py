@@ -115,6 +115,9 @@ class LocalBlocks:
                 with closing(results):
                     yield from [total_of(results)] if merged else results
 
+            if merged and len(self.fetchers) == 1:  # nothing could use the time that this thread waits
+                yield from run(self.fetchers[0])
+                return
             ahead = 0 if merged else min(_MOST_BLOCKS_AHEAD, cache_budget() // (cores * _RAW_BLOCK_BYTES))
             yield from chained(run, self.fetchers, cores, max(2, ahead), stop)
 

@@ -174,7 +174,8 @@ def test_a_copy_on_another_node_is_the_same_version_until_it_changes(tmp_path):
     assert not Version(0, written - 1, "the driver").is_on_disk(str(path), len(CSV))
 
 
-def test_ctrl_c_stops_a_run_whose_reader_is_stuck(folder):
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_stops_a_run_whose_reader_is_stuck(folder, sent, status):
     program = """
 import pathlib, sys, threading
 from lrspark.cli.main import main
@@ -192,8 +193,8 @@ sys.exit(main())
         try:
             while child.poll() is None and not Path("stuck").exists():
                 time.sleep(0.05)
-            child.send_signal(signal.SIGINT)
-            assert child.wait(20) == 130
+            child.send_signal(sent)
+            assert child.wait(20) == status
         finally:
             child.kill()
     assert not list(folder.glob("*out.csv*"))

@@ -12,7 +12,7 @@ from pyarrow.orc import write_table as write_orc
 
 import lrspark
 from flaky_store import proxying, s3_environment
-from lrspark.documents import read_text, write_text
+from lrspark.documents import read_text, write_bytes
 from lrspark.engines.spark.access import ABOUT_STORES, ignored_settings, site_settings
 from lrspark.output.storage import ArrowStorage
 from lrspark.sources import file, stores
@@ -192,7 +192,7 @@ def test_hadoops_settings_choose_between_arrow_and_the_connector(spark, lake):
     with settings(spark, keys | connector | acl):
         assert not arrow_reaches(spark, place) and not arrow_reaches(spark, place, "write")
     with settings(spark, keys | acl), pytest.raises(lrspark.UsageError, match=r"no connector.*acl\.default"):
-        write_text("s3a://flaky/m.json", "{}", spark)
+        write_bytes("s3a://flaky/m.json", b"{}", spark)
     assert not arrow_reaches(spark, "hdfs://127.0.0.1:1/scores", "write")
 
 
@@ -229,14 +229,14 @@ def hdfs(tmp_path, monkeypatch):
     store = ArrowsHdfs(tmp_path)
     monkeypatch.setattr(file, "_connect", lambda *_: (store, "/"))
     for text in "older", "old":
-        write_text("hdfs://nn/m.json", text)
+        write_bytes("hdfs://nn/m.json", text.encode())
     return store
 
 
 def test_a_failed_rename_on_hdfs_keeps_the_old_model(hdfs, tmp_path):
     hdfs.refuses = lambda source: source.endswith("unfinished")
     with pytest.raises(lrspark.LrsparkError, match="Rename failed"):
-        write_text("hdfs://nn/m.json", "new")
+        write_bytes("hdfs://nn/m.json", b"new")
     assert os.listdir(tmp_path) == ["m.json"] and read_text("hdfs://nn/m.json") == "old"
 
     def goes_down(source):
@@ -245,7 +245,7 @@ def test_a_failed_rename_on_hdfs_keeps_the_old_model(hdfs, tmp_path):
 
     hdfs.refuses = goes_down
     with pytest.raises(lrspark.LrsparkError, match=r"the old one is at hdfs://nn/\.m\.json.*/previous"):
-        write_text("hdfs://nn/m.json", "new")
+        write_bytes("hdfs://nn/m.json", b"new")
     assert [path.read_text() for path in tmp_path.glob("*/previous")] == ["old"]
 
 

@@ -41,7 +41,7 @@ class Backend(ABC):
 
     @property
     def functions(self) -> Any:
-        """`pyspark.sql.functions` knows of Connect only if the session came from `getOrCreate`."""
+        """`pyspark.sql.functions` knows of Connect only through the builder of `pyspark.sql.SparkSession`."""
         return import_module(self._functions_module)
 
     @abstractmethod

@@ -12,7 +12,7 @@ from pyspark.sql.functions import unwrap_udt
 from engine_support import Doubler, values, write
 from lrcore.dataset import UNTYPED
 from lrcore.errors import DataError, UsageError
-from lrspark.documents import check_writable, read_text, write_text
+from lrspark.documents import check_writable, read_text, write_bytes
 from lrspark.engines.local import LocalSource
 from lrspark.engines.spark import backends
 from lrspark.engines.spark.frames import frame_schema
@@ -228,7 +228,7 @@ def test_hadoop_only_storage_holds_data_output_and_documents(spark, tmp_path, mo
 
     check_writable(f"{mounted}/models/m.json", spark)
     for text in "old", "年龄":
-        write_text(f"{mounted}/models/m.json", text, spark)
+        write_bytes(f"{mounted}/models/m.json", text.encode(), spark)
     assert read_text(f"{mounted}/models/m.json", spark) == (tmp_path / "models/m.json").read_text() == "年龄"
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "models", "out", "out.csv"]
 
@@ -238,7 +238,7 @@ def test_a_bare_path_means_the_default_file_system(spark, tmp_path, mounted):
     spark.conf.set("fs.defaultFS", mounted.removesuffix("mount"))
     try:
         assert values(opened(spark, "/mount/in.csv").rows(["x"])) == ["1"]
-        write_text("/mount/m.json", "{}", spark)
+        write_bytes("/mount/m.json", b"{}", spark)
         with pytest.raises(UsageError, match="the input"):
             write(opened(spark, "/mount/in.csv"), "viewfs:///mount/in.csv", overwrite=True)
     finally:

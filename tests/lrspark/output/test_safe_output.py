@@ -15,7 +15,7 @@ import lrspark
 from engine_support import write
 from lrcore.errors import DataError, LrsparkError, UsageError
 from lrcore.score.scorer import Scorer
-from lrspark.documents import check_writable, read_text, write_text
+from lrspark.documents import check_writable, read_text, write_bytes
 from lrspark.engines.local import LocalSource
 from lrspark.engines.source import WriteRequest
 from lrspark.engines.spark.readers import open_source
@@ -205,10 +205,10 @@ def test_documents_replace_in_place_and_keep_their_mode(tmp_path):
     path = tmp_path / "a/b/model.json.gz"
     check_writable(path)
     assert not os.listdir(tmp_path)
-    write_text(path, "old")
+    write_bytes(path, b"old")
     path.chmod(0o600)
     (tmp_path / "link").symlink_to(path)
-    write_text(tmp_path / "link", "年龄")
+    write_bytes(tmp_path / "link", "年龄".encode())
     assert read_text(f"file://{path}") == path.read_text() == "年龄"
     assert path.stat().st_mode & 0o777 == 0o600
     assert os.listdir(path.parent) == [path.name]
