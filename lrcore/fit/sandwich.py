@@ -14,6 +14,7 @@ from scipy.sparse import csc_array
 
 from lrcore.columns.levels import MISSING
 from lrcore.context import RunContext
+from lrcore.dataset import total_of
 from lrcore.errors import DataError
 from lrcore.families import Family
 from lrcore.fit.cluster_sums import LAST_KEY, ClusterSums, lowest
@@ -62,7 +63,7 @@ class Fitted:
 def _row_spread(fitted: Fitted, rows: Examples) -> np.ndarray | None:
     if (block := fitted.trained_on(rows)) is None:
         return None
-    return block.summed_by_strip(partial(_outer_products, fitted), fitted.point.size)
+    return total_of(_outer_products(fitted, strip) for _, strip in block.strips(fitted.point.size))
 
 
 def _outer_products(fitted: Fitted, block: Examples) -> np.ndarray:

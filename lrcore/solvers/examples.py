@@ -1,6 +1,6 @@
 """Blocks of rows ready for learning, and the passes over them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -50,14 +50,12 @@ class Examples:
         pieces = np.array_split(np.arange(self.rows), -(-self.rows // _PIECE_ROWS))
         return [replace(self.take(rows), key=(0, int(rows[0]))) for rows in pieces] if pieces[1:] else [self]
 
-    def summed_by_strip(self, matrix_of: Callable[["Examples"], np.ndarray], size: int) -> np.ndarray:
-        """For a matrix of this size that needs a copy of the rows. A strip's copy stays in the cache."""
-        rows = max(_STRIP_CELLS // size, _ROWS_A_COLUMN * size)
-        if self.rows <= rows:
-            return matrix_of(self)
-        return total_of(
-            matrix_of(self.take(slice(first, first + rows))) for first in range(0, self.rows, rows)
-        )
+    def strips(self, size: int) -> Iterator[tuple[slice, "Examples"]]:
+        """For summing a matrix of this size that needs a copy of the rows. A strip's stays in the cache."""
+        height = max(_STRIP_CELLS // size, _ROWS_A_COLUMN * size)
+        for first in range(0, self.rows, height):
+            rows = slice(first, first + height)
+            yield rows, self if self.rows <= height else self.take(rows)
 
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
         """From (members, coefficients, outputs) to (members, outputs, rows)."""

@@ -1,11 +1,11 @@
 """One pass that serves every member: their losses, gradients and, when asked, curvature."""
 
 from dataclasses import dataclass
-from functools import partial
+from itertools import starmap
 
 import numpy as np
 
-from lrcore.dataset import MergedByField
+from lrcore.dataset import MergedByField, total_of
 from lrcore.families import Family
 from lrcore.solvers.examples import Examples, by_member
 from lrcore.solvers.preconditioner.coarse_space import CoarseSpace
@@ -62,8 +62,11 @@ class Objective:
         totals[:, :, 0] = sides.sum(axis=2)[places]
         if self.with_diagonals:
             diagonals = np.empty((members, width - block.design.first_sparse, outputs), np.float32)
+        hessian = None
         for group in member_groups(members, block.rows * outputs):
             margins = block.margins(self.points[group])
+            if self.hessian_of and group.start <= self.hessian_of[0] < group.stop:
+                hessian = self._hessian(*self.hessian_of, block, margins[self.hessian_of[0] - group.start])
             losses, slopes, curvatures, _ = self.family.derivatives(
                 margins, block.targets, self.with_diagonals
             )
@@ -78,13 +81,12 @@ class Objective:
                     diagonals[group] = by_member(squares, len(slopes))
             slopes *= weights
             block.sums(slopes, out=gradients[group])
-        hessian = None
-        if self.hessian_of:
-            member, space = self.hessian_of
-            hessian = block.summed_by_strip(partial(self._hessian, member, space), space.size * outputs)
         return Sums(totals.reshape(-1, 4), gradients, diagonals, hessian)
 
-    def _hessian(self, member: int, space: CoarseSpace, block: Examples) -> np.ndarray:
-        at_point = self.family.derivatives(block.margins(self.points[member, None]), block.targets, True)
-        weights = block.weights_where(block.folds != self.held_out[member])
-        return space.project(block.design).hessian(at_point, weights)
+    def _hessian(self, member: int, space: CoarseSpace, block: Examples, margins: np.ndarray) -> np.ndarray:
+        def of_strip(rows: slice, strip: Examples) -> np.ndarray:
+            at_point = self.family.derivatives(margins[None, :, rows].copy(), strip.targets, True)
+            weights = strip.weights_where(strip.folds != self.held_out[member])
+            return space.project(strip.design).hessian(at_point, weights)
+
+        return total_of(starmap(of_strip, block.strips(space.size * len(margins))))

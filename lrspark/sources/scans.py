@@ -22,5 +22,7 @@ Scanner = Callable[[Sequence[Scan]], list[Any]]  # their results, in order
 
 
 def in_threads(scans: Sequence[Scan]) -> list[Any]:
+    if len(scans) == 1:  # a new thread costs as much as a short scan
+        return [scans[0]()]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(call, scans))
