@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations, islice
 
 import pyarrow as pa
@@ -50,7 +51,7 @@ class Roles:
     formula: FormulaColumns | None = None
     references: dict[str, str] = field(default_factory=dict)  # as they were given
 
-    @property
+    @cached_property
     def dense(self) -> list[Column]:
         dense = [column for column in self.columns if column.is_dense]
         dates = [column for column in dense if column.kind == DATETIME]
@@ -61,7 +62,7 @@ class Roles:
     def _also_levels(self) -> tuple[Column, ...]:
         return self.formula.also_levels if self.formula else ()
 
-    @property
+    @cached_property
     def sparse(self) -> list[Column]:
         return [column for column in (*self.columns, *self._also_levels) if not column.is_dense]
 

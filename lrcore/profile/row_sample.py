@@ -1,12 +1,15 @@
 """A few random rows as they were read, which a model can score once it is fitted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from lrcore.dataset import Rows
 from lrcore.profile.sample import SAMPLING, Sample, block_random, capacity
+
+_SLACK = 4  # times its size that a sample may hold, since cutting it costs as much for few rows as for many
 
 
 def _decoded(table: pa.Table) -> pa.Table:
@@ -32,10 +35,13 @@ class RowSample:
         return cls(capacity(width), [(drawn.lots, _decoded(rows.table.take(places)))])
 
     def __add__(self, other: "RowSample") -> "RowSample":
-        both = self.parts + other.parts
-        highest = np.sort(np.concatenate([lots for lots, _ in both]))[: self.size][-1]
+        both = RowSample(self.size, self.parts + other.parts)
+        return both._lowest() if sum(len(lots) for lots, _ in both.parts) > _SLACK * self.size else both
+
+    def _lowest(self) -> "RowSample":
+        highest = np.sort(np.concatenate([lots for lots, _ in self.parts]))[: self.size][-1]
         parts: list[tuple[np.ndarray, pa.Table]] = []
-        for lots, table in both:
+        for lots, table in self.parts:
             for place, (earlier_lots, earlier) in enumerate(parts):
                 if earlier.schema.equals(table.schema, check_metadata=True):
                     parts[place] = np.append(earlier_lots, lots), pa.concat_tables([earlier, table])
@@ -45,6 +51,6 @@ class RowSample:
         kept = ((lots, table, np.flatnonzero(lots <= highest)) for lots, table in parts)
         return RowSample(self.size, [(lots[own], table.take(own)) for lots, table, own in kept if len(own)])
 
-    @property
+    @cached_property
     def tables(self) -> list[pa.Table]:
-        return [table for _, table in self.parts]
+        return [table for _, table in self._lowest().parts]
