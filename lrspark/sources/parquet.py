@@ -117,6 +117,7 @@ class ParquetPart(Part):
                 buffer_size=0 if fetch_whole or is_small else buffer,
                 coerce_int96_timestamp_unit=_INT96_UNIT,
             )
+            rows = max(1, min(rows, sum(self.group_rows[piece.start : piece.stop])))  # Arrow reserves so many
             if not layout.varying.isdisjoint(columns):
                 rows = min(rows, _rows_that_fit(reader.metadata.row_group(groups[0]), leaves))
             for batch in reader.iter_batches(rows, groups, leaves, use_threads=False):
