@@ -102,9 +102,7 @@ class Reader:
         self._columns: dict[str, Column] = {}
         self._evidence: dict[str, Evidence] = {}
         self._in_doubt: dict[str, bool] = {}  # each column, and whether to sample its values
-        self._no_codes = set(
-            self._numbers
-        )  # so their numbers are all the evidence needed, without their text
+        self._no_codes = set(self._numbers)  # columns whose numbers are evidence enough, without their text
         self._doubts_labels, self._is_announced = has_classes, False
         for name, field in self._fields.items():
             column = column_of_type(field, self._date_formats[name])
