@@ -23,6 +23,7 @@ Seen = dict[Path, frozenset[str]]  # the kinds of value met at each key
 
 _SCANNED_PIECE = 16 << 20
 _FIRST_LOOK = 1 << 12  # Python reads this much for each new key, at a tenth of Arrow's speed
+_BYTES_A_KEY = 64  # that Python reads while Arrow's parser prepares for one key
 _TYPES = (
     (set[str](), pa.null()),
     ({"bool"}, pa.bool_()),
@@ -163,9 +164,10 @@ def _learn(seen: Seen, chunk: bytes, where: str) -> None:
 
 def _look_through(seen: Seen, text: Text, offset: int, chunk: bytes) -> None:
     """Python reads only the stretches that hold something new, which halving finds."""
-    if _parse(chunk, _nested(seen), "error") is not None:
+    is_long = len(chunk) > _BYTES_A_KEY * len(seen)
+    if is_long and _parse(chunk, _nested(seen), "error") is not None:
         return
-    if len(chunk) > _FIRST_LOOK and (middle := last_line_end(chunk, len(chunk) // 2)):
+    if is_long and len(chunk) > _FIRST_LOOK and (middle := last_line_end(chunk, len(chunk) // 2)):
         _look_through(seen, text, offset, chunk[:middle])
         _look_through(seen, text, offset + middle, chunk[middle:])
     else:
