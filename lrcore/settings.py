@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from lrcore.errors import UsageError
-from lrcore.formula import parse_formula
 
 if TYPE_CHECKING:
     from lrcore.bounds import Bounds
+    from lrcore.formula import Formula
 
 _DIRECTIONS = ("increasing", "decreasing")
 _NAMES = ("target", "weight", "offset", "exposure", "holdout_time", "holdout_group", "cluster")
@@ -71,7 +71,11 @@ _NOT_FOR = {
 THRESHOLD_RULES = ("f1", "youden")
 
 
-_parsed = lru_cache(maxsize=8)(parse_formula)
+@lru_cache(maxsize=8)
+def _parsed(formula: str) -> "Formula":
+    from lrcore.formula import parse_formula  # which `--help` does without
+
+    return parse_formula(formula)
 
 
 def flag(name: str) -> str:

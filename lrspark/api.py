@@ -32,7 +32,7 @@ from lrspark.opening import (
 )
 from lrspark.output import kinds
 from lrspark.provenance import stamped, today
-from lrspark.sources.delta.parts import version_of
+from lrspark.sources.delta.version import version_of
 from lrspark.sources.part import has_decimal_commas
 from lrspark.version import __version__
 

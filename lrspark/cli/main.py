@@ -1,5 +1,7 @@
 """Entry points: read the arguments, run the command, and turn errors into messages and exit statuses."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,12 +11,12 @@ from contextlib import ExitStack
 from typing import Any
 
 from lrcore.errors import LrsparkError, UsageError
-from lrspark.cli.config import read_config
 from lrspark.cli.parser import build_parsers
 from lrspark.console import ReaderGone, messages_to_stderr, stderr_through_jvm, tell
 from lrspark.engines.resources import reserve_little
 
 _INTERRUPTED, _TERMINATED = 130, 143
+_OBJECTS_A_COLLECTION = 10_000
 _REQUIRED = {
     "train": ("data", "target", "model"),
     "score": ("model", "data", "output"),
@@ -49,8 +51,11 @@ def _parse(arguments: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
     parser = parsers[words]
     parsed = vars(parser.parse_intermixed_args(arguments[len(words) :]))
     given = {name: value for name, value in parsed.items() if value != []}
-    config = given.pop("config", None)
-    options = (read_config(config, parser) if config is not None else {}) | given
+    options, config = given, given.pop("config", None)
+    if config is not None:
+        from lrspark.cli.config import read_config
+
+        options = read_config(config, parser) | given
     if config and (written := options.get("model" if words[0] == "train" else "output")):
         _refuse_replacing_config(written, config)
     positional = ("data",) if words[0] == "train" else ("data", "model", "old", "new", "dir")
@@ -83,13 +88,20 @@ def _deciding_master(master: str | None, is_job: bool) -> str | None:
     return None if remote or "PYSPARK_GATEWAY_PORT" in os.environ else master or "local[*]"
 
 
+def _prepare_process() -> None:
+    reserve_little()
+    # Visiting the libraries' objects, as they load and again at exit, would take a fifth of a short run.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, _terminate)
+
+
 def main(arguments: Sequence[str] | None = None, is_job: bool = False) -> int:
     owns_process = arguments is None or is_job
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if owns_process:
-        reserve_little()
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, _terminate)
+        _prepare_process()
     debug = "--debug" in arguments
     arguments = [argument for argument in arguments if argument != "--debug"]
     try:

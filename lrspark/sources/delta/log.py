@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from lrcore.columns.cells import Cells
 from lrspark.sources.commits import TableFolder
 from lrspark.sources.delta import deletions
-from lrspark.sources.delta.parts import VERSION_KEY, Columns, Entry
+from lrspark.sources.delta.parts import Columns, Entry
+from lrspark.sources.delta.version import VERSION_KEY
 from lrspark.sources.file import File, locate, respelt, s3_endpoint
 from lrspark.sources.stores import StorageError, first_line
 from lrspark.sources.where.condition import Condition, Groups, Range

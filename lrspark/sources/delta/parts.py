@@ -15,14 +15,8 @@ from lrspark.sources.part import Part, Piece, check_names
 from lrspark.sources.splits import filtered
 from lrspark.sources.where.condition import Condition
 
-VERSION_KEY = b"lrspark.delta_version"  # schema metadata
 _PHYSICAL_NAME, _ID = b"delta.columnMapping.physicalName", b"delta.columnMapping.id"
 _PARQUET_ID = b"PARQUET:field_id"
-
-
-def version_of(schema: pa.Schema) -> int | None:
-    version = (schema.metadata or {}).get(VERSION_KEY)
-    return None if version is None else int(version)
 
 
 def _bare(field: pa.Field) -> pa.Field:
