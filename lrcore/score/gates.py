@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from lrcore.columns.column import DATETIME
 from lrcore.errors import CheckFailed, UsageError
 from lrcore.model.model import Model
 from lrcore.score.drift import stability_index
@@ -17,10 +16,9 @@ def check_drift_limit(limit: Any) -> None:
 
 def require_little_drift(model: Model, figures: dict[str, Any], limit: float) -> None:
     """Of the score and every column. Dates move on by their nature, so only their missing share counts."""
-    dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
     indices = {"the score": figures["score_drift"] or 0}
     for name, entry in figures["drift"].items():
-        if name in dates:
+        if name in model.encoding.dates:
             sides = ([1 - shares[-1], shares[-1]] for shares in (entry["training"], entry["now"]))
             indices[f"the missing values of {name!r}"] = stability_index(*sides)
         else:

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from lrcore.columns.column import Column
+from lrcore.columns.column import DATETIME, Column
 from lrcore.columns.derived import Product
 from lrcore.terms.interaction import Interaction
 from lrcore.terms.levels import Categorical
@@ -74,6 +74,10 @@ class Encoding:
             for line in self.lines
         ]
         return np.hstack([np.empty((2, 0)), *ranges])
+
+    @cached_property
+    def dates(self) -> frozenset[str]:
+        return frozenset(name for name, column in self.columns.items() if column.kind == DATETIME)
 
     @cached_property
     def categorical(self) -> list[tuple[Categorical, slice]]:

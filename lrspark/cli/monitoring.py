@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lrcore.columns.column import DATETIME
 from lrcore.columns.names import listed
 from lrcore.model import caveats
 from lrcore.model.model import Model
@@ -32,8 +31,7 @@ def _score_drift(metrics: dict[str, Any]) -> str:
 
 
 def _moved_dates(model: Model, drift: dict[str, Any]) -> str:
-    dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
-    moved = [name for name, own in drift.items() if name in dates and own["shift"] != "stable"]
+    moved = [name for name, own in drift.items() if name in model.encoding.dates and own["shift"] != "stable"]
     note = f"Dates move on by their nature, so --max-drift counts only the missing values of {listed(moved)}."
     return f"\n  {note}" if moved else ""
 

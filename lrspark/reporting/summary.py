@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from lrcore.columns.column import DATETIME
 from lrcore.metrics.baselines import baselines
 from lrcore.model import caveats
 from lrcore.model.effects import Effects
@@ -93,8 +92,7 @@ def _shifts(model: Model, result: dict[str, Any]) -> str:
     score = "" if shift == "stable" else f" The scores show a {shift} shift."
     if not moved:
         return f"No column has shifted since training.{score}"
-    dates = {name for name, column in model.encoding.columns.items() if column.kind == DATETIME}
-    shifted = [name for name in moved if name not in dates]
+    shifted = [name for name in moved if name not in model.encoding.dates]
     names = shifted or moved
     named = _in_words(names[:_NAMED] + [f"{len(names) - _NAMED:,} more"] * (len(names) > _NAMED))
     if shifted:

@@ -32,8 +32,8 @@ class Spectrum:
         values *= np.sqrt(weights / weights.mean(), dtype=np.float32)
         # A sample overstates the directions that it chose, so other rows measure them.
         judges = np.arange(sample.rows) % 4 == 0
-        sides = (values if has_all_rows else values.compress(side, axis=1) for side in (~judges, judges))
-        finding, judging = sides
+        finding = values if has_all_rows else values.compress(~judges, axis=1)
+        judging = values if has_all_rows else values.compress(judges, axis=1)
         varying = int(np.count_nonzero(mean_square))
         count = max(1, min(_MOST_DIRECTIONS, varying // 2, finding.shape[1]))
         start = np.random.default_rng(0).standard_normal((len(mean_square), count), np.float32)
